@@ -1,0 +1,5 @@
+//! The OpenRTB bidder.
+
+pub mod auction;
+pub mod campaigns;
+pub mod openrtb;

@@ -1,0 +1,5 @@
+//! The engine.
+
+pub mod time;
+
+pub mod sys;

@@ -1,0 +1,3 @@
+//! The `bidloop` command.
+
+fn main() {}
