@@ -1,0 +1,114 @@
+//! Waking a thread that sleeps beside a lock-free queue, with as few system calls as possible.
+//!
+//! A bell belongs to one sleeper, and anyone may ring it. Ringing is free unless the sleeper is
+//! really asleep. Threads that work in turns hold their rings back until the turn ends, so that a
+//! whole batch costs one wake-up.
+
+use std::cell::RefCell;
+use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, Thread};
+use std::time::Instant;
+
+/// Wakes one thread.
+pub struct Bell {
+    asleep: AtomicBool,
+    sleeper: Sleeper,
+}
+
+enum Sleeper {
+    /// Known from its first sleep.
+    Parked(OnceLock<Thread>),
+    Polling(mio::Waker),
+}
+
+thread_local! {
+    /// The bells to ring when this thread's turn ends. `None` on a thread that has no turns.
+    static HELD_BACK: RefCell<Option<Vec<Arc<Bell>>>> = const { RefCell::new(None) };
+}
+
+impl Bell {
+    /// A bell for a thread that has no sockets, and sleeps in [`Bell::park`].
+    pub fn for_thread() -> Arc<Self> {
+        Arc::new(Self { asleep: AtomicBool::new(false), sleeper: Sleeper::Parked(OnceLock::new()) })
+    }
+
+    pub(super) fn for_poller(waker: mio::Waker) -> Arc<Self> {
+        Arc::new(Self { asleep: AtomicBool::new(false), sleeper: Sleeper::Polling(waker) })
+    }
+
+    /// Call after leaving work where the sleeper will look for it.
+    pub fn ring(self: &Arc<Self>) {
+        let hold_back = |held: &RefCell<Option<Vec<Arc<Self>>>>| {
+            let mut held = held.borrow_mut();
+            let bells = held.as_mut()?;
+            if !bells.iter().any(|bell| Arc::ptr_eq(bell, self)) {
+                bells.push(self.clone());
+            }
+            Some(())
+        };
+        if HELD_BACK.try_with(hold_back).ok().flatten().is_none() {
+            self.ring_now();
+        }
+    }
+
+    /// Rings without waiting for the end of this thread's turn.
+    pub(super) fn ring_now(&self) {
+        // Pairs with the fence in `sleep`: either we see the flag, or the sleeper sees our work.
+        // Without it our push could still sit in this core's store buffer, and both sides would miss.
+        fence(Ordering::SeqCst);
+        // The swap lets only the first ringer pay. Acquire makes the sleeper's `Thread` visible.
+        if self.asleep.load(Ordering::Relaxed) && self.asleep.swap(false, Ordering::Acquire) {
+            self.wake();
+        }
+    }
+
+    /// Ends the sleeper's current or next sleep, for news that its `has_work` does not look at.
+    pub(super) fn wake(&self) {
+        match &self.sleeper {
+            Sleeper::Parked(thread) => thread.get().into_iter().for_each(Thread::unpark),
+            // Writing to an eventfd that we hold open cannot fail.
+            Sleeper::Polling(waker) => drop(waker.wake()),
+        }
+    }
+
+    /// Runs `block`, unless there is work. Returns whether it ran.
+    pub(super) fn sleep(&self, has_work: impl FnOnce() -> bool, block: impl FnOnce()) -> bool {
+        self.asleep.store(true, Ordering::Release);
+        fence(Ordering::SeqCst);
+        // Work that came before the flag was up rang nobody, so look once more.
+        let idle = !has_work();
+        if idle {
+            block();
+        }
+        self.asleep.store(false, Ordering::Relaxed);
+        idle
+    }
+
+    /// Sleeps until a ring or the deadline, unless `has_work`. It may also return for no reason.
+    pub fn park(&self, deadline: Option<Instant>, has_work: impl FnOnce() -> bool) {
+        if let Sleeper::Parked(thread) = &self.sleeper {
+            thread.get_or_init(thread::current);
+        }
+        end_turn();
+        self.sleep(has_work, || park_until(deadline));
+    }
+}
+
+pub(super) fn park_until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => thread::park_timeout(deadline.saturating_duration_since(Instant::now())),
+        None => thread::park(),
+    }
+}
+
+/// From now on this thread's rings wait for [`end_turn`]. Every wait in the engine ends the turn.
+pub fn work_in_turns() {
+    HELD_BACK.set(Some(Vec::new()));
+}
+
+/// Rings the bells that this thread has held back.
+pub fn end_turn() {
+    HELD_BACK
+        .with_borrow_mut(|held| held.iter_mut().flat_map(|bells| bells.drain(..)).for_each(|bell| bell.ring_now()));
+}
