@@ -10,3 +10,5 @@ pub mod redis;
 pub mod rpc;
 #[cfg(feature = "store")]
 pub mod store;
+
+pub use engine::serve;
