@@ -1,3 +1,7 @@
 //! The `bidloop` command.
 
-fn main() {}
+mod app;
+
+fn main() -> std::process::ExitCode {
+    app::run()
+}

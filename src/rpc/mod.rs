@@ -1,1 +1,5 @@
-//! rpc
+//! Functions.
+
+/// The registry of functions.
+#[derive(Clone)]
+pub struct Functions;

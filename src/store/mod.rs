@@ -1,1 +1,5 @@
-//! store
+//! SQL storage.
+
+/// A handle to the database.
+#[derive(Clone)]
+pub struct Store;

@@ -1,0 +1,79 @@
+//! The commands, and the wiring that turns the library's parts into one server.
+
+mod access;
+mod bidding;
+mod call;
+mod check;
+mod discovery;
+mod export;
+mod flags;
+mod functions;
+mod help;
+mod init;
+mod options;
+mod redis;
+mod serve;
+mod simulate;
+mod status;
+mod storage;
+
+use std::error::Error;
+use std::io;
+use std::process::ExitCode;
+
+use options::{Command, Options};
+
+/// A failure is a message for a person: its cause, and its cure.
+type Result<T = (), E = Box<dyn Error + Send + Sync>> = std::result::Result<T, E>;
+
+const COMMANDS: [&Command; 6] =
+    [&init::COMMAND, &check::COMMAND, &serve::COMMAND, &call::COMMAND, &simulate::COMMAND, &export::COMMAND];
+
+/// The exit status for a command line that makes no sense.
+const USAGE: u8 = 2;
+
+pub fn run() -> ExitCode {
+    let words =
+        std::env::args_os().skip(1).map(|word| word.into_string().map_err(|word| format!("{word:?} is not UTF-8")));
+    let outcome = match words.collect::<Result<Vec<_>, _>>().and_then(|words| understand(&words)) {
+        Ok(Wish::Print(text)) => io::Write::write_all(&mut io::stdout(), text.as_bytes()).map_err(Into::into),
+        Ok(Wish::Run(options)) => (options.command.run)(&options),
+        Err(message) => {
+            eprintln!("bidloop: {message}");
+            return ExitCode::from(USAGE);
+        }
+    };
+    outcome.map_or_else(
+        |error| {
+            // A broken pipe means that whoever was reading, such as `head`, has seen enough.
+            if error.downcast_ref().is_none_or(|error: &io::Error| error.kind() != io::ErrorKind::BrokenPipe) {
+                eprintln!("bidloop: {error}");
+            }
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+enum Wish {
+    Print(String),
+    Run(Options),
+}
+
+fn understand(words: &[String]) -> Result<Wish, String> {
+    let find = |name: &str| {
+        let command = COMMANDS.into_iter().find(|command| command.name == name);
+        command.ok_or_else(|| format!("there is no command `{name}`; `bidloop --help` lists them"))
+    };
+    Ok(match &Vec::from_iter(words.iter().map(String::as_str))[..] {
+        [] => return Err(format!("a command is needed\n\n{}", help::overview(&COMMANDS))),
+        ["--help" | "-h" | "help"] => Wish::Print(help::overview(&COMMANDS)),
+        ["--version" | "-V"] => Wish::Print(format!("bidloop {}\n", env!("CARGO_PKG_VERSION"))),
+        ["help", "--markdown"] => Wish::Print(help::reference_page(&COMMANDS)),
+        ["help", name] => Wish::Print(help::of_command(find(name)?)),
+        [name, rest @ ..] if rest.contains(&"--help") || rest.contains(&"-h") => {
+            Wish::Print(help::of_command(find(name)?))
+        }
+        [name, rest @ ..] => Wish::Run(Options::parse(find(name)?, rest, |name| std::env::var(name).ok())?),
+    })
+}

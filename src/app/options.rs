@@ -1,0 +1,132 @@
+//! A command line and the environment, read against a command's table of flags.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use super::Result;
+
+pub struct Command {
+    pub name: &'static str,
+    /// Such as `FILE` or `[DIR]`. Those in brackets are optional.
+    pub arguments: &'static [&'static str],
+    pub summary: &'static str,
+    pub flags: &'static [Flag],
+    pub run: fn(&Options) -> Result,
+}
+
+/// One row of the table from which parsing, environment names, help and the reference page all come.
+pub struct Flag {
+    pub name: &'static str,
+    /// What help calls the value. Empty for a switch.
+    pub value: &'static str,
+    /// Empty if there is none.
+    pub default: &'static str,
+    pub help: &'static str,
+}
+
+pub const fn flag(name: &'static str, value: &'static str, default: &'static str, help: &'static str) -> Flag {
+    Flag { name, value, default, help }
+}
+
+impl Flag {
+    pub fn variable(&self) -> String {
+        format!("BIDLOOP_{}", self.name.to_uppercase().replace('-', "_"))
+    }
+}
+
+pub struct Options {
+    pub command: &'static Command,
+    pub arguments: Vec<String>,
+    given: Vec<(&'static str, String)>,
+}
+
+impl Options {
+    /// The command line wins over the environment.
+    pub fn parse(
+        command: &'static Command,
+        words: &[&str],
+        environment: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, String> {
+        let hint = format!("see `bidloop {} --help`", command.name);
+        let (mut arguments, mut given, mut words) = (Vec::new(), Vec::new(), words.iter());
+        while let Some(word) = words.next() {
+            let (name, attached) = match word.strip_prefix("--") {
+                Some("") => break,
+                Some(flag) => flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value))),
+                None => {
+                    arguments.push((*word).to_owned());
+                    continue;
+                }
+            };
+            let flag = command
+                .flags
+                .iter()
+                .find(|flag| flag.name == name)
+                .ok_or(format!("there is no flag --{name}; {hint}"))?;
+            let value = attached.or_else(|| match flag.value {
+                "" => Some("true"),
+                _ => words.next().copied().filter(|value| !value.starts_with("--")),
+            });
+            let value =
+                value.filter(|value| !value.is_empty()).ok_or(format!("--{name} needs a value: {}", flag.value))?;
+            given.push((flag.name, value.to_owned()));
+        }
+        arguments.extend(words.map(|word| (*word).to_owned()));
+        let required = command.arguments.iter().filter(|argument| !argument.starts_with('[')).count();
+        if !(required..=command.arguments.len()).contains(&arguments.len()) {
+            let expected = if command.arguments.is_empty() { "only flags".into() } else { command.arguments.join(" ") };
+            return Err(format!("`{}` takes {expected}; {hint}", command.name));
+        }
+        for flag in command.flags {
+            if given.iter().all(|(name, _)| *name != flag.name) {
+                given.extend(
+                    environment(&flag.variable()).filter(|value| !value.is_empty()).map(|value| (flag.name, value)),
+                );
+            }
+        }
+        Ok(Self { command, arguments, given })
+    }
+
+    /// Whether the user gave the flag, as opposed to its default applying.
+    pub fn is_given(&self, name: &str) -> bool {
+        self.given.iter().any(|(given, _)| *given == name)
+    }
+
+    /// Whether a switch is on.
+    pub fn is_on(&self, name: &str) -> bool {
+        self.text(name).is_some_and(|value| !matches!(value, "false" | "0" | "no"))
+    }
+
+    /// The last value given, else the default.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        let flag = self.command.flags.iter().find(|flag| flag.name == name).expect("a flag from the command's table");
+        let given = self.given.iter().rfind(|(given, _)| *given == name).map(|(_, value)| value.as_str());
+        given.or(Some(flag.default).filter(|default| !default.is_empty()))
+    }
+
+    /// The values of a flag that may be repeated, or hold several with commas between.
+    pub fn list(&self, name: &str) -> Vec<&str> {
+        let values = self.given.iter().filter(|(given, _)| *given == name);
+        values.flat_map(|(_, value)| value.split(',')).map(str::trim).filter(|value| !value.is_empty()).collect()
+    }
+
+    /// The parsed value, if there is one. An error quotes it, so read secrets with [`Options::text`].
+    pub fn optional<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
+        let parse = |text: &str| text.parse().map_err(|error| format!("--{name} {text}: {error}").into());
+        self.text(name).map(parse).transpose()
+    }
+
+    /// The parsed value of a flag that has a default or is required.
+    pub fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
+        self.optional(name)?.ok_or_else(|| format!("--{name} is needed").into())
+    }
+
+    /// A number within `range`, if the flag has a value.
+    pub fn number<T: FromStr + PartialOrd + Display>(&self, name: &str, range: RangeInclusive<T>) -> Result<Option<T>> {
+        let fault = |text| format!("--{name} {text}: give a number from {} to {}", range.start(), range.end()).into();
+        self.text(name)
+            .map(|text| text.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| fault(text)))
+            .transpose()
+    }
+}

@@ -1,0 +1,128 @@
+//! `bidloop serve`: starts the parts from the bottom up, waits for a signal, and stops them from the top down.
+
+use std::fs::DirBuilder;
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use bidloop::engine::sys::{Signal, Signals};
+use bidloop::engine::{Config, Priority, Server, log};
+use bidloop::http::{Response, Router};
+
+use super::bidding::Bidding;
+use super::functions::Served;
+use super::storage::Storage;
+use super::{Command, Options, Result, access, discovery, flags, redis, status};
+
+pub const COMMAND: Command =
+    Command { name: "serve", arguments: &[], summary: "Run the server", flags: flags::SERVE, run };
+
+/// Operators send batches of rows and large arguments.
+const PRIVATE_BODY_BYTES: usize = 16 << 20;
+
+fn run(options: &Options) -> Result {
+    start_logging(options)?;
+    let mut server = Server::new(engine_config(options)?);
+    let drain_delay = Duration::from_secs_f64(options.number("drain-delay", 0.0..=3600.0)?.unwrap_or_default());
+    let (public, private, rpc) = (bind(options, "listen")?, bind(options, "private")?, bind(options, "rpc")?);
+    let guard = access::private_guard(options, private.local_addr()?)?;
+
+    // Each part is dropped before those that it was built on.
+    let data = data_folder(options)?;
+    let storage = Storage::open(options, &data)?;
+    let redis = redis::connect(options, &data)?;
+    let served = Served::load(options, &redis.client)?;
+    storage.register(&served.functions);
+    let bidding = Bidding::start(options, &data, public.local_addr()?, &redis.client, &storage.store)?;
+    bidding.register(&served.functions);
+
+    let draining = Arc::new(AtomicBool::new(false));
+    let public = server.listen_on(public, bidding.routes().merge(health_routes(&draining, &bidding)))?;
+    let operator_routes = status::routes(bidding.metrics()).merge(served.routes());
+    let private = server.listen_on(private, operator_routes.guard(guard).body_limit(PRIVATE_BODY_BYTES))?;
+    let rpc = served.listen(options, &mut server, rpc)?;
+    let mut signals = Signals::catch()?;
+    let running = server.start()?;
+    let announcement = discovery::announce(options, &redis.client, &served.functions, rpc)?;
+    // Nobody may be reading.
+    drop(greet(options, public, private, rpc));
+
+    while signals.wait()? == Signal::Hangup {
+        bidding.reload();
+        served.reload();
+    }
+    log::info("stopping", "finishing the requests in flight");
+    draining.store(true, Relaxed);
+    drop(announcement);
+    running.drain();
+    std::thread::sleep(drain_delay);
+    Ok(())
+}
+
+fn start_logging(options: &Options) -> Result {
+    match options.text("log-format") {
+        Some("json") => log::use_json(),
+        Some("text") => {}
+        _ => return Err("--log-format is `text` or `json`".into()),
+    }
+    std::panic::set_hook(Box::new(|panic| log::error("panic", panic)));
+    Ok(())
+}
+
+fn engine_config(options: &Options) -> Result<Config> {
+    let default = Config::default();
+    let count = |name, most, default| options.number(name, 1..=most).map(|count| count.unwrap_or(default));
+    Ok(Config {
+        workers: count("workers", 1024, default.workers)?,
+        threads: count("threads", 1024, default.threads)?,
+        blocking_threads: count("blocking-threads", 10_000, default.blocking_threads)?,
+        max_connections: count("max-connections", 100_000_000, default.max_connections)?,
+        backlog: count("backlog", 1_000_000, default.backlog)?,
+        ..default
+    })
+}
+
+fn bind(options: &Options, flag: &str) -> Result<TcpListener> {
+    let address = options.text(flag).unwrap_or_default();
+    TcpListener::bind(address).map_err(|error| {
+        let cure = match error.kind() {
+            io::ErrorKind::AddrInUse => "stop the program that has it, or choose another",
+            io::ErrorKind::PermissionDenied => "choose a port above 1023",
+            _ => "give an address of this machine and a port, such as 127.0.0.1:8080",
+        };
+        format!("cannot listen on --{flag} {address}: {error}; {cure}").into()
+    })
+}
+
+fn data_folder(options: &Options) -> Result<PathBuf> {
+    let folder: PathBuf = options.get("data")?;
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+    made.map_err(|error| {
+        format!("cannot make --data {}: {error}; choose a folder that you may write to", folder.display())
+    })?;
+    Ok(folder)
+}
+
+fn health_routes(draining: &Arc<AtomicBool>, bidding: &Bidding) -> Router {
+    let (draining, why_not_ready) = (draining.clone(), bidding.readiness());
+    let readiness = move |(), _| {
+        let obstacle = if draining.load(Relaxed) { Some("draining") } else { why_not_ready() };
+        async move { obstacle.map_or_else(|| Response::text(200, "ready"), |obstacle| Response::text(503, obstacle)) }
+    };
+    let router = Router::new(()).get("/healthz", |(), _| async { "ok\n" }).priority(Priority::Urgent);
+    router.get("/readyz", readiness).priority(Priority::Urgent)
+}
+
+fn greet(options: &Options, public: SocketAddr, private: SocketAddr, rpc: SocketAddr) -> io::Result<()> {
+    let key = if options.is_given("bid-key") { " --oauth2-bearer KEY" } else { "" };
+    let version = env!("CARGO_PKG_VERSION");
+    writeln!(
+        io::stdout(),
+        "bidloop {version} is serving\n  exchanges  http://{public}/bid\n  operators  http://{private}/\n  rpc        {rpc}\n\
+         Try: curl{key} -d @request.json http://{public}/bid"
+    )
+}

@@ -1,0 +1,94 @@
+//! What the test binaries share: real servers to test against, and ways to wait for them.
+
+#![allow(dead_code, unused_imports, reason = "each test binary uses a part")]
+
+pub mod cluster;
+pub mod http;
+pub mod postgres;
+mod process;
+pub mod proxy;
+mod redis;
+mod server;
+
+use std::io::Write;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+pub use process::{Process, example};
+pub use redis::Redis;
+pub use server::{Bidloop, bidloop};
+
+/// How long a test waits for anything. Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Waits until `probe` gives something.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// Waits until `condition` holds.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
+
+/// A free loopback port below the kernel's ephemeral range, so that it stays free while its server restarts.
+pub fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| AtomicU32::new(fastrand::u32(..20_000)));
+    let next = || 10_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16;
+    wait_for("a free port", || Some(next()).filter(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()))
+}
+
+/// A path among the published samples, which are not part of this repository. CI requires them.
+pub fn shared(path: &str) -> Option<PathBuf> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path);
+    if path.exists() {
+        return Some(path);
+    }
+    assert!(std::env::var_os("CI").is_none(), "CI needs {}", path.display());
+    // Written directly, because the harness hides what a passing test prints.
+    std::io::stderr().write_all(format!("skipped: {} is absent\n", path.display()).as_bytes()).unwrap();
+    None
+}
+
+/// Seeded corruptions of `samples`: `BIDLOOP_FUZZ_ROUNDS` of them, or a quick few thousand.
+pub fn mutations<S: AsRef<[u8]>>(samples: &[S]) -> impl Iterator<Item = Vec<u8>> {
+    let setting = |name, default| std::env::var(name).map_or(default, |number| number.parse().unwrap());
+    let mut random = fastrand::Rng::with_seed(setting("BIDLOOP_FUZZ_SEED", 1));
+    (0..setting("BIDLOOP_FUZZ_ROUNDS", 3000)).map(move |_| {
+        let mut bytes = samples[random.usize(..samples.len())].as_ref().to_vec();
+        for _ in 0..random.usize(1..=4) {
+            let start = random.usize(..=bytes.len());
+            let end = bytes.len().min(start + random.usize(..8));
+            let other = samples[random.usize(..samples.len())].as_ref();
+            let replacement = match random.u8(..7) {
+                0 => Vec::new(),
+                1 => (start..end).map(|_| random.u8(..)).collect(),
+                2 => bytes[start..end].repeat(1 << random.u8(..12)),
+                3 => other[random.usize(..=other.len())..].to_vec(),
+                4 => random
+                    .choice(["-1", "18446744073709551616", "4294967295", "1e999", "\r\n", "%", "é"])
+                    .unwrap()
+                    .into(),
+                5 => vec![random.choice([0, 0x7f, 0xff]).unwrap(); end - start],
+                _ => {
+                    bytes.truncate(end);
+                    continue;
+                }
+            };
+            bytes.splice(start..end, replacement);
+        }
+        bytes
+    })
+}

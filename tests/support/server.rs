@@ -1,0 +1,72 @@
+//! The real binary, serving on free ports from a folder of its own.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Process, free_port, http, wait_until};
+
+/// The binary, to be run in `folder`.
+pub fn bidloop(folder: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bidloop"));
+    command.current_dir(folder);
+    command
+}
+
+pub struct Bidloop {
+    pub public: SocketAddr,
+    pub private: SocketAddr,
+    pub rpc: SocketAddr,
+    pub process: Process,
+    /// Its working folder, which holds `bidloop-data`.
+    pub folder: TempDir,
+    flags: Vec<String>,
+}
+
+impl Bidloop {
+    /// Writes `files` (paths and contents) into a new folder, and serves there with these further flags.
+    pub fn start(files: &[(&str, &str)], flags: &[&str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        for (path, contents) in files {
+            let path = folder.path().join(path);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, contents).unwrap();
+        }
+        let [public, private, rpc] = [(); 3].map(|()| SocketAddr::from(([127, 0, 0, 1], free_port())));
+        let addresses = [format!("--listen={public}"), format!("--private={private}"), format!("--rpc={rpc}")];
+        let flags = Vec::from_iter(addresses.into_iter().chain(flags.iter().map(|flag| flag.to_string())));
+        Self { public, private, rpc, process: launch(folder.path(), &flags), folder, flags }
+    }
+
+    /// Kills it if it is running, and starts it again on the same ports and folder.
+    pub fn restart(&mut self) {
+        self.process.kill();
+        self.process = launch(self.folder.path(), &self.flags);
+    }
+
+    pub fn wait_until_ready(&self) {
+        wait_until("/readyz to pass", || http::get(self.public, "/readyz").status == 200);
+    }
+
+    /// Calls a function over HTTP, and insists that it succeeds.
+    #[track_caller]
+    pub fn call(&self, function: &str, arguments: Value) -> Value {
+        let reply = http::post(self.private, &format!("/{function}.json"), arguments.to_string());
+        assert_eq!(reply.status, 200, "{function}: {}", reply.text());
+        reply.json()
+    }
+}
+
+fn launch(folder: &Path, flags: &[String]) -> Process {
+    let mut command = bidloop(folder);
+    command.arg("serve").args(flags);
+    let mut process = Process::start(command);
+    wait_until("bidloop to serve", || {
+        assert!(!process.has_exited(), "bidloop did not start");
+        process.log().contains("Try: curl")
+    });
+    process
+}
