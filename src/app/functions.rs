@@ -16,12 +16,14 @@ pub struct Served {
 impl Served {
     /// Registers `system/` and the Lua functions.
     pub fn load(_options: &Options, _redis: &Client) -> Result<Self> {
-        Ok(Self { functions: Functions })
+        let functions = Functions::default();
+        functions.add_system();
+        Ok(Self { functions })
     }
 
     /// The routes for the private port.
     pub fn routes(&self) -> Router<impl Clone + Send + Sync + use<>> {
-        Router::new(())
+        self.functions.routes()
     }
 
     pub fn listen(&self, _options: &Options, _server: &mut Server, listener: TcpListener) -> Result<SocketAddr> {

@@ -1,0 +1,147 @@
+//! From an array of arguments to a function's parameters, with errors that say which one is wrong.
+
+use std::any::type_name;
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::value::SeqDeserializer;
+use serde::de::{self, DeserializeOwned, Deserializer, IgnoredAny, SeqAccess, Visitor};
+
+use super::{Fault, Format};
+
+/// An error quotes the value that it is about, which may be huge.
+const LONGEST_CAUSE: usize = 400;
+
+/// A function's parameters: a tuple of up to six serde types.
+pub trait Arguments: Sized + Send + 'static {
+    #[doc(hidden)]
+    const COUNT: usize;
+
+    /// `reading` is left naming the position and the type at which an error arose.
+    #[doc(hidden)]
+    fn read<'de, S: SeqAccess<'de>>(values: &mut S, reading: &mut Reading) -> Result<Self, S::Error>;
+}
+
+/// A function or closure whose parameters are the tuple `A`.
+pub trait Callable<A>: Send + Sync + 'static {
+    /// What it returns.
+    type Output;
+
+    #[doc(hidden)]
+    fn call(&self, arguments: A) -> Self::Output;
+}
+
+type Reading = Option<(usize, &'static str)>;
+
+macro_rules! arity {
+    ($count:literal: $($name:ident $position:tt),*) => {
+        #[allow(unused_variables, reason = "there may be no arguments")]
+        impl<$($name: DeserializeOwned + Send + 'static),*> Arguments for ($($name,)*) {
+            const COUNT: usize = $count;
+
+            fn read<'de, S: SeqAccess<'de>>(values: &mut S, reading: &mut Reading) -> Result<Self, S::Error> {
+                Ok(($(next::<$name, S>(values, $position, reading)?,)*))
+            }
+        }
+
+        #[allow(unused_variables, reason = "there may be no arguments")]
+        impl<Function: Fn($($name),*) -> R + Send + Sync + 'static, R, $($name),*> Callable<($($name,)*)> for Function {
+            type Output = R;
+
+            fn call(&self, arguments: ($($name,)*)) -> R {
+                self($(arguments.$position),*)
+            }
+        }
+    };
+}
+
+arity!(0:);
+arity!(1: A 0);
+arity!(2: A 0, B 1);
+arity!(3: A 0, B 1, C 2);
+arity!(4: A 0, B 1, C 2, D 3);
+arity!(5: A 0, B 1, C 2, D 3, E 4);
+arity!(6: A 0, B 1, C 2, D 3, E 4, F 5);
+
+fn next<'de, T: DeserializeOwned, S: SeqAccess<'de>>(
+    values: &mut S,
+    index: usize,
+    reading: &mut Reading,
+) -> Result<T, S::Error> {
+    *reading = Some((index + 1, type_name::<T>()));
+    values.next_element()?.map_or_else(|| T::deserialize(LeftOut(PhantomData)), Ok)
+}
+
+/// Decodes the arguments of the function `name`.
+pub(super) fn decode<A: Arguments>(name: &str, format: Format, bytes: &[u8]) -> Result<A, Fault> {
+    let json = format.to_json(bytes).map_err(|cause| unreadable(name, &cause))?;
+    let (mut reader, mut reading) = (serde_json::Deserializer::from_str(&json), None);
+    let arguments = reader.deserialize_any(List(&mut reading, PhantomData));
+    arguments.and_then(|arguments| reader.end().map(|()| arguments)).map_err(|error| {
+        let mut cause = error.to_string();
+        // The place is of use only in a syntax error, and EDN's were found before it became JSON.
+        if let Some(place) = cause.rfind(" at line ").filter(|_| error.is_data()) {
+            cause.truncate(place);
+        }
+        match reading.filter(|_| error.is_data()) {
+            Some((position, kind)) => {
+                let kind = without_paths(kind);
+                Fault::failed(format_args!("{name}: argument {position} must be {kind}: {cause:.LONGEST_CAUSE$}"))
+            }
+            None => unreadable(name, &cause),
+        }
+    })
+}
+
+pub(super) fn unreadable(name: &str, cause: &str) -> Fault {
+    Fault::failed(format_args!("{name}: wrong arguments: {cause:.LONGEST_CAUSE$}"))
+}
+
+/// `Vec<String>` for `alloc::vec::Vec<alloc::string::String>`.
+fn without_paths(kind: &str) -> String {
+    let words = kind.split_inclusive(|character: char| !character.is_alphanumeric() && character != '_');
+    words.filter(|word| !word.ends_with(':')).collect()
+}
+
+struct List<'a, A>(&'a mut Reading, PhantomData<A>);
+
+impl<'de, A: Arguments> Visitor<'de> for List<'_, A> {
+    type Value = A;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an array of arguments")
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<A, E> {
+        self.visit_seq(SeqDeserializer::new(std::iter::empty::<()>()))
+    }
+
+    fn visit_seq<S: SeqAccess<'de>>(self, mut values: S) -> Result<A, S::Error> {
+        let arguments = A::read(&mut values, self.0)?;
+        *self.0 = None;
+        match values.next_element()? {
+            Some(IgnoredAny) => Err(de::Error::custom(format_args!("too many; it takes {}", A::COUNT))),
+            None => Ok(arguments),
+        }
+    }
+}
+
+/// An argument that was left out. Only an `Option` can be made of it.
+struct LeftOut<E>(PhantomData<E>);
+
+impl<'de, E: de::Error> Deserializer<'de> for LeftOut<E> {
+    type Error = E;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, E> {
+        Err(E::custom("it is missing"))
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, E> {
+        visitor.visit_none()
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit unit_struct
+        newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+    }
+}

@@ -1,0 +1,45 @@
+//! The `system` namespace, for trying a connection out.
+
+use std::future::ready;
+use std::time::Duration;
+
+use serde_json::value::RawValue;
+
+use super::functions::{Call, Kind, Running};
+use super::{Fault, Format, Functions, arguments, edn};
+use crate::engine::{self, time};
+
+const LONGEST_SLEEP_MS: u64 = 10_000;
+
+impl Functions {
+    /// Adds `system/echo`, `system/timestamp` and `system/sleep`.
+    pub fn add_system(&self) {
+        self.add_echo("system/echo x");
+        self.add("system/timestamp", "Returns the Unix time in milliseconds.", || ready(time::now_ms())).read_only();
+        self.add("system/sleep ms", "Waits that many milliseconds, at most 10,000, and returns them.", sleep)
+            .read_only();
+    }
+
+    /// Adds a function that returns its argument. Unlike one on serde types, it keeps EDN's sets, keywords and tags.
+    pub fn add_echo(&self, name: &str) {
+        self.insert(1, name, "Returns its argument.", Kind::Async, echo).read_only();
+    }
+}
+
+fn echo(Call { name, format, arguments, mut output }: Call) -> Result<Running, Fault> {
+    let as_edn = (format == Format::Edn).then(|| edn::only_element(str::from_utf8(arguments).ok()?).ok()).flatten();
+    match as_edn {
+        Some(value) => output.extend(value.as_bytes()),
+        // Faulty EDN comes this way too, to be refused in the usual words.
+        None => format.write(&arguments::decode::<(Box<RawValue>,)>(name, format, arguments)?.0, &mut output)?,
+    }
+    Ok(Box::pin(ready(Ok(output))))
+}
+
+async fn sleep(ms: u64) -> Result<u64, Fault> {
+    if ms > LONGEST_SLEEP_MS {
+        return Err(Fault::invalid(format_args!("system/sleep waits {LONGEST_SLEEP_MS} ms at most, not {ms}")));
+    }
+    engine::sleep(Duration::from_millis(ms)).await;
+    Ok(ms)
+}
