@@ -1,0 +1,139 @@
+//! A bid that the request allows, and its price.
+
+use super::{Auction, Market, Reason};
+use crate::bidder::campaigns::{Campaign, Creative, MediaType, Rate};
+use crate::bidder::openrtb::{Currency, Floor, Imp, Request};
+
+/// What a market or a deal asks of a bid's price.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Terms {
+    currency: Currency,
+    rate: Rate,
+    /// The lowest price, in the book's currency, that still meets the floor once it is converted for the response.
+    pub floor_micros: i64,
+    /// The agreed price in the response's currency, if there is one.
+    fixed_micros: Option<i64>,
+}
+
+impl Terms {
+    #[inline]
+    pub fn new(auction: &Auction, floor: Floor, is_fixed: bool) -> Result<Self, Reason> {
+        let (currency, rate) = auction.currency?;
+        let asked = match floor.micros.0 {
+            // Exchanges drop a bid of nothing.
+            0 => 1,
+            micros if floor.currency == currency => micros,
+            micros => rate.floor_from_book(auction.book.rate(floor.currency).ok_or(Reason::Currency)?.to_book(micros)),
+        };
+        Ok(Self { currency, rate, floor_micros: rate.to_book(asked), fixed_micros: is_fixed.then_some(asked) })
+    }
+
+    #[inline]
+    pub fn met_by(self, campaign: &Campaign) -> Result<Self, Reason> {
+        Reason::Floor.unless(campaign.cpm_micros() >= self.floor_micros).map(|()| self)
+    }
+}
+
+/// A campaign and a creative that may bid on an impression.
+///
+/// Prices are CPMs in micros, and so also the impression's cost in nanos. They are in the book's currency, except for
+/// [`Self::bid_micros`].
+#[derive(Clone, Copy, Debug)]
+pub struct Candidate<'a> {
+    request: &'a Request<'a>,
+    imp: &'a Imp<'a>,
+    campaign: &'a Campaign,
+    creative: &'a Creative,
+    deal_id: Option<&'a str>,
+    terms: Terms,
+    price_micros: i64,
+}
+
+impl<'a> Candidate<'a> {
+    pub(super) fn new(
+        market: &Market<'a>,
+        campaign: &'a Campaign,
+        creative: &'a Creative,
+        deal_id: Option<&'a str>,
+        terms: Terms,
+    ) -> Self {
+        let price_micros = if terms.fixed_micros.is_some() { terms.floor_micros } else { campaign.cpm_micros() };
+        Self { request: market.auction.request, imp: market.imp, campaign, creative, deal_id, terms, price_micros }
+    }
+
+    /// The request.
+    pub fn request(&self) -> &'a Request<'a> {
+        self.request
+    }
+
+    /// The impression.
+    pub fn imp(&self) -> &'a Imp<'a> {
+        self.imp
+    }
+
+    /// The campaign.
+    pub fn campaign(&self) -> &'a Campaign {
+        self.campaign
+    }
+
+    /// The first of the campaign's creatives that fits.
+    pub fn creative(&self) -> &'a Creative {
+        self.creative
+    }
+
+    /// The deal that it bids on, or `None` in the open auction.
+    pub fn deal_id(&self) -> Option<&'a str> {
+        self.deal_id
+    }
+
+    /// The most that winning can cost: the campaign's CPM, a deal's fixed price, or what [`Self::at_price`] set.
+    pub fn price_micros(&self) -> i64 {
+        self.price_micros
+    }
+
+    /// The lowest price that the seller takes. It is above zero.
+    pub fn floor_micros(&self) -> i64 {
+        self.terms.floor_micros
+    }
+
+    /// The same bid at another price, or `None` if that is below the floor. It never goes above the campaign's CPM, and
+    /// a deal's fixed price stays as it is.
+    #[must_use]
+    pub fn at_price(mut self, micros: i64) -> Option<Self> {
+        if self.terms.fixed_micros.is_none() {
+            self.price_micros = micros.min(self.campaign.cpm_micros());
+        }
+        (micros >= self.terms.floor_micros).then_some(self)
+    }
+
+    /// The currency of the response, and so of the price in its notices.
+    pub fn currency(&self) -> Currency {
+        self.terms.currency
+    }
+
+    /// The rate between [`Self::currency`] and the book's.
+    pub fn rate(&self) -> Rate {
+        self.terms.rate
+    }
+
+    /// The price as the response states it, in [`Self::currency`].
+    pub fn bid_micros(&self) -> i64 {
+        self.terms.fixed_micros.unwrap_or_else(|| self.terms.rate.from_book(self.price_micros))
+    }
+
+    /// How long the ad may take to show, and so its notices to come: the longer of `imp.exp` and what is usual.
+    pub fn delay_seconds(&self) -> u32 {
+        let (imp, media) = (self.imp, self.creative.media_type());
+        let is_stream = matches!(media, MediaType::Video | MediaType::Audio);
+        let is_stitched = imp.ssai >= 2 || imp.audio.as_ref().is_some_and(|audio| audio.stitched.0);
+        let minutes = match media {
+            _ if is_stream && is_stitched => 60,
+            _ if imp.instl.0 || self.request.dooh.is_some() => 30,
+            _ if self.request.app.is_none() => 1,
+            MediaType::Banner => 5,
+            MediaType::Native => 10,
+            MediaType::Video | MediaType::Audio => 30,
+        };
+        imp.exp.max(minutes * 60)
+    }
+}

@@ -1,0 +1,145 @@
+//! Whether a creative keeps an impression's restrictions.
+
+use super::{Auction, Reason, native};
+use crate::bidder::campaigns::creative::{BannerAd, Media, SKIPPABLE, StreamAd};
+use crate::bidder::campaigns::index::{Block, Index};
+use crate::bidder::campaigns::{Creative, MediaType};
+use crate::bidder::openrtb::{Banner, Checked, Format, Imp, Native, Request, Stream, names};
+
+/// Adds to `block` every campaign that [`check`] could pass, and gives the reason that applies to the rest.
+pub(super) fn add_campaigns_that_may_fit(imp: &Imp, index: &Index, block: &mut Block, number: usize) -> Reason {
+    let mut misfit = Reason::Format;
+    match banner_slot(imp) {
+        Ok(banner) => {
+            let any_banner = index.with_media(MediaType::Banner);
+            for size in banner.sizes() {
+                let is_one_size = size.is_exact() && !size.is_flexible();
+                let set = if is_one_size { index.with_size(size.w, size.h) } else { Some(any_banner) };
+                set.inspect(|set| set.add_to(block, number));
+            }
+            if !any_banner.is_empty() {
+                misfit = Reason::Size;
+            }
+        }
+        Err(reason) => misfit = reason,
+    }
+    let mut add = |media, slot: Result<(), Reason>| match slot {
+        Ok(()) => index.with_media(media).add_to(block, number),
+        Err(reason) => misfit = misfit.max(reason),
+    };
+    add(MediaType::Video, stream_slot(imp.video.as_deref()).map(drop));
+    add(MediaType::Audio, stream_slot(imp.audio.as_deref()).map(drop));
+    add(MediaType::Native, native_slot(imp).map(drop));
+    misfit
+}
+
+pub(super) fn check(auction: &Auction, imp: &Imp, creative: &Creative) -> Result<(), Reason> {
+    let stream = |slot, ad| {
+        let slot = stream_slot(slot)?;
+        check_stream(slot, ad, creative).map(|()| (slot.battr, slot.api))
+    };
+    let (battr, api) = match &creative.media {
+        Media::Banner(ad) => {
+            let slot = banner_slot(imp)?;
+            check_banner(auction.request, imp, slot, ad)?;
+            (slot.battr, slot.api)
+        }
+        Media::Video(ad) => stream(imp.video.as_deref(), ad)?,
+        Media::Audio(ad) => stream(imp.audio.as_deref(), ad)?,
+        Media::Native(ad) => {
+            let slot = native_slot(imp)?;
+            Reason::NativeAssets.unless(native::fits(slot.request(), ad))?;
+            (slot.battr, slot.api)
+        }
+    };
+    Reason::BlockedAttribute.unless(!battr.meets(creative.attr))?;
+    Reason::Api.unless(api.covers(creative.api))?;
+    Reason::CreativeLanguage.unless(allows_language(auction.request, creative))?;
+    let insecure = creative.insecure || creative.calls_bill_url && !auction.notices.is_https();
+    Reason::Insecure.unless(!(imp.secure.0 && insecure))
+}
+
+#[inline]
+fn legible<T>(slot: Option<&Checked<T>>) -> Result<&T, Reason> {
+    let slot = slot.ok_or(Reason::Format)?;
+    Reason::InvalidFormat.unless(!slot.illegible).map(|()| &**slot)
+}
+
+#[inline]
+fn banner_slot<'i>(imp: &'i Imp) -> Result<&'i Banner<'i>, Reason> {
+    let slot = legible(imp.banner.as_ref())?;
+    Reason::InvalidFormat.unless(imp.instl.0 || names_a_size(slot)).map(|()| slot)
+}
+
+#[inline]
+fn stream_slot<'i>(slot: Option<&'i Checked<Stream>>) -> Result<&'i Stream<'i>, Reason> {
+    let slot = legible(slot)?;
+    Reason::InvalidFormat.unless(!slot.mimes.is_empty())?;
+    Reason::Pod.unless(slot.podid.is_empty() && slot.poddur == 0)?;
+    Reason::DurationFloor.unless(!slot.duration_floors.apply()).map(|()| slot)
+}
+
+#[inline]
+fn native_slot<'i>(imp: &'i Imp) -> Result<&'i Native, Reason> {
+    let slot = legible(imp.native.as_deref())?;
+    Reason::InvalidFormat.unless(!slot.request().assets.is_empty()).map(|()| slot)
+}
+
+fn names_a_size(slot: &Banner) -> bool {
+    slot.sizes().iter().any(|size| size.is_exact() || size.is_flexible())
+}
+
+fn has_exact_size(slot: &Banner, ad: &BannerAd) -> bool {
+    slot.sizes().iter().any(|size| (size.w, size.h) == (ad.w, ad.h))
+}
+
+/// The flexible size that `ad` relies on, having none of the exact ones.
+pub(super) fn flexible_size<'s>(slot: &'s Banner, ad: &BannerAd) -> Option<&'s Format> {
+    let fits = |size: &&Format| {
+        size.is_flexible() && same_shape((ad.w, ad.h), (size.wratio, size.hratio)) && ad.w >= size.wmin
+    };
+    slot.formats.iter().find(fits).filter(|_| !has_exact_size(slot, ad))
+}
+
+fn same_shape(a: (u32, u32), b: (u32, u32)) -> bool {
+    u64::from(a.0) * u64::from(b.1) == u64::from(a.1) * u64::from(b.0)
+}
+
+fn check_banner(request: &Request, imp: &Imp, slot: &Banner, ad: &BannerAd) -> Result<(), Reason> {
+    let fits_screen = || {
+        let (w, h) = request.device.screen();
+        imp.instl.0 && !names_a_size(slot) && ad.w <= w && ad.h <= h
+    };
+    Reason::Size.unless(has_exact_size(slot, ad) || flexible_size(slot, ad).is_some() || fits_screen())?;
+    let accepted = match &*ad.mimes {
+        _ if slot.mimes.is_empty() => true,
+        [] => lists_mime(&slot.mimes, "text/html"),
+        mimes => mimes.iter().all(|mime| lists_mime(&slot.mimes, mime)),
+    };
+    Reason::Mime.unless(accepted)?;
+    Reason::BannerType.unless(!slot.btype.meets(ad.kinds))
+}
+
+fn check_stream(slot: &Stream, ad: &StreamAd, creative: &Creative) -> Result<(), Reason> {
+    let within = |value, least, most| value >= least && (most == 0 || value <= most);
+    Reason::Mime.unless(ad.mimes.iter().any(|mime| lists_mime(&slot.mimes, mime)))?;
+    Reason::Duration.unless(match &*slot.rqddurs {
+        [] => within(ad.duration, slot.minduration, slot.maxduration),
+        exact => exact.contains(&ad.duration),
+    })?;
+    Reason::Protocol.unless(slot.protocols.allows(ad.protocol))?;
+    Reason::Bitrate.unless(within(ad.bitrate, slot.minbitrate, slot.maxbitrate))?;
+    Reason::Playback.unless(slot.linearity.allows(ad.linearity) && slot.delivery.allows(ad.delivery))?;
+    Reason::Playback.unless(slot.boxingallowed != Some(0) || same_shape((ad.w, ad.h), (slot.w, slot.h)))?;
+    Reason::Playback.unless(slot.skip != Some(0) || !creative.attr.contains(SKIPPABLE))
+}
+
+pub(super) fn lists_mime(listed: &[impl AsRef<str>], mime: &str) -> bool {
+    listed.iter().any(|name| names::mime(name.as_ref()).eq_ignore_ascii_case(mime))
+}
+
+fn allows_language(request: &Request, creative: &Creative) -> bool {
+    const WORDLESS: &str = "xx";
+    let is_allowed = |ours: &str| request.wlang.iter().any(|tag| names::language(tag).eq_ignore_ascii_case(ours));
+    request.wlang.is_empty() || creative.language.as_deref().is_some_and(|ours| ours == WORDLESS || is_allowed(ours))
+}

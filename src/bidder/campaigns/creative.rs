@@ -1,0 +1,119 @@
+//! A creative: what a request's restrictions are checked against, and its share of a bid as ready-made bytes.
+
+use super::markup::Markup;
+use crate::bidder::openrtb::Codes;
+
+/// The attribute by which a video says that it can be skipped.
+pub(crate) const SKIPPABLE: u32 = 16;
+
+/// The four kinds of ad, numbered as in a bid's `mtype`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MediaType {
+    /// HTML of a fixed size.
+    Banner = 1,
+    /// VAST, with pictures.
+    Video = 2,
+    /// VAST, without.
+    Audio = 3,
+    /// Texts and images that the publisher lays out.
+    Native = 4,
+}
+
+/// One ad of a campaign.
+#[derive(Debug)]
+pub struct Creative {
+    pub(super) id: Box<str>,
+    pub(crate) media: Media,
+    pub(crate) attr: Codes,
+    pub(crate) api: Codes,
+    pub(crate) language: Option<Box<str>>,
+    /// Whether it names an `http://` address.
+    pub(crate) insecure: bool,
+    /// Whether it holds `{{bill_url}}`, and so is only as secure as the notice URLs are.
+    pub(crate) calls_bill_url: bool,
+    /// The members of a bid that never change, each with a comma before it.
+    pub(crate) bid_members: Box<[u8]>,
+}
+
+impl Creative {
+    /// The id, unique in its campaign.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// What kind of ad it is.
+    pub fn media_type(&self) -> MediaType {
+        self.media.media_type()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Media {
+    Banner(BannerAd),
+    Video(Box<StreamAd>),
+    Audio(Box<StreamAd>),
+    Native(Box<NativeAd>),
+}
+
+impl Media {
+    pub fn media_type(&self) -> MediaType {
+        match self {
+            Self::Banner(_) => MediaType::Banner,
+            Self::Video(_) => MediaType::Video,
+            Self::Audio(_) => MediaType::Audio,
+            Self::Native(_) => MediaType::Native,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct BannerAd {
+    pub w: u32,
+    pub h: u32,
+    /// Which of the kinds in a request's `btype` the markup is.
+    pub kinds: Codes,
+    /// Everything it loads. None means plain HTML.
+    pub mimes: Box<[Box<str>]>,
+    pub adm: Markup,
+}
+
+#[derive(Debug)]
+pub(crate) struct StreamAd {
+    pub w: u32,
+    pub h: u32,
+    /// The alternatives it comes in.
+    pub mimes: Box<[Box<str>]>,
+    pub duration: u32,
+    pub protocol: u32,
+    pub bitrate: u32,
+    pub linearity: u32,
+    pub delivery: u32,
+    pub adm: Markup,
+}
+
+/// The parts of a native reply. Each [`Markup`] is JSON text, to go inside the bid's `adm` string.
+#[derive(Debug)]
+pub(crate) struct NativeAd {
+    pub link: Markup,
+    pub titles: Vec<NativeText>,
+    pub data: Vec<NativeText>,
+    pub images: Vec<NativeImage>,
+    /// The impression pixels as Native 1.2 wants them, and as earlier versions do.
+    pub trackers: Option<(Markup, Markup)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct NativeText {
+    pub kind: u32,
+    pub characters: u32,
+    pub member: Markup,
+}
+
+#[derive(Debug)]
+pub(crate) struct NativeImage {
+    pub kind: u32,
+    pub w: u32,
+    pub h: u32,
+    pub mime: Option<Box<str>>,
+    pub member: Markup,
+}

@@ -1,0 +1,52 @@
+//! What is wrong with a campaign file.
+
+use std::fmt;
+
+/// The most faults that are written out. Past that, one mistake is usually being repeated.
+const MOST_SHOWN: usize = 1_000;
+
+/// One mistake in a campaign file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The line, from 1.
+    pub line: usize,
+    /// The column, from 1.
+    pub column: usize,
+    /// The id of the campaign that it is in, if that has one.
+    pub campaign: Option<String>,
+    /// The path to the value, such as `budget.daily`: from the campaign if that is named, else from the top.
+    pub key: String,
+    /// The cause and the cure.
+    pub message: String,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "line {}, column {}", self.line, self.column)?;
+        if let Some(campaign) = &self.campaign {
+            write!(f, ", campaign {campaign:?}")?;
+        }
+        if !self.key.is_empty() {
+            write!(f, ", {}", self.key)?;
+        }
+        write!(f, ": {}", self.message)
+    }
+}
+
+/// Every mistake in a campaign file, in the file's order. Displays as one line for each.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Faults(pub Vec<Fault>);
+
+impl fmt::Display for Faults {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (n, fault) in self.0.iter().take(MOST_SHOWN).enumerate() {
+            write!(f, "{}{fault}", if n > 0 { "\n" } else { "" })?;
+        }
+        match self.0.len().saturating_sub(MOST_SHOWN) {
+            0 => Ok(()),
+            more => write!(f, "\nand {more} more"),
+        }
+    }
+}
+
+impl std::error::Error for Faults {}

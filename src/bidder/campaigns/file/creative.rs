@@ -1,0 +1,202 @@
+//! Reads one creative, and renders the part of a bid that never changes.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use super::campaign::read_id;
+use super::native;
+use super::node::{Node, Object, edit_distance};
+use super::targeting::read_language;
+use crate::bidder::campaigns::Creative;
+use crate::bidder::campaigns::creative::{BannerAd, Media, SKIPPABLE, StreamAd};
+use crate::bidder::campaigns::markup::{self, BID_ID, BILL_URL, Markup, Syntax};
+use crate::bidder::openrtb::{Codes, names};
+
+const KEYS: &[&str] = &["id", "banner", "video", "audio", "native", "adm", "attr", "api", "language", "iurl"];
+const MAX_MARKUP_BYTES: usize = 256 << 10;
+const MAX_PIXELS: u32 = 20_000;
+
+/// What a campaign says of itself in each of its bids.
+pub(super) struct Advertiser {
+    pub campaign_id: Box<str>,
+    pub adomain: Box<[Box<str>]>,
+    pub cat: Box<[Box<str>]>,
+    pub cattax: u32,
+    pub bundle: Option<Box<str>>,
+}
+
+/// What a creative's markup shows about it, so that nobody has to declare it.
+#[derive(Default)]
+pub(super) struct Findings {
+    insecure: bool,
+    calls_bill_url: bool,
+    skippable: bool,
+}
+
+impl Findings {
+    /// Reads markup or an address, and takes note of what is in it.
+    pub fn read(&mut self, node: Node) -> Option<String> {
+        let source = node.text()?;
+        if source.len() > MAX_MARKUP_BYTES {
+            return node.expected(format_args!("at most {} KiB, and load the rest by URL", MAX_MARKUP_BYTES >> 10));
+        }
+        check_placeholders(node, &source);
+        self.insecure |= markup::is_insecure(&source);
+        self.calls_bill_url |= source.contains(BILL_URL);
+        Some(source.into_owned())
+    }
+}
+
+/// Other templates use double braces too, so only a near miss of one of ours is a fault.
+fn check_placeholders(node: Node, source: &str) {
+    for piece in source.split("{{").skip(1) {
+        let Some((typed, _)) = piece.split_once("}}").filter(|(typed, _)| typed.len() < 16) else { continue };
+        let folded = typed.trim().to_ascii_lowercase();
+        for placeholder in [BID_ID, BILL_URL] {
+            let name = placeholder.trim_matches(['{', '}']);
+            if typed != name && edit_distance(folded.as_bytes(), name.as_bytes()) <= 1 {
+                return node
+                    .note(format!("{{{{{}}}}} would not be filled in; write {placeholder}", typed.escape_debug()));
+            }
+        }
+    }
+}
+
+pub(super) fn read(node: Node, advertiser: &Advertiser, ids: &mut HashSet<Box<str>>) -> Option<Creative> {
+    let object = node.object(KEYS)?;
+    let id = read_id(&object, ids);
+    let mut attr: Vec<u32> = object.list("attr", |node| node.whole(1..=999_999));
+    let apis: Vec<u32> = object.list("api", |node| node.whole(1..=Codes::HIGHEST));
+    let language = object.get("language").and_then(read_language);
+    let iurl = object.get("iurl").and_then(Node::text);
+    let mut findings = Findings::default();
+    let media = read_media(&object, &mut findings)?;
+    if findings.skippable && !attr.contains(&SKIPPABLE) {
+        attr.push(SKIPPABLE);
+    }
+
+    let mut members = BidMembers::default();
+    members.add("adomain", Some(&advertiser.adomain));
+    members.add("cid", Some(&advertiser.campaign_id));
+    members.add("crid", Some(&id));
+    members.add("mtype", Some(media.media_type() as u8));
+    members.add("cat", (!advertiser.cat.is_empty()).then_some(&advertiser.cat));
+    members.add("cattax", (advertiser.cattax != 1).then_some(advertiser.cattax));
+    members.add("bundle", advertiser.bundle.as_ref());
+    members.add("attr", (!attr.is_empty()).then_some(&attr));
+    members.add("apis", (!apis.is_empty()).then_some(&apis));
+    members.add("api", apis.first());
+    members.add("language", language.as_ref());
+    members.add("iurl", iurl);
+    members.describe(&media);
+    Some(Creative {
+        id,
+        media,
+        attr: attr.into_iter().collect(),
+        api: apis.into_iter().collect(),
+        language,
+        insecure: findings.insecure,
+        calls_bill_url: findings.calls_bill_url,
+        bid_members: members.0.into(),
+    })
+}
+
+#[derive(Default)]
+struct BidMembers(Vec<u8>);
+
+impl BidMembers {
+    fn add(&mut self, key: &str, value: Option<impl Serialize>) {
+        if let Some(value) = value {
+            [",\"", key, "\":"].iter().for_each(|text| self.0.extend_from_slice(text.as_bytes()));
+            serde_json::to_writer(&mut self.0, &value).expect("text and numbers are always JSON");
+        }
+    }
+
+    fn describe(&mut self, media: &Media) {
+        let (w, h) = match media {
+            Media::Banner(banner) => (banner.w, banner.h),
+            Media::Video(stream) | Media::Audio(stream) => {
+                self.add("dur", Some(stream.duration));
+                self.add("protocol", Some(stream.protocol));
+                (stream.w, stream.h)
+            }
+            Media::Native(_) => (0, 0),
+        };
+        self.add("w", (w > 0).then_some(w));
+        self.add("h", (h > 0).then_some(h));
+    }
+}
+
+fn read_media(object: &Object, findings: &mut Findings) -> Option<Media> {
+    let mut given = ["banner", "video", "audio", "native"].into_iter().filter_map(|key| Some((key, object.get(key)?)));
+    let Some((key, node)) = given.next() else {
+        if !object.has_misspelling() {
+            object.node.note("the creative has no format; add \"banner\", \"video\", \"audio\" or \"native\"");
+        }
+        return None;
+    };
+    for (_, extra) in given {
+        extra.note(format!("the creative is already a {key}; make this a creative of its own"));
+    }
+    if key == "native" {
+        if let Some(adm) = object.get("adm") {
+            adm.note("native markup is built from the title, images and data; remove \"adm\"");
+        }
+        return Some(Media::Native(native::read(node, findings)?.into()));
+    }
+    let adm = object.require("adm", if key == "banner" { "\"<a href=…><img src=…></a>\"" } else { "\"<VAST …>\"" });
+    let source = adm.and_then(|adm| findings.read(adm)).unwrap_or_default();
+    if key == "banner" {
+        return read_banner(node, &source).map(Media::Banner);
+    }
+    if let Some(adm) = adm.filter(|_| !source.is_empty() && !source.contains("<VAST") && !source.contains("<DAAST")) {
+        adm.note("this is not VAST; write the XML itself, and put a tag's URL in a VAST wrapper");
+    }
+    findings.skippable = source.contains("skipoffset=");
+    let stream = read_stream(node, key == "video", &source)?.into();
+    Some(if key == "video" { Media::Video(stream) } else { Media::Audio(stream) })
+}
+
+pub(super) fn read_size(object: &Object) -> (u32, u32) {
+    let side = |key, example| object.require(key, example).and_then(|node| node.whole(1..=MAX_PIXELS)).unwrap_or(0);
+    (side("w", "300"), side("h", "250"))
+}
+
+pub(super) fn read_mime(node: Node) -> Option<Box<str>> {
+    let name = Some(node.name()?).filter(|name| name.split('/').count() == 2);
+    Some(names::mime(&name.or_else(|| node.expected("one MIME type, such as \"video/mp4\" or \"image/png\""))?).into())
+}
+
+fn read_banner(node: Node, source: &str) -> Option<BannerAd> {
+    const TEXT: u32 = 1;
+    const TAGS: [(&str, u32); 3] = [("<img", 2), ("<script", 3), ("<iframe", 4)];
+    let banner = node.object(&["w", "h", "mimes"])?;
+    let (w, h) = read_size(&banner);
+    let folded = source.to_ascii_lowercase();
+    let kinds: Codes = TAGS.iter().filter(|(tag, _)| folded.contains(tag)).map(|(_, kind)| *kind).collect();
+    let kinds = if kinds.is_empty() { kinds.with(TEXT) } else { kinds };
+    Some(BannerAd { w, h, kinds, mimes: banner.list("mimes", read_mime), adm: Markup::new(source, Syntax::Html) })
+}
+
+fn read_stream(node: Node, is_video: bool, source: &str) -> Option<StreamAd> {
+    const VIDEO_KEYS: &[&str] = &["mimes", "duration", "protocol", "bitrate", "delivery", "linearity", "w", "h"];
+    const LINEAR: u32 = 1;
+    const PROGRESSIVE: u32 = 2;
+    let stream = node.object(if is_video { VIDEO_KEYS } else { &VIDEO_KEYS[..5] })?;
+    let required = |key, example, most| stream.require(key, example).and_then(|node| node.whole(1..=most)).unwrap_or(0);
+    let mimes = stream.require("mimes", if is_video { "[\"video/mp4\"]" } else { "[\"audio/mpeg\"]" });
+    let mimes = mimes.map(|node| node.some_items("name the media files' types")).unwrap_or_default();
+    let (w, h) = if is_video { read_size(&stream) } else { (0, 0) };
+    Some(StreamAd {
+        w,
+        h,
+        mimes: mimes.into_iter().filter_map(read_mime).collect(),
+        duration: required("duration", "15 (seconds)", 86_400),
+        protocol: required("protocol", "3 (VAST 3.0 inline)", Codes::HIGHEST),
+        bitrate: required("bitrate", "1200 (Kbps)", 1_000_000),
+        linearity: is_video.then(|| stream.get("linearity")?.whole(1..=2)).flatten().unwrap_or(LINEAR),
+        delivery: stream.get("delivery").and_then(|node| node.whole(1..=3)).unwrap_or(PROGRESSIVE),
+        adm: Markup::new(source, Syntax::Xml),
+    })
+}

@@ -1,0 +1,238 @@
+//! Reads JSON values strictly, noting each fault and carrying on.
+//!
+//! A [`Node`] is a slice of the file's own text. So a fault needs to record only where its value starts, and the line,
+//! the campaign and the key are worked out afterwards, for the few files that have any.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use crate::bidder::campaigns::index::MAX_VALUE_BYTES;
+use crate::bidder::openrtb::parse_scaled;
+
+/// A fault: the address of the value that it is about, and the message.
+pub(super) type Note = (usize, String);
+
+/// One value in the file. A reader that returns `None` has noted why.
+#[derive(Clone, Copy)]
+pub(super) struct Node<'a> {
+    pub json: &'a str,
+    pub notes: &'a RefCell<Vec<Note>>,
+}
+
+impl<'a> Node<'a> {
+    pub fn address(self) -> usize {
+        self.json.as_ptr().addr()
+    }
+
+    pub fn note(self, message: impl Into<String>) {
+        self.notes.borrow_mut().push((self.address(), message.into()));
+    }
+
+    /// Notes that the value is not `wanted`.
+    pub fn expected<T>(self, wanted: impl fmt::Display) -> Option<T> {
+        let found = match self.json.as_bytes().first() {
+            Some(b'{') => "an object".into(),
+            Some(b'[') => "a list".into(),
+            _ => shorten(self.json),
+        };
+        self.note(format!("found {found}; write {wanted}"));
+        None
+    }
+
+    fn child(self, value: &'a RawValue) -> Self {
+        Self { json: value.get(), ..self }
+    }
+
+    /// The keys and values, if this is an object.
+    pub fn members(self) -> Option<Vec<(Self, Self)>> {
+        let Members(members) = self.json.starts_with('{').then(|| serde_json::from_str(self.json).ok())??;
+        Some(members.into_iter().map(|(key, value)| (self.child(key), self.child(value))).collect())
+    }
+
+    /// The items of a list. A lone value is a list of one.
+    pub fn items(self) -> Vec<Self> {
+        match self.json.starts_with('[').then(|| serde_json::from_str::<Vec<&RawValue>>(self.json)) {
+            Some(Ok(items)) => items.into_iter().map(|item| self.child(item)).collect(),
+            _ => vec![self],
+        }
+    }
+
+    /// Like [`Self::items`], but an empty list is a fault that `cure` mends.
+    pub fn some_items(self, cure: &str) -> Vec<Self> {
+        let items = self.items();
+        if items.is_empty() {
+            self.note(format!("the list is empty; {cure}"));
+        }
+        items
+    }
+
+    /// An object that may have these keys, each once.
+    pub fn object(self, keys: &'static [&'static str]) -> Option<Object<'a>> {
+        let members = self.members().or_else(|| self.expected(format_args!("an object with {}", one_of(keys))))?;
+        let mut object = Object { node: self, keys, values: vec![None; keys.len()], misspelt: Vec::new() };
+        for (key, value) in members {
+            let name = key.string().unwrap_or_default();
+            if let Some(at) = keys.iter().position(|known| *known == name) {
+                if object.values[at].replace(value).is_some() {
+                    key.note("this key is given twice; keep one");
+                }
+            } else if let Some(meant) = closest(&name, keys) {
+                key.note(format!("unknown key; did you mean \"{meant}\"?"));
+                object.misspelt.push(meant);
+            } else {
+                key.note(format!("unknown key; remove it, or use {}", one_of(keys)));
+            }
+        }
+        Some(object)
+    }
+
+    /// The contents, if this is a string. Notes nothing.
+    pub fn string(self) -> Option<Cow<'a, str>> {
+        let inner = self.json.strip_prefix('"')?.strip_suffix('"')?;
+        if inner.contains('\\') { serde_json::from_str(self.json).ok().map(Cow::Owned) } else { Some(inner.into()) }
+    }
+
+    /// A string that is not blank.
+    pub fn text(self) -> Option<Cow<'a, str>> {
+        self.string().filter(|text| !text.trim().is_empty()).or_else(|| self.expected("some text in double quotes"))
+    }
+
+    /// A short string or a number's digits, without spaces around it.
+    pub fn name(self) -> Option<Box<str>> {
+        let text = if self.json.bytes().all(|byte| byte.is_ascii_digit()) { self.json.into() } else { self.text()? };
+        let name = text.trim();
+        if name.len() > MAX_VALUE_BYTES || name.contains(char::is_control) {
+            return self.expected(format_args!("one line of at most {MAX_VALUE_BYTES} bytes"));
+        }
+        Some(name.into())
+    }
+
+    /// A number, in quotes or not, times ten to the power of `decimals`. Notes nothing.
+    pub fn scaled(self, decimals: i16) -> Option<i64> {
+        parse_scaled(self.string().as_deref().unwrap_or(self.json).trim(), decimals)
+    }
+
+    pub fn whole(self, range: RangeInclusive<u32>) -> Option<u32> {
+        let thousandths = self.scaled(3).filter(|thousandths| thousandths % 1000 == 0);
+        let number = thousandths.and_then(|thousandths| u32::try_from(thousandths / 1000).ok());
+        let number = number.filter(|number| range.contains(number));
+        number.or_else(|| self.expected(format_args!("a whole number from {} to {}", range.start(), range.end())))
+    }
+
+    pub fn boolean(self) -> Option<bool> {
+        self.json.trim_matches('"').parse().ok().or_else(|| self.expected("true or false"))
+    }
+
+    /// The position of this string among `words`, in any case.
+    pub fn choice(self, words: &[&str]) -> Option<usize> {
+        let word = self.string().unwrap_or_default();
+        words.iter().position(|known| known.eq_ignore_ascii_case(word.trim())).or_else(|| self.expected(one_of(words)))
+    }
+}
+
+/// An object whose keys have been checked.
+pub(super) struct Object<'a> {
+    pub node: Node<'a>,
+    keys: &'static [&'static str],
+    values: Vec<Option<Node<'a>>>,
+    misspelt: Vec<&'static str>,
+}
+
+impl<'a> Object<'a> {
+    /// The value of `key`, unless it is absent or `null`.
+    pub fn get(&self, key: &str) -> Option<Node<'a>> {
+        let at = self.keys.iter().position(|known| *known == key).expect("only listed keys are asked for");
+        self.values[at].filter(|value| value.json != "null")
+    }
+
+    /// The value of `key`. If there is none, notes that one like `example` is needed.
+    pub fn require(&self, key: &str, example: &str) -> Option<Node<'a>> {
+        let value = self.get(key);
+        if value.is_none() && !self.misspelt.contains(&key) {
+            self.node.note(format!("\"{key}\" is missing; add it, as in \"{key}\": {example}"));
+        }
+        value
+    }
+
+    /// Whether a missing key may only be misspelt, which has been noted already.
+    pub fn has_misspelling(&self) -> bool {
+        !self.misspelt.is_empty()
+    }
+
+    /// What `read` makes of each item under `key`.
+    pub fn list<T, C: FromIterator<T>>(&self, key: &str, read: impl FnMut(Node<'a>) -> Option<T>) -> C {
+        self.get(key).map(Node::items).unwrap_or_default().into_iter().filter_map(read).collect()
+    }
+}
+
+/// An object's members in order, repeats included.
+struct Members<'a>(Vec<(&'a RawValue, &'a RawValue)>);
+
+impl<'a> Deserialize<'a> for Members<'a> {
+    fn deserialize<D: Deserializer<'a>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_map(Members(Vec::with_capacity(8)))
+    }
+}
+
+impl<'a> Visitor<'a> for Members<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(mut self, mut members: A) -> Result<Self, A::Error> {
+        while let Some(member) = members.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
+    }
+}
+
+/// The start of `text`, on one line, for quoting in a message.
+pub(super) fn shorten(text: &str) -> String {
+    let mut short: String = text.chars().take(60).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    if text.chars().nth(60).is_some() {
+        short.push('…');
+    }
+    short
+}
+
+fn one_of(words: &[&str]) -> String {
+    let quoted: Vec<_> = words.iter().map(|word| format!("\"{word}\"")).collect();
+    match quoted.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} or {last}", others.join(", ")),
+        _ => quoted.concat(),
+    }
+}
+
+/// The word that `typed` was most likely meant to be.
+pub(super) fn closest(typed: &str, words: &[&'static str]) -> Option<&'static str> {
+    let typed = shorten(typed).trim().to_lowercase();
+    let scored = words.iter().map(|&word| (edit_distance(typed.as_bytes(), word.as_bytes()), word));
+    let is_near = |&(distance, word): &(usize, &str)| {
+        let is_part = typed.len().min(word.len()) >= 3 && (typed.contains(word) || word.contains(&typed));
+        distance <= (word.len() + 1) / 3 || is_part || typed.starts_with(word) && word.len() == 1
+    };
+    scored.filter(is_near).min_by_key(|(distance, _)| *distance).map(|(_, word)| word)
+}
+
+/// The fewest insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`.
+pub(super) fn edit_distance(a: &[u8], b: &[u8]) -> usize {
+    let mut cost: Vec<Vec<usize>> = (0..=a.len()).map(|i| (i..=i + b.len()).collect()).collect();
+    for i in 1..=a.len() {
+        for j in 1..=b.len() {
+            let replaced = cost[i - 1][j - 1] + usize::from(a[i - 1] != b[j - 1]);
+            cost[i][j] = replaced.min(cost[i - 1][j] + 1).min(cost[i][j - 1] + 1);
+            if i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1] {
+                cost[i][j] = cost[i][j].min(cost[i - 2][j - 2] + 1);
+            }
+        }
+    }
+    cost[a.len()][b.len()]
+}

@@ -1,0 +1,122 @@
+//! Markup, escaped once at load for the inside of a JSON string, with blanks for what differs from bid to bid.
+
+pub(super) const BID_ID: &str = "{{bid_id}}";
+pub(super) const BILL_URL: &str = "{{bill_url}}";
+
+/// The language that markup is written in, which decides how an `&` must be spelt at each place in it.
+#[derive(Clone, Copy)]
+pub(super) enum Syntax {
+    Html,
+    Xml,
+    Json,
+}
+
+/// What goes into a blank. Bid ids, tokens and the base URL hold nothing that any syntax treats specially, so the bill
+/// URL's one `&` is all there is to escape.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Blank {
+    BidId,
+    BillUrl { ampersand: &'static str },
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Markup {
+    text: Box<str>,
+    /// Each with its offset in `text`.
+    blanks: Box<[(usize, Blank)]>,
+}
+
+impl Markup {
+    pub(super) fn new(source: &str, syntax: Syntax) -> Self {
+        let (mut text, mut blanks) = (String::with_capacity(source.len()), Vec::new());
+        let mut raw_text = RawText::new(syntax);
+        let mut rest = source;
+        while let Some((before, name, after)) = split_at_placeholder(rest) {
+            push_escaped(&mut text, before);
+            raw_text.pass(before);
+            let ampersand = if raw_text.inside { "&" } else { "&amp;" };
+            blanks.push((text.len(), if name == BID_ID { Blank::BidId } else { Blank::BillUrl { ampersand } }));
+            rest = after;
+        }
+        push_escaped(&mut text, rest);
+        Self { text: text.into(), blanks: blanks.into() }
+    }
+
+    /// The bytes it takes, without its blanks.
+    pub fn fixed_len(&self) -> usize {
+        self.text.len()
+    }
+
+    /// Appends the markup, calling `fill` at each blank.
+    pub fn write(&self, out: &mut Vec<u8>, fill: &impl Fn(&mut Vec<u8>, Blank)) {
+        let mut written = 0;
+        for &(offset, blank) in &self.blanks {
+            out.extend_from_slice(&self.text.as_bytes()[written..offset]);
+            fill(out, blank);
+            written = offset;
+        }
+        out.extend_from_slice(&self.text.as_bytes()[written..]);
+    }
+}
+
+fn split_at_placeholder(text: &str) -> Option<(&str, &'static str, &str)> {
+    text.match_indices('{').find_map(|(at, _)| {
+        let name = [BID_ID, BILL_URL].into_iter().find(|name| text[at..].starts_with(name))?;
+        Some((&text[..at], name, &text[at + name.len()..]))
+    })
+}
+
+fn push_escaped(out: &mut String, text: &str) {
+    let quoted = serde_json::to_string(text).expect("text is always JSON");
+    out.push_str(&quoted[1..quoted.len() - 1]);
+}
+
+/// Follows whether the markup so far ends in a stretch where entities are not decoded: a script, or CDATA.
+struct RawText {
+    delimiters: Option<(&'static str, &'static str)>,
+    inside: bool,
+    /// In a `<script` tag that is still open. Its attributes are not yet the script.
+    in_tag: bool,
+}
+
+impl RawText {
+    fn new(syntax: Syntax) -> Self {
+        let delimiters = match syntax {
+            Syntax::Html => Some(("<script", "</script")),
+            Syntax::Xml => Some(("<![cdata[", "]]>")),
+            Syntax::Json => None,
+        };
+        Self { delimiters, inside: delimiters.is_none(), in_tag: false }
+    }
+
+    fn pass(&mut self, text: &str) {
+        let Some((opening, closing)) = self.delimiters else { return };
+        let text = text.to_ascii_lowercase();
+        let mut rest = text.as_str();
+        loop {
+            let next = match (self.inside, self.in_tag) {
+                (true, _) => closing,
+                (false, true) => ">",
+                (false, false) => opening,
+            };
+            let Some((_, after)) = rest.split_once(next) else { return };
+            self.in_tag = next == "<script";
+            self.inside = next != closing && !self.in_tag;
+            rest = after;
+        }
+    }
+}
+
+/// Whether markup names an `http://` address. XML namespaces look like one, but are never fetched.
+pub(super) fn is_insecure(source: &str) -> bool {
+    let source = source.to_ascii_lowercase();
+    let mut pieces = source.split("http:").peekable();
+    while let (Some(before), Some(after)) = (pieces.next(), pieces.peek()) {
+        let word = before.rsplit(char::is_whitespace).next().unwrap_or(before);
+        let is_namespace = word.starts_with("xmlns") || word.starts_with("xsi:");
+        if after.starts_with(['/', '\\']) && !is_namespace {
+            return true;
+        }
+    }
+    false
+}

@@ -1,0 +1,280 @@
+//! The top of a bid request: who is asking, about whom, and what is barred throughout.
+
+use std::fmt;
+
+use super::lenient::{Checked, Codes, Flag, Id, Name, object, read_document};
+use super::{Currency, Imp, gzip, names};
+
+pub(super) const MAX_IMPRESSIONS: usize = 256;
+const MAX_USER_ID_BYTES: usize = 256;
+
+/// A bid request, borrowing from the body it came in.
+#[derive(Default)]
+pub struct Request<'a> {
+    json: &'a str,
+    id: Id<'a>,
+    pub(crate) imps: Checked<Vec<Checked<Imp<'a>>>>,
+    /// Whether a restriction on the whole request could not be read.
+    pub(crate) illegible: bool,
+    tmax: u32,
+    test: f64,
+    pub(crate) cur: Vec<Currency>,
+    pub(crate) wseat: Vec<Name<'a>>,
+    pub(crate) bseat: Vec<Name<'a>>,
+    pub(crate) bcat: Vec<Name<'a>>,
+    pub(crate) acat: Vec<Name<'a>>,
+    pub(crate) cattax: u32,
+    pub(crate) badv: Vec<Name<'a>>,
+    pub(crate) bapp: Vec<Name<'a>>,
+    pub(crate) wlang: Vec<Name<'a>>,
+    pub(crate) site: Option<Venue<'a>>,
+    pub(crate) app: Option<Venue<'a>>,
+    pub(crate) dooh: Option<Venue<'a>>,
+    pub(crate) device: Device<'a>,
+    user: User<'a>,
+    regs: Checked<Regs<'a>>,
+    ext: Regs<'a>,
+}
+
+object!(Request<'a> as request;
+    rules {
+        "cur" => request.cur,
+        "wseat" => request.wseat,
+        "bseat" => request.bseat,
+        "bcat" => request.bcat,
+        "acat" => request.acat,
+        "cattax" => request.cattax,
+        "badv" => request.badv,
+        "bapp" => request.bapp,
+        "wlang" | "wlangb" => request.wlang,
+    }
+    hints {
+        "id" => request.id,
+        "imp" => request.imps,
+        "tmax" => request.tmax,
+        "test" => request.test,
+        "site" => request.site,
+        "app" => request.app,
+        "dooh" => request.dooh,
+        "device" => request.device,
+        "user" => request.user,
+        "regs" => request.regs,
+        "ext" => request.ext,
+    }
+);
+
+impl<'a> Request<'a> {
+    /// Reads a request. Pass the body through [`gzip::inflate`] first.
+    pub fn parse(body: &'a [u8]) -> Result<Self, BadRequest> {
+        let text = str::from_utf8(body).map_err(|error| BadRequest::NotUtf8 { offset: error.valid_up_to() })?;
+        let mut request = Request::default();
+        request.json = text.trim_start_matches('\u{feff}');
+        request.illegible = !read_document(request.json, &mut request).map_err(BadRequest::NotJson)?;
+        if request.id().is_empty() {
+            Err(BadRequest::NoId)
+        } else if request.imps.illegible && request.imps.len() == MAX_IMPRESSIONS {
+            Err(BadRequest::TooManyImpressions)
+        } else if request.imps.iter().all(|imp| imp.id().is_empty()) {
+            Err(BadRequest::NoImpression)
+        } else {
+            Ok(request)
+        }
+    }
+
+    /// The exchange's id for this auction.
+    pub fn id(&self) -> &str {
+        &self.id.0
+    }
+
+    /// The request as it came, for reading what the auction has no use for. It is not cleared of identifiers.
+    pub fn json(&self) -> &'a str {
+        self.json
+    }
+
+    /// The milliseconds that the exchange will wait, network time included.
+    pub fn tmax(&self) -> Option<u32> {
+        (self.tmax > 0).then_some(self.tmax)
+    }
+
+    /// Whether nothing will be billed.
+    pub fn is_test(&self) -> bool {
+        // Only a clear 1 will do: a real auction mistaken for a test would go unaccounted for.
+        self.test == 1.0
+    }
+
+    /// Whether COPPA, GDPR, a US opt-out or the device's own settings forbid using identifiers.
+    pub fn is_private(&self) -> bool {
+        self.device.no_tracking.0 || self.regs.illegible || self.regs.forbid_ids() || self.ext.forbid_ids()
+    }
+
+    /// `user.buyeruid`, else `device.ifa`, else `user.id`; and none if the request [is private](Self::is_private).
+    pub fn user_id(&self) -> Option<&str> {
+        if self.is_private() {
+            return None;
+        }
+        // All zeros stand for every user who has opted out.
+        let names_somebody = |id: &&str| id.len() <= MAX_USER_ID_BYTES && id.bytes().any(|b| !b"0- ".contains(&b));
+        [&self.user.buyeruid, &self.device.ifa, &self.user.id].into_iter().map(|id| &*id.0).find(names_somebody)
+    }
+
+    /// The host that the ad will show on.
+    pub fn domain(&self) -> Option<&str> {
+        self.domains().next()
+    }
+
+    /// Every host that the request names as the ad's place, the most telling first.
+    pub(crate) fn domains(&self) -> impl Iterator<Item = &str> {
+        let venues = [&self.site, &self.app, &self.dooh].into_iter().flatten();
+        venues.flat_map(|venue| [&venue.domain, &venue.page]).filter_map(|text| names::host(text))
+    }
+
+    /// The store id of the app that the ad will show in.
+    pub fn bundle(&self) -> Option<&str> {
+        self.app.as_ref().map(|app| app.bundle.trim()).filter(|bundle| !bundle.is_empty())
+    }
+
+    /// The device's country, as three capitals.
+    pub fn country(&self) -> Option<&'static str> {
+        names::country(&self.device.geo.country)
+    }
+}
+
+/// Leaves out everything that could identify the user, so that a request is safe to log.
+impl fmt::Debug for Request<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Request").field("id", &self.id()).field("imps", &*self.imps).finish_non_exhaustive()
+    }
+}
+
+/// A site, an app or an outdoor screen.
+#[derive(Default)]
+pub(crate) struct Venue<'a> {
+    domain: Name<'a>,
+    page: Name<'a>,
+    bundle: Name<'a>,
+}
+
+object!(Venue<'a> as venue;
+    rules {}
+    hints { "domain" => venue.domain, "page" => venue.page, "bundle" => venue.bundle, }
+);
+
+#[derive(Default)]
+pub(crate) struct Device<'a> {
+    pub devicetype: u32,
+    pub os: Name<'a>,
+    pub language: Name<'a>,
+    geo: Geo<'a>,
+    w: u32,
+    h: u32,
+    pxratio: f64,
+    ifa: Id<'a>,
+    no_tracking: Flag,
+}
+
+object!(Device<'a> as device;
+    rules {}
+    hints {
+        "devicetype" => device.devicetype,
+        "os" => device.os,
+        "language" | "langb" => device.language,
+        "geo" => device.geo,
+        "w" => device.w,
+        "h" => device.h,
+        "pxratio" => device.pxratio,
+        "ifa" => device.ifa,
+        "lmt" | "dnt" => device.no_tracking,
+    }
+);
+
+impl Device<'_> {
+    /// The screen in device-independent pixels, as creatives are measured. Zero if unknown.
+    pub fn screen(&self) -> (u32, u32) {
+        let scale = |physical| (f64::from(physical) / self.pxratio.max(1.0)).round() as u32;
+        (scale(self.w), scale(self.h))
+    }
+}
+
+#[derive(Default)]
+struct Geo<'a> {
+    country: Name<'a>,
+}
+
+object!(Geo<'a> as geo; rules {} hints { "country" => geo.country, });
+
+#[derive(Default)]
+struct User<'a> {
+    id: Id<'a>,
+    buyeruid: Id<'a>,
+}
+
+object!(User<'a> as user; rules {} hints { "id" => user.id, "buyeruid" => user.buyeruid, });
+
+/// Privacy signals. Before 2.6 most of them travelled in an `ext`.
+#[derive(Default)]
+struct Regs<'a> {
+    restricted: Flag,
+    us_privacy: Name<'a>,
+    gpp: Name<'a>,
+    gpp_sid: Codes,
+}
+
+object!(Regs<'a> as regs;
+    rules {
+        "coppa" | "gdpr" | "gpc" => regs.restricted,
+        "us_privacy" => regs.us_privacy,
+        "gpp" => regs.gpp,
+        "gpp_sid" => regs.gpp_sid,
+        "ext" => *regs,
+    }
+    hints {}
+);
+
+impl Regs<'_> {
+    fn forbid_ids(&self) -> bool {
+        let opted_out = !matches!(self.us_privacy.as_bytes(), [] | [_, _, b'N' | b'n' | b'-', _]);
+        // We cannot read a GPP string, so any section in force may hold an opt-out. Sections -1 and 0 mean none.
+        let no_section = Codes::default().with(0);
+        let gpp_applies = if self.gpp_sid.is_empty() { !self.gpp.is_empty() } else { !no_section.covers(self.gpp_sid) };
+        self.restricted.0 || opted_out || gpp_applies
+    }
+}
+
+/// Why a body is not a bid request. The answer is a 400. The message never quotes the body.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum BadRequest {
+    /// It starts like gzip, but is damaged.
+    BadGzip,
+    /// It inflates to more than [`gzip::MAX_INFLATED_BYTES`].
+    TooLarge,
+    /// It is not UTF-8.
+    NotUtf8 {
+        /// Where the first stray byte is.
+        offset: usize,
+    },
+    /// It is not JSON.
+    NotJson(serde_json::Error),
+    /// It is not an object with an `id`.
+    NoId,
+    /// It has no impression with an `id`.
+    NoImpression,
+    /// It has more than 256 impressions.
+    TooManyImpressions,
+}
+
+impl fmt::Display for BadRequest {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::BadGzip => write!(f, "the gzip data is damaged or cut short; send it whole, or uncompressed"),
+            Self::TooLarge => write!(f, "the request inflates past {} bytes; send less", gzip::MAX_INFLATED_BYTES),
+            Self::NotUtf8 { offset } => write!(f, "byte {offset} of the request is not UTF-8; encode it as UTF-8"),
+            Self::NotJson(error) => write!(f, "the request is not JSON: {error}"),
+            Self::NoId => write!(f, "the request has no \"id\"; send one OpenRTB 2.x object with \"id\" and \"imp\""),
+            Self::NoImpression => write!(f, "the request has no impression; \"imp\" must list objects with an \"id\""),
+            Self::TooManyImpressions => write!(f, "the request has over {MAX_IMPRESSIONS} impressions; split it"),
+        }
+    }
+}
+
+impl std::error::Error for BadRequest {}
