@@ -1,9 +1,11 @@
 //! The database that `serve` uses, and the `log/` functions.
 
 use std::path::Path;
+use std::time::Duration;
 
+use bidloop::batch;
 use bidloop::rpc::Functions;
-use bidloop::store::Store;
+use bidloop::store::{Config, Store};
 
 use super::{Options, Result};
 
@@ -14,9 +16,33 @@ pub struct Storage {
 
 impl Storage {
     /// Also locks the data folder against a second process.
-    pub fn open(_options: &Options, _data: &Path) -> Result<Self> {
-        Ok(Self { store: Store })
+    pub fn open(options: &Options, data: &Path) -> Result<Self> {
+        Ok(Self { store: Store::open(data, config(options)?)? })
     }
 
     pub fn register(&self, _functions: &Functions) {}
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        self.store.close();
+    }
+}
+
+fn config(options: &Options) -> Result<Config> {
+    let default = Config::default();
+    let delay_ms = options.number("batch-delay", 0.0..=10_000.0)?.unwrap_or(0.0);
+    Ok(Config {
+        database: options.text("database").map(str::to_owned),
+        connections: options.number("database-connections", 1..=64)?.unwrap_or(default.connections),
+        journal_bytes: options
+            .number("journal-limit", 1..=1 << 30)?
+            .map_or(default.journal_bytes, |mib: u64| mib << 20),
+        retention: options.number("retention", 1..=36_500)?.map(|days: u64| Duration::from_secs(days * 86_400)),
+        batch: batch::Config {
+            batch_rows: options.number("batch-rows", 1..=1_000_000)?.unwrap_or(default.batch.batch_rows),
+            delay: Duration::from_secs_f64(delay_ms / 1000.0),
+            ..default.batch
+        },
+    })
 }

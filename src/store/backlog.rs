@@ -1,0 +1,236 @@
+//! The rows that wait in SQLite for PostgreSQL: how far each table has got, and how much room is left.
+//!
+//! The batcher's thread and the forwarders share this under one lock, which each takes once for a batch.
+//! Progress is counted in rowids and never stored: after a restart all that is in the journal is sent,
+//! and PostgreSQL skips the ids that it has.
+
+#![cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "only forwarders make claims"))]
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rusqlite::Connection;
+
+use super::{Error, Reader, Rows, Table};
+use crate::engine::{Backoff, lock, log, metrics};
+
+const ROWS_PER_CLAIM: i64 = 20_000;
+
+pub(super) struct Backlog {
+    state: Mutex<State>,
+    changed: Condvar,
+    limit_bytes: u64,
+    /// SQLite's pages in use, as of the last commit.
+    used_bytes: AtomicU64,
+    /// An estimate for the rows that are accepted and still queued.
+    reserved_bytes: AtomicU64,
+}
+
+#[derive(Default)]
+struct State {
+    /// Essential tables first.
+    tables: Vec<Progress>,
+    stopped: bool,
+}
+
+/// `trimmed <= forwarded() <= claimed <= committed`.
+struct Progress {
+    table: &'static Table,
+    trimmed: i64,
+    claimed: i64,
+    committed: i64,
+    /// Where each unfinished claim starts.
+    in_flight: Vec<i64>,
+    rows: u64,
+    /// Since the last attempt failed: when to try again, and why.
+    setback: Option<(Instant, String)>,
+    backoff: Backoff,
+}
+
+/// The rows in `after < rowid <= through`, which one forwarder has taken on.
+pub(super) struct Claim {
+    pub table: &'static Table,
+    pub after: i64,
+    pub through: i64,
+}
+
+/// Room in the journal, held until the rows are measured there or have failed.
+pub(super) struct Reservation(Arc<Backlog>, u64);
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.0.reserved_bytes.fetch_sub(self.1, Relaxed);
+    }
+}
+
+impl Progress {
+    fn forwarded(&self) -> i64 {
+        self.in_flight.iter().copied().fold(self.claimed, i64::min)
+    }
+}
+
+impl State {
+    fn of(&mut self, table: &Table) -> Option<&mut Progress> {
+        self.tables.iter_mut().find(|progress| progress.table.name == table.name)
+    }
+}
+
+impl Backlog {
+    pub(super) fn new(limit_bytes: u64) -> Arc<Self> {
+        let (state, changed, used_bytes, reserved_bytes) = Default::default();
+        let backlog = Arc::new(Self { state, changed, limit_bytes, used_bytes, reserved_bytes });
+        let rows = |backlog: &Self| lock(&backlog.state).tables.iter().map(|table| table.rows).sum::<u64>() as f64;
+        metrics::gauge("bidloop_journal_backlog_rows", "Rows in SQLite that wait for PostgreSQL.", &[], &backlog, rows);
+        backlog
+    }
+
+    /// Starts forwarding a table, from its oldest row.
+    pub(super) fn track(&self, table: &'static Table, reader: &Reader) -> Result<(), Error> {
+        let ask = |what| reader.journal_number(&format!("SELECT {what} FROM \"{}\"", table.name), &[]);
+        let [before, committed, rows] =
+            [ask("min(rowid) - 1")?, ask("max(rowid)")?, ask("count(*)")?].map(|n| n.unwrap_or(0));
+        let mut state = lock(&self.state);
+        if state.of(table).is_none() {
+            state.tables.push(Progress {
+                table,
+                trimmed: before,
+                claimed: before,
+                committed,
+                in_flight: Vec::new(),
+                rows: rows as u64,
+                setback: None,
+                backoff: Backoff::new(Duration::from_millis(50), Duration::from_secs(2)),
+            });
+            state.tables.sort_by_key(|progress| !progress.table.essential);
+        }
+        self.changed.notify_all();
+        Ok(())
+    }
+
+    pub(super) fn reserve(self: &Arc<Self>, rows: &Rows) -> Result<Reservation, Error> {
+        let limit = if rows.table.essential { self.limit_bytes } else { self.limit_bytes / 4 * 3 };
+        // Indexes and half-empty pages take about as much again.
+        let bytes = 2 * rows.packed.len() as u64;
+        let (others, reservation) = (self.reserved_bytes.fetch_add(bytes, Relaxed), Reservation(self.clone(), bytes));
+        if bytes > limit {
+            Err(Error::Rejected("these rows alone would fill the journal; send fewer, or raise --journal-limit".into()))
+        } else if self.used_bytes.load(Relaxed) + others + bytes > limit {
+            let reason =
+                "the journal is full of rows that wait for PostgreSQL; try again later, or raise --journal-limit";
+            log::error("journal_full", reason);
+            Err(Error::Unavailable(reason.into()))
+        } else {
+            Ok(reservation)
+        }
+    }
+
+    pub(super) fn measure(&self, connection: &Connection) {
+        let ask = |pragma| connection.prepare_cached(pragma)?.query_row([], |row| row.get::<_, u64>(0));
+        if let (Ok(pages), Ok(free), Ok(size)) =
+            (ask("PRAGMA page_count"), ask("PRAGMA freelist_count"), ask("PRAGMA page_size"))
+        {
+            self.used_bytes.store(pages.saturating_sub(free) * size, Relaxed);
+        }
+    }
+
+    pub(super) fn committed(&self, table: &Table, last_rowid: i64, rows: u64) {
+        if let Some(progress) = lock(&self.state).of(table) {
+            (progress.committed, progress.rows) = (last_rowid, progress.rows + rows);
+            self.changed.notify_all();
+        }
+    }
+
+    /// Deletes up to `most` forwarded rows of each table, and says whether more are left.
+    pub(super) fn trim(&self, connection: &Connection, most: i64) -> rusqlite::Result<bool> {
+        let due = |progress: &Progress| {
+            (progress.trimmed < progress.forwarded()).then(|| (progress.table, progress.trimmed, progress.forwarded()))
+        };
+        let (due, mut more) = (Vec::from_iter(lock(&self.state).tables.iter().filter_map(due)), false);
+        for (table, trimmed, forwarded) in due {
+            let through = forwarded.min(trimmed + most);
+            let sql = format!("DELETE FROM \"{}\" WHERE rowid <= ?", table.name);
+            let deleted = connection.prepare_cached(&sql)?.execute([through])?;
+            self.measure(connection);
+            if let Some(progress) = lock(&self.state).of(table) {
+                (progress.trimmed, progress.rows) = (through, progress.rows.saturating_sub(deleted as u64));
+            }
+            more |= through < forwarded;
+        }
+        Ok(more)
+    }
+
+    /// Waits for rows to forward. `None` once the store has closed.
+    pub(super) fn claim(&self) -> Option<Claim> {
+        let mut state = lock(&self.state);
+        while !state.stopped {
+            let (now, mut nap) = (Instant::now(), Duration::MAX);
+            for progress in state.tables.iter_mut().filter(|progress| progress.claimed < progress.committed) {
+                match progress.setback {
+                    Some((retry_at, _)) if now < retry_at => nap = nap.min(retry_at - now),
+                    // One forwarder finds out whether the table works again, and leaves the others free.
+                    Some(_) if !progress.in_flight.is_empty() => {}
+                    _ => {
+                        let after = progress.claimed;
+                        progress.claimed = progress.committed.min(after + ROWS_PER_CLAIM);
+                        progress.in_flight.push(after);
+                        return Some(Claim { table: progress.table, after, through: progress.claimed });
+                    }
+                }
+            }
+            state = self.changed.wait_timeout(state, nap).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        None
+    }
+
+    /// Ends a claim. After a failure its rows are claimed again, and other tables go on meanwhile.
+    pub(super) fn release(&self, claim: &Claim, outcome: Result<(), Error>) {
+        let mut state = lock(&self.state);
+        let progress = state.of(claim.table).expect("a claimed table is tracked");
+        let position = progress.in_flight.iter().position(|after| *after == claim.after);
+        progress.in_flight.swap_remove(position.expect("a claim is released once"));
+        let name = claim.table.name;
+        match outcome {
+            Ok(()) if progress.setback.take().is_some() => {
+                progress.backoff.reset();
+                log::info("forwarding_resumed", format_args!("`{name}` is reaching PostgreSQL again"));
+            }
+            Ok(()) => {}
+            Err(error) => {
+                log::warn("forwarding_failed", format_args!("{error}; the rows of `{name}` wait in the journal"));
+                progress.claimed = progress.claimed.min(claim.after);
+                progress.setback = Some((Instant::now() + progress.backoff.delay(), error.to_string()));
+            }
+        }
+        self.changed.notify_all();
+    }
+
+    pub(super) fn wait_until_forwarded(&self, table: &Table, timeout: Duration) -> Result<(), Error> {
+        let mut state = lock(&self.state);
+        let Some(target) = state.of(table).map(|progress| progress.committed) else { return Ok(()) };
+        let behind = |state: &mut State| state.of(table).is_some_and(|progress| progress.forwarded() < target);
+        let mut state = self.wait_while(state, timeout, |state| !state.stopped && behind(state));
+        if !behind(&mut state) {
+            return Ok(());
+        }
+        let setback = state.of(table).and_then(|progress| progress.setback.as_ref());
+        let cause = setback.map_or("it is still catching up", |(_, cause)| cause);
+        Err(Error::Unavailable(format!("PostgreSQL does not have all of `{}` yet: {cause}", table.name)))
+    }
+
+    /// Lets the forwarders go on for `timeout` while they succeed, and then stops them.
+    pub(super) fn finish(&self, timeout: Duration) {
+        let moving = |progress: &Progress| progress.setback.is_none() && progress.forwarded() < progress.committed;
+        self.wait_while(lock(&self.state), timeout, |state| state.tables.iter().any(moving)).stopped = true;
+        self.changed.notify_all();
+    }
+
+    fn wait_while<'a>(
+        &self,
+        state: MutexGuard<'a, State>,
+        timeout: Duration,
+        condition: impl FnMut(&mut State) -> bool,
+    ) -> MutexGuard<'a, State> {
+        self.changed.wait_timeout_while(state, timeout, condition).unwrap_or_else(PoisonError::into_inner).0
+    }
+}

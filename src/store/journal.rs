@@ -1,0 +1,212 @@
+//! The sink that writes to SQLite. The batcher's thread owns it, and with it the only connection that writes.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rusqlite::types::ToSqlOutput;
+use rusqlite::{CachedStatement, Connection, ErrorCode, Transaction, TransactionBehavior};
+
+use super::backlog::{Backlog, Reservation};
+use super::retention::Retention;
+use super::rows::unpack;
+use super::table::Kind;
+use super::{Error, Rows, Table, Value, sqlite};
+use crate::batch::{Failure, Item, Sink};
+use crate::engine::metrics::Counter;
+use crate::engine::{Priority, earliest, log};
+
+const UPKEEP_RETRY: Duration = Duration::from_secs(1);
+
+/// One caller's part of a transaction.
+pub(super) enum Change {
+    Create(&'static Table),
+    Insert {
+        rows: Rows,
+        _room: Option<Reservation>,
+    },
+    Delete {
+        table: &'static Table,
+        sql: String,
+        parameters: Vec<Value<'static>>,
+    },
+    /// Its promise says that all before it is written.
+    Nothing,
+}
+
+impl Item for Change {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Insert { rows, .. } => rows.packed.len(),
+            Self::Delete { parameters, .. } => parameters.iter().filter_map(Value::as_text).map(str::len).sum(),
+            Self::Create(_) | Self::Nothing => 0,
+        }
+    }
+
+    fn rows(&self) -> usize {
+        if let Self::Insert { rows, .. } = self { rows.len() } else { 0 }
+    }
+
+    fn priority(&self) -> Priority {
+        match self {
+            Self::Insert { rows: Rows { table, .. }, .. } | Self::Delete { table, .. } if table.essential => {
+                Priority::Urgent
+            }
+            _ => Priority::Normal,
+        }
+    }
+}
+
+pub(super) struct Journal {
+    connection: Connection,
+    backlog: Arc<Backlog>,
+    retention: Arc<Retention>,
+    inserters: Vec<Inserter>,
+    /// Larger than a batch, so that deleting keeps up with writing.
+    rows_per_trim: i64,
+    no_upkeep_until: Instant,
+    written: Counter,
+    refused: Counter,
+}
+
+struct Inserter {
+    table: &'static Table,
+    sql: String,
+    /// We number rows ourselves. SQLite would start again at 1 in an emptied table, behind the forwarders.
+    last_rowid: i64,
+    /// Rows that the open transaction has added.
+    added: u64,
+}
+
+pub(super) fn refused_rows() -> Counter {
+    Counter::new("bidloop_rows_refused_total", "Rows turned away by a full queue, journal or disk.", &[])
+}
+
+impl Journal {
+    pub(super) fn open(
+        folder: &Path,
+        backlog: Arc<Backlog>,
+        retention: Arc<Retention>,
+        batch_rows: usize,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            connection: sqlite::open_for_writing(&folder.join(sqlite::FILE))?,
+            backlog,
+            retention,
+            inserters: Vec::new(),
+            rows_per_trim: 2 * batch_rows.max(10_000) as i64,
+            no_upkeep_until: Instant::now(),
+            written: Counter::new("bidloop_rows_written_total", "New rows committed to SQLite.", &[]),
+            refused: refused_rows(),
+        })
+    }
+
+    fn commit(&mut self, changes: &[Change]) -> rusqlite::Result<()> {
+        let Self { connection, inserters, .. } = self;
+        inserters.iter_mut().for_each(|inserter| inserter.added = 0);
+        // Dropping it rolls back, unless SQLite has already done so.
+        let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
+        let mut prepared: Option<(usize, CachedStatement)> = None;
+        for change in changes {
+            match change {
+                Change::Create(table) => create(connection, table, inserters)?,
+                Change::Insert { rows, .. } => {
+                    let index = inserters.iter().position(|inserter| inserter.table.name == rows.table.name);
+                    let index = index.expect("a writer's table is attached");
+                    let (_, statement) = match &mut prepared {
+                        Some(last) if last.0 == index => last,
+                        other => other.insert((index, connection.prepare_cached(&inserters[index].sql)?)),
+                    };
+                    inserters[index].insert(statement, rows)?;
+                }
+                Change::Delete { sql, parameters, .. } => {
+                    sqlite::bound(connection, sql, parameters)?.raw_execute()?;
+                }
+                Change::Nothing => {}
+            }
+        }
+        transaction.commit()?;
+        for inserter in inserters.iter().filter(|inserter| inserter.added > 0) {
+            self.written.add(inserter.added);
+            self.backlog.committed(inserter.table, inserter.last_rowid, inserter.added);
+        }
+        self.backlog.measure(connection);
+        Ok(())
+    }
+}
+
+fn create(connection: &Connection, table: &'static Table, inserters: &mut Vec<Inserter>) -> rusqlite::Result<()> {
+    let type_name = |kind| if kind == Kind::Text { "TEXT" } else { "INTEGER" };
+    connection.execute_batch(&table.create_sql(type_name, " STRICT"))?;
+    let (name, columns, places) = (table.name, table.column_names(), table.list(|_, _| "?".into()));
+    if inserters.iter().all(|inserter| inserter.table.name != name) {
+        // Not OR IGNORE, which would also hide a missing value.
+        let sql = format!("INSERT INTO \"{name}\" (rowid, {columns}) VALUES (?, {places}) ON CONFLICT (id) DO NOTHING");
+        let last = format!("SELECT coalesce(max(rowid), 0) FROM \"{name}\"");
+        inserters.push(Inserter {
+            table,
+            sql,
+            last_rowid: connection.query_row(&last, [], |row| row.get(0))?,
+            added: 0,
+        });
+    }
+    Ok(())
+}
+
+impl Inserter {
+    fn insert(&mut self, statement: &mut CachedStatement, rows: &Rows) -> rusqlite::Result<()> {
+        let mut packed = &rows.packed[..];
+        while !packed.is_empty() {
+            statement.raw_bind_parameter(1, self.last_rowid + 1)?;
+            for (field, position) in unpack(rows.table, &mut packed).zip(2..) {
+                statement.raw_bind_parameter(position, ToSqlOutput::Borrowed(field))?;
+            }
+            let added = statement.raw_execute()?;
+            self.last_rowid += added as i64;
+            self.added += added as u64;
+        }
+        Ok(())
+    }
+}
+
+impl Sink<Change> for Journal {
+    fn write(&mut self, changes: &[Change]) -> Result<(), Failure> {
+        let Err(error) = self.commit(changes) else { return Ok(()) };
+        if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) {
+            return Err(Failure::Retry(format!("another program is writing to {}", sqlite::FILE)));
+        }
+        Err(match error.into() {
+            Error::Rejected(reason) => Failure::BadItem(reason),
+            // Waiting for a disk would only hold callers up: they can keep their rows, and we cannot.
+            error => {
+                log::error("journal_failed", &error);
+                self.refused.add(changes.iter().map(Item::rows).sum::<usize>() as u64);
+                Failure::Refuse(error.to_string())
+            }
+        })
+    }
+
+    fn upkeep(&mut self) -> Option<Instant> {
+        let now = Instant::now();
+        if now < self.no_upkeep_until {
+            return Some(self.no_upkeep_until);
+        }
+        let work = || -> rusqlite::Result<_> {
+            let more = self.backlog.trim(&self.connection, self.rows_per_trim)?;
+            Ok(earliest(more.then_some(now), self.retention.sweep(&self.connection, now)?))
+        };
+        work().unwrap_or_else(|error| {
+            log::warn("journal_not_trimmed", Error::from(error));
+            self.no_upkeep_until = now + UPKEEP_RETRY;
+            Some(self.no_upkeep_until)
+        })
+    }
+}
+
+impl Drop for Journal {
+    /// Leaves everything in the one file, for whoever copies it. If that fails, the log is still valid.
+    fn drop(&mut self) {
+        while self.backlog.trim(&self.connection, self.rows_per_trim) == Ok(true) {}
+        drop(self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"));
+    }
+}
