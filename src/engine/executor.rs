@@ -16,17 +16,14 @@ use std::time::{Duration, Instant};
 
 use crossbeam_queue::ArrayQueue;
 
-use super::bell::{self, Bell};
 use super::blocking::BlockingPool;
 use super::linger::Linger;
-use super::{lock, metrics};
+use super::{Bell, lock, metrics, sys};
 
 /// The longest that work waits for a busy thread while another is idle.
 const HEAD_START: Duration = Duration::from_millis(1);
 /// Tasks that take this long on average are worth a wake-up each.
 const SLOW_TASK: Duration = Duration::from_micros(100);
-/// A turn this long is ended, so that finished work does not wait for the rest of the batch.
-const LONGEST_TURN: Duration = Duration::from_micros(500);
 
 pub(super) struct Executor {
     /// Urgent requests, and tasks that were woken: finishing comes before starting.
@@ -67,7 +64,9 @@ impl Executor {
         let blocking = BlockingPool::new(blocking_threads);
         for rank in 0..threads {
             let (executor, blocking) = (executor.clone(), blocking.clone());
-            super::spawn_stage(&format!("business-{rank}"), move || {
+            // These threads do not work in turns: a ring held back would wait for the next handler, however slow.
+            super::spawn_thread(&format!("business-{rank}"), move || {
+                sys::run_in_batches();
                 blocking.adopt();
                 executor.run(rank);
             })?;
@@ -133,22 +132,16 @@ impl Executor {
 
     /// Says whether the tasks were slow.
     fn run_until_idle(&self) -> bool {
-        let start = Instant::now();
-        let (mut now, mut turn_start, mut tasks) = (start, start, 0);
+        let (start, mut tasks) = (Instant::now(), 0);
         while let Some(task) = self.first.pop().or_else(|| self.fresh.pop()) {
             // This task may take long, so what is behind it needs someone else on call.
             if let Some(idle) = self.first_idle().filter(|_| self.has_work()) {
                 idle.bell.ring_now();
             }
             task.poll();
-            (now, tasks) = (Instant::now(), u32::saturating_add(tasks, 1));
-            if now - turn_start > LONGEST_TURN {
-                bell::end_turn();
-                turn_start = now;
-            }
+            tasks = u32::saturating_add(tasks, 1);
         }
-        bell::end_turn();
-        now - start > SLOW_TASK * tasks
+        tasks > 0 && start.elapsed() > SLOW_TASK * tasks
     }
 }
 

@@ -27,6 +27,10 @@ pub(super) struct Head {
 /// so that one which trickles in is not parsed again for each byte.
 pub(super) fn decode(wire: &mut Wire, searched: &mut usize, most_body_bytes: usize) -> Result<Option<Head>, Malformed> {
     let input = &wire.input[..wire.input.len().min(MOST_HEAD_BYTES)];
+    // Old clients send one empty line after a body. httparse would skip any number.
+    if matches!(input, [b'\n', ..] | [b'\r', b'\n', b'\r' | b'\n', ..]) {
+        return Err(Malformed(400, "empty lines stand where a request should"));
+    }
     let is_blank_line = |bytes: &[u8]| matches!(bytes, [b'\n', b'\r', b'\n'] | [_, b'\n', b'\n']);
     let may_be_whole = *searched == 0 || input[searched.saturating_sub(2)..].windows(3).any(is_blank_line);
 
@@ -38,9 +42,6 @@ pub(super) fn decode(wire: &mut Wire, searched: &mut usize, most_body_bytes: usi
         Some(Err(_)) => return Err(Malformed(400, "the request line or a header is not valid HTTP/1.x")),
         _ if input.len() == MOST_HEAD_BYTES => {
             return Err(if input.contains(&b'\n') { LONG_HEAD } else { LONG_TARGET });
-        }
-        _ if matches!(input, [b'\n', ..] | [b'\r', b'\n', b'\r', b'\n', b'\r', b'\n', ..]) => {
-            return Err(Malformed(400, "empty lines stand where a request should"));
         }
         _ => {
             *searched = input.len();
@@ -58,7 +59,7 @@ pub(super) fn decode(wire: &mut Wire, searched: &mut usize, most_body_bytes: usi
 fn has_bare_line_feed(head: &[u8]) -> bool {
     // No early exit, so that the compiler can vectorise the loop.
     let pairs = head.iter().zip(&head[1..]);
-    pairs.fold(head[0] == b'\n', |found, (before, byte)| found | ((*byte == b'\n') & (*before != b'\r')))
+    pairs.fold(false, |found, (before, byte)| found | ((*byte == b'\n') & (*before != b'\r')))
 }
 
 fn interpret(

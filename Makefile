@@ -1,0 +1,72 @@
+PREFIX ?= /usr/local
+TARGET ?= $(shell rustc -vV | sed -n 's/^host: //p')
+DIST := target/dist
+BUILT := target/$(TARGET)/dist
+EXAMPLES := $(basename $(notdir $(wildcard docs/examples/*.rs)))
+# The servers that bidloop is timed against are workspaces of their own, so their dependencies are not ours.
+PEERS := tests/bench/yardstick/peers tests/bench/tarpc
+ENGINE_DEPENDENCIES := crossbeam-queue httparse libc mio slab
+
+# With an explicit --target, the flag spares build scripts and macros, which cannot be static.
+STATIC := CARGO_TARGET_DIR=target RUSTFLAGS="$(RUSTFLAGS) -C target-feature=+crt-static" cargo
+DIST_FLAGS := --locked --all-features --profile dist --target $(TARGET)
+
+export PATH := $(PATH):$(CURDIR)/target/tools/usr/bin
+
+.PHONY: all binary run test lint bench fuzz soak install clean help
+.NOTPARALLEL:
+
+all: binary ## Build the static binary and the examples into target/dist
+	$(STATIC) build $(DIST_FLAGS) --examples
+	install -D -t $(DIST)/examples $(addprefix $(BUILT)/examples/,$(EXAMPLES))
+
+binary:
+	$(STATIC) build $(DIST_FLAGS) --bin bidloop
+	install -D -t $(DIST) $(BUILT)/bidloop
+
+run: binary ## Write the starter files if they are missing, and serve (ARGS adds flags)
+	@.ci/need any-redis
+	$(DIST)/bidloop init
+	$(DIST)/bidloop serve $(ARGS)
+
+test: ## Run every test, against a real Redis, PostgreSQL and browser
+	@.ci/need redis-server postgresql chromium chromium-driver prometheus systemd curl git
+	cargo test --locked --all-features --no-fail-fast
+
+lint: ## Check formatting, lints, rustdoc, the scripts and the engine's five dependencies
+	@.ci/need shellcheck flake8 mypy lua-check
+	cargo fmt --check
+	cargo clippy --locked --all-features --all-targets -- -D warnings
+	for features in '' rpc store bidder; do \
+	  cargo clippy --locked --no-default-features --features "$$features" --lib --examples -- -D warnings || exit; done
+	test "$$(cargo tree --locked --no-default-features --edges normal --depth 1 --prefix none \
+	  | sed '1d; s/ .*//' | xargs)" = "$(ENGINE_DEPENDENCIES)"
+	RUSTDOCFLAGS='-D warnings' cargo doc --locked --all-features --no-deps
+	for peer in $(PEERS); do cargo fmt --check --manifest-path $$peer/Cargo.toml && \
+	  cargo clippy --manifest-path $$peer/Cargo.toml --target-dir target/peers -- -D warnings || exit; done
+	shellcheck .ci/run .ci/need
+	flake8 --max-line-length 130 tests/bench/yardstick
+	mypy --disallow-untyped-defs --cache-dir target/mypy tests/bench/yardstick
+	luacheck --quiet src tests
+
+bench: all ## Time every interface beside its peers (BENCH=NAME runs one file of tests/bench)
+	@.ci/need redis-server postgresql wrk python3
+	$(if $(BENCH),,python3 tests/bench/yardstick/run.py --dist $(DIST))
+	$(STATIC) bench $(DIST_FLAGS) --bench '$(or $(BENCH),*)'
+
+fuzz: ## Run the parsers' mutation tests at length (SEED=N varies them)
+	@.ci/need redis-server
+	BIDLOOP_FUZZ_ROUNDS=1000000 BIDLOOP_FUZZ_SEED=$(or $(SEED),2) cargo test --locked --all-features --profile checked hostile
+
+soak: ## Run minutes of traffic on two instances while Redis, PostgreSQL and an instance fail
+	@.ci/need redis-server postgresql
+	BIDLOOP_SOAK_SECONDS=180 cargo test --locked --all-features --profile checked --test soak -- --nocapture
+
+install: binary ## Copy the binary to DESTDIR/PREFIX/bin
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(DIST)/bidloop
+
+clean: ## Delete everything that was built
+	cargo clean
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1\t\2/p' $(firstword $(MAKEFILE_LIST))

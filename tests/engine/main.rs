@@ -1,0 +1,13 @@
+//! The engine and HTTP, through real sockets.
+
+mod examples;
+mod fixture;
+mod framing;
+mod handlers;
+mod hostile;
+mod overload;
+mod shutdown;
+mod sockets;
+#[path = "../support/mod.rs"]
+mod support;
+mod wakeups;

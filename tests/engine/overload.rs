@@ -1,0 +1,77 @@
+//! More work than there is room or time for.
+
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use bidloop::engine::{Config, Rules};
+
+use crate::fixture::{Fixture, config, get};
+use crate::support::{wait_for, wait_until};
+
+#[test]
+fn a_full_queue_refuses_at_once_and_keeps_room_for_what_is_urgent() {
+    let server = Fixture::with(Config { queue: 4, ..config() }, Rules::default());
+    let mut admitted = Vec::from_iter((0..4).map(|_| server.send(get("/wait"))));
+    server.gate.wait_for_entries(4);
+    let mut late = server.send(get("/count") + &get("/urgent") + &get("/count"));
+    assert_eq!([(); 3].map(|()| late.read_reply().unwrap().status), [503, 200, 503]);
+    server.gate.open();
+    admitted.iter_mut().for_each(|client| assert_eq!(client.read_reply().unwrap().status, 200));
+    assert_eq!(late.get("/count").unwrap().text(), "4", "the refused requests never ran");
+}
+
+#[test]
+fn work_that_has_waited_too_long_is_dropped_unrun() {
+    let server = Fixture::with(Config { threads: 1, queue: 2, ..config() }, Rules::default());
+    let _hog = server.send(get("/hog"));
+    server.gate.wait_for_entries(1);
+    // One of the two takes the last place in the queue, as the other's refusal proves.
+    let mut pair = [(); 2].map(|()| server.send(get("/perishable")));
+    pair.iter().for_each(|client| client.socket().set_nonblocking(true).unwrap());
+    let refused = wait_for("a refusal", || pair.iter().position(|client| client.socket().peek(&mut [0]).is_ok()));
+    let queued_by = Instant::now();
+    wait_until("its patience to run out", || queued_by.elapsed() > Duration::from_millis(20));
+    server.gate.open();
+    let queued = &mut pair[1 - refused];
+    queued.socket().set_nonblocking(false).unwrap();
+    assert_eq!(queued.read_reply().unwrap().status, 503);
+    assert_eq!(server.gate.entered(), 1);
+    wait_until("fresh work to run again", || queued.get("/perishable").unwrap().status == 200);
+}
+
+#[test]
+fn half_sent_bodies_cannot_take_more_than_the_memory_allowed() {
+    let server = Fixture::with(Config { buffer_bytes: 1 << 20, ..config() }, Rules::default());
+    let most_of_a_request =
+        format!("POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 800001\r\n\r\n{}", "x".repeat(800_000));
+    let mut pair = [(); 2].map(|()| server.send(&most_of_a_request));
+    pair.iter().for_each(|client| client.socket().set_nonblocking(true).unwrap());
+    let refused = wait_for("a refusal", || pair.iter().position(|client| client.socket().peek(&mut [0]).is_ok()));
+    assert_eq!(pair[refused].read_reply().unwrap().status, 503);
+    drop(pair);
+    wait_until("the memory to come back", || server.connect().post("/echo", vec![0; 400_000]).unwrap().status == 200);
+}
+
+#[test]
+fn a_greedy_connection_does_not_starve_the_rest() {
+    let (server, done) = (Fixture::start(), AtomicBool::new(false));
+    let greedy = server.connect();
+    std::thread::scope(|scope| {
+        scope.spawn(|| std::io::copy(&mut greedy.socket(), &mut std::io::sink()));
+        scope.spawn(|| {
+            let flood = get("/count").repeat(1000);
+            (0..10_000)
+                .take_while(|_| !done.load(Relaxed))
+                .try_for_each(|_| greedy.socket().write_all(flood.as_bytes()))
+        });
+        server.gate.wait_for_entries(100);
+        let mut modest = server.connect();
+        let answered = (0..50).filter(|_| modest.get("/hello").is_ok_and(|reply| reply.status == 200)).count();
+        let flood_served = server.gate.entered();
+        done.store(true, Relaxed);
+        greedy.socket().shutdown(std::net::Shutdown::Both).unwrap();
+        assert_eq!(answered, 50);
+        assert!(flood_served < 1_000_000, "the modest client was served while the flood went on");
+    });
+}
