@@ -81,7 +81,7 @@ pub fn router(gate: &Arc<Gate>) -> Router<Arc<Gate>> {
             vec![b'x'; 1 << 20]
         })
         .get("/thread", |_, _| async { thread_name() })
-        .get("/panic", |_, _| async { None::<String>.map_or_else(|| panic!("on purpose"), |text| text) })
+        .get("/panic", |_, _| async { panic!("on purpose") as String })
         .get("/blocking-panic", blocking(|_, _| -> String { panic!("on purpose") }))
         .get("/count", count)
         .get("/urgent", |_, _| async { "urgent" })

@@ -8,7 +8,8 @@ fn main() {
     let file = std::fs::read(&words[2]).unwrap();
     let (mut rest, mut requests) = (&file[..], Vec::new());
     while let Some(line_end) = rest.iter().position(|byte| *byte == b'\n') {
-        let (request, after) = rest[line_end + 1..].split_at(str::from_utf8(&rest[..line_end]).unwrap().parse().unwrap());
+        let (request, after) =
+            rest[line_end + 1..].split_at(str::from_utf8(&rest[..line_end]).unwrap().parse().unwrap());
         requests.push(request);
         rest = after;
     }
