@@ -1,10 +1,139 @@
-//! `bidloop simulate`.
+//! `bidloop simulate`: plays an exchange against a running server, then sets its own account beside the server's.
+//!
+//! Each connection has a thread, which runs its share of the auctions and sends their notices. The threads share only
+//! the books. Every choice about request `n` comes from the seed and `n`, so it does not depend on their timing.
 
-use super::{Command, Options, Result};
+mod accounts;
+mod client;
+mod exchange;
+mod random;
+mod report;
+mod traffic;
 
-pub const COMMAND: Command =
-    Command { name: "simulate", arguments: &[], summary: "Play an exchange against a running server", flags: &[], run };
+use std::io::{self, IsTerminal, Write};
+use std::thread;
+use std::time::{Duration, Instant};
 
-fn run(_: &Options) -> Result {
-    Err("not built yet".into())
+use bidloop::bidder::openrtb::Currency;
+
+use super::options::flag;
+use super::{Command, Options, Result, flags};
+use accounts::Accounts;
+use client::{Client, Endpoint};
+use exchange::{Exchange, Tally};
+use report::Report;
+use traffic::Traffic;
+
+#[rustfmt::skip]
+pub const COMMAND: Command = Command {
+    name: "simulate",
+    arguments: &[],
+    summary: "Play an exchange against a running server, spending its campaigns' budgets",
+    flags: &[
+        flags::LISTEN,
+        flags::PRIVATE,
+        flag("bid-key", "NAME=KEY", "", "The exchange to play, as given to `serve`"),
+        flags::PRIVATE_TOKEN,
+        flag("requests", "COUNT", "5000", "How many bid requests to send"),
+        flag("rate", "COUNT", "1000", "Requests a second, if the server keeps up"),
+        flag("connections", "COUNT", "8", "Connections, each with one request at a time"),
+        flag("from", "DIR", "", "A folder of `.json` requests to send in turn, in place of the built-in traffic"),
+        flag("currency", "CODE", "USD", "The campaign file's currency"),
+        flag("win-rate", "SHARE", "0.3", "The share of impressions bid on that are won"),
+        flag("delay-notices", "MS", "0", "Each notice is held back for a random time up to this"),
+        flag("repeat-notices", "SHARE", "0", "The share of notices that are sent twice"),
+        flag("lose-notices", "SHARE", "0", "The share of notices that are never sent"),
+        flag("seed", "NUMBER", "1", "Decides the traffic, the wins and the prices"),
+        flag("json", "", "", "Print the result as JSON"),
+    ],
+    run,
+};
+
+/// How long the server is given to become ready, and at the end to apply the last notices.
+const PATIENCE: Duration = Duration::from_secs(10);
+const GLANCE: Duration = Duration::from_millis(100);
+
+/// What to play, and against whom.
+struct Plan {
+    server: Endpoint,
+    traffic: Traffic,
+    requests: u64,
+    rate: f64,
+    connections: u64,
+    win_rate: f64,
+    most_delay: Duration,
+    repeat_rate: f64,
+    lose_rate: f64,
+    seed: u64,
+}
+
+fn run(options: &Options) -> Result {
+    let currency = options.text("currency").and_then(Currency::parse).ok_or("--currency takes a code such as USD")?;
+    let plan = plan(options, currency)?;
+    let accounts = Accounts::new(Endpoint::new(options, "private", options.text("private-token"))?, currency);
+    wait_until_ready(&plan.server)?;
+
+    let (tally, elapsed) = play(&plan, &accounts)?;
+    let deadline = Instant::now() + PATIENCE;
+    while !accounts.reconcile()? && Instant::now() < deadline {
+        thread::sleep(GLANCE);
+    }
+    let report = Report::new(tally, elapsed, accounts.into_lines(), currency);
+    let text = if options.is_on("json") { serde_json::to_string_pretty(&report)? } else { report.to_string() };
+    writeln!(io::stdout(), "{text}")?;
+    if report.accounts_agree {
+        return Ok(());
+    }
+    Err("the accounts differ; is other traffic reaching the server, or is --currency not the campaign file's?".into())
+}
+
+fn plan(options: &Options, currency: Currency) -> Result<Plan> {
+    let share = |name| options.number(name, 0.0..=1.0).map(Option::unwrap_or_default);
+    let count = |name, range| options.number::<u64>(name, range).map(Option::unwrap_or_default);
+    let key = options.list("bid-key").first().map(|entry| entry.split_once('=').map_or(*entry, |(_, key)| key));
+    Ok(Plan {
+        server: Endpoint::new(options, "listen", key)?,
+        traffic: options.text("from").map_or(Ok(Traffic::BuiltIn(currency)), Traffic::from_folder)?,
+        requests: count("requests", 1..=100_000_000)?,
+        rate: count("rate", 1..=10_000_000)? as f64,
+        connections: count("connections", 1..=1_000)?,
+        win_rate: share("win-rate")?,
+        most_delay: Duration::from_millis(count("delay-notices", 0..=3_600_000)?),
+        repeat_rate: share("repeat-notices")?,
+        lose_rate: share("lose-notices")?,
+        seed: options.get("seed")?,
+    })
+}
+
+fn wait_until_ready(server: &Endpoint) -> Result {
+    let (mut client, deadline) = (Client::new(server.clone()), Instant::now() + PATIENCE);
+    loop {
+        let reply = client.send("GET", "/readyz", b"").map_err(|error| server.unreachable(&error))?;
+        match reply.status {
+            200 => return Ok(()),
+            503 if Instant::now() < deadline => thread::sleep(GLANCE),
+            _ => return Err(server.refusal("/readyz", &reply).into()),
+        }
+    }
+}
+
+/// Runs every auction and sends every notice, showing progress meanwhile.
+fn play(plan: &Plan, accounts: &Accounts) -> Result<(Tally, Duration)> {
+    let exchange = Exchange::new(plan, accounts);
+    let outcomes = thread::scope(|scope| {
+        let exchange = &exchange;
+        let threads = Vec::from_iter((0..plan.connections).map(|first| scope.spawn(move || exchange.run(first))));
+        // A terminal has one line redrawn. A log gets a new one now and then.
+        let (glances, start, end) = if io::stderr().is_terminal() { (1, "\r", "") } else { (20, "", "\n") };
+        for glance in (1..).take_while(|_| !threads.iter().all(|thread| thread.is_finished())) {
+            thread::sleep(GLANCE);
+            if glance % glances == 0 {
+                eprint!("{start}{}{end}", exchange.tally().progress(plan.requests));
+            }
+        }
+        eprint!("{}", if end.is_empty() { "\r\x1b[K" } else { "" });
+        Vec::from_iter(threads.into_iter().map(|thread| thread.join().expect("a connection's thread panicked")))
+    });
+    let elapsed = outcomes.into_iter().collect::<Result<Vec<_>>>()?.into_iter().max().unwrap_or_default();
+    Ok((std::mem::take(&mut exchange.tally()), elapsed))
 }

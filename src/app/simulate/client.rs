@@ -1,0 +1,109 @@
+//! A blocking HTTP client for one keep-alive connection to one bidloop.
+
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::time::Duration;
+
+use crate::app::{Options, Result};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REPLY_BYTES: usize = 64 << 20;
+
+/// A port of the server, as named by a flag.
+#[derive(Clone)]
+pub struct Endpoint {
+    flag: &'static str,
+    address: SocketAddr,
+    /// Those that go with every request.
+    headers: String,
+}
+
+impl Endpoint {
+    pub fn new(options: &Options, flag: &'static str, token: Option<&str>) -> Result<Self> {
+        let text = options.text(flag).unwrap_or_default();
+        let address = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+        let address = address.ok_or(format!("--{flag} {text}: give a host and a port, such as 127.0.0.1:8080"))?;
+        let mut headers = format!("host: {address}\r\ncontent-type: application/json\r\n");
+        if let Some(token) = token {
+            if token.contains(char::is_control) {
+                return Err(format!("the key or token for --{flag} holds a control character; remove it").into());
+            }
+            headers += &format!("authorization: Bearer {token}\r\n");
+        }
+        Ok(Self { flag, address, headers })
+    }
+
+    pub fn unreachable(&self, error: &io::Error) -> String {
+        format!("no answer from {}: {error}; start `bidloop serve`, or set --{}", self.address, self.flag)
+    }
+
+    pub fn refusal(&self, path: &str, reply: &Reply) -> String {
+        let cure = match (reply.status, self.flag) {
+            (401 | 403, "listen") => "pass the server's --bid-key".into(),
+            (401 | 403, _) => "pass the server's --private-token".into(),
+            (404, flag) => format!("is that the server's --{flag} address?"),
+            _ => "see the server's log".into(),
+        };
+        let body = String::from_utf8_lossy(&reply.body[..reply.body.len().min(300)]);
+        format!("{} answered {path} with {} {:?}; {cure}", self.address, reply.status, body.trim())
+    }
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub body: Vec<u8>,
+}
+
+pub struct Client {
+    pub endpoint: Endpoint,
+    socket: Option<TcpStream>,
+}
+
+impl Client {
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self { endpoint, socket: None }
+    }
+
+    pub fn send(&mut self, method: &str, target: &str, body: &[u8]) -> io::Result<Reply> {
+        let head =
+            format!("{method} {target} HTTP/1.1\r\n{}content-length: {}\r\n\r\n", self.endpoint.headers, body.len());
+        let request = [head.as_bytes(), body].concat();
+        // The server may have closed a connection that stood idle, so a failure on an old one is tried again.
+        if let Some(Ok(reply)) = self.socket.take().map(|socket| self.converse(socket, &request)) {
+            return Ok(reply);
+        }
+        let socket = TcpStream::connect_timeout(&self.endpoint.address, TIMEOUT)?;
+        socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(TIMEOUT))?;
+        socket.set_write_timeout(Some(TIMEOUT))?;
+        self.converse(socket, &request)
+    }
+
+    fn converse(&mut self, mut socket: TcpStream, request: &[u8]) -> io::Result<Reply> {
+        socket.write_all(request)?;
+        let (mut received, mut chunk) = (Vec::new(), [0; 8192]);
+        loop {
+            match socket.read(&mut chunk)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                count => received.extend_from_slice(&chunk[..count]),
+            }
+            if let Some(reply) = decode(&received)? {
+                self.socket = Some(socket);
+                return Ok(reply);
+            }
+        }
+    }
+}
+
+/// `None` means that the reply is unfinished.
+fn decode(input: &[u8]) -> io::Result<Option<Reply>> {
+    let mut headers = [httparse::EMPTY_HEADER; 32];
+    let mut head = httparse::Response::new(&mut headers);
+    let head_bytes = head.parse(input).map_err(|error| io::Error::other(format!("not HTTP ({error})")))?;
+    let length = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
+    let length = length.map_or(Some(0), |header| str::from_utf8(header.value).ok()?.parse::<usize>().ok());
+    let length = length.filter(|length| input.len().max(*length) <= MAX_REPLY_BYTES);
+    let length = length.ok_or_else(|| io::Error::other("the reply is too long"))?;
+    let httparse::Status::Complete(start) = head_bytes else { return Ok(None) };
+    Ok(input.get(start..start + length).map(|body| Reply { status: head.code.unwrap_or(0), body: body.into() }))
+}
