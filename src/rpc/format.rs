@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::edn::{self, Brackets};
 use super::{MOST_NESTING, outcome::Fault};
@@ -21,6 +22,21 @@ pub enum Format {
 }
 
 impl Format {
+    /// Writes one value, as a server writes a result.
+    pub fn encode(self, value: &impl Serialize) -> Result<Vec<u8>, String> {
+        let mut output = Vec::new();
+        self.write_with(Brackets::List, value, &mut output).map(|()| output).map_err(|error| error.to_string())
+    }
+
+    /// Reads one value.
+    pub fn decode<T: DeserializeOwned>(self, bytes: &[u8]) -> Result<T, String> {
+        serde_json::from_str(&self.to_json(bytes)?).map_err(|error| error.to_string())
+    }
+
+    pub(super) fn of_content_type(code: u8) -> Option<Self> {
+        [Self::Json, Self::Edn].into_iter().find(|format| *format as u8 == code)
+    }
+
     /// The value in `bytes` as JSON. No bytes at all stand for `null`.
     pub(super) fn to_json(self, bytes: &[u8]) -> Result<Cow<'_, str>, String> {
         let text = str::from_utf8(bytes).map_err(|error| format!("the text is not UTF-8: {error}"))?;
@@ -48,11 +64,6 @@ impl Format {
             Self::Json => serde_json::to_writer(output, value),
             Self::Edn => serde_json::to_vec(value).map(|json| edn::from_json(&json, brackets, output)),
         }
-    }
-
-    /// Appends a string, which cannot fail.
-    pub(super) fn write_text(self, text: &str, output: &mut Vec<u8>) {
-        self.write(text, output).expect("any string can be encoded");
     }
 }
 

@@ -1,12 +1,10 @@
 //! Functions over HTTP: `/<namespace>/<function>.<json|clj>`, with the arguments as the body.
 
 use super::outcome::Blame;
-use super::{Format, Functions, MOST_ARGUMENT_BYTES};
+use super::{Format, Functions, MOST_ARGUMENT_BYTES, USUAL_MESSAGE_BYTES};
 use crate::http::{Request, Response, Router};
 
 const PATTERN: &str = "/{namespace}/{function}";
-/// Most results fit, and so need one allocation.
-const USUAL_RESULT_BYTES: usize = 120;
 
 impl Functions {
     /// The routes that call these functions. They let anyone in, so give them a [guard](Router::guard).
@@ -22,15 +20,13 @@ async fn answer(functions: Functions, request: Request) -> Response {
         _ => return Response::text(404, "not found; a function's path ends in .json or .clj"),
     };
     let refusal = |status, message: Option<&str>| {
-        let mut body = Vec::new();
-        format.write(&message, &mut body).expect("a message can be encoded");
-        Response::new(status, content_type, body)
+        Response::new(status, content_type, format.encode(&message).expect("any string can be encoded"))
     };
     let Some(function) = functions.find(name) else { return refusal(404, None) };
     if !function.is_read_only() && request.method() != "POST" {
         return refusal(405, Some("this function may change things, so it takes POST only")).header("allow", "POST");
     }
-    match function.call(format, request.body(), Vec::with_capacity(USUAL_RESULT_BYTES)).await {
+    match function.call(format, request.body(), Vec::with_capacity(USUAL_MESSAGE_BYTES)).await {
         Ok(result) => Response::new(200, content_type, result),
         Err(fault) => match fault.blame {
             Blame::Function => refusal(500, Some(&fault.message)),
