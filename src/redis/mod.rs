@@ -1,5 +1,47 @@
-//! The Redis client.
+//! A Redis client for one server, a cluster or a Sentinel group.
+//!
+//! One IO thread owns every connection, and puts the commands of all callers into one pipeline per node.
+//! Callers encode commands and decode replies on their own threads. It needs no server around it.
+//!
+//! ```no_run
+//! use bidloop::redis::{Client, Command, Script};
+//!
+//! # fn main() -> Result<(), bidloop::redis::Error> {
+//! let redis = Client::connect("redis://127.0.0.1:6379")?;
+//! let visits: i64 = redis.call(Command::new("INCR").arg("visits")).wait()?; // or `.await`
+//!
+//! let double = Script::new("return redis.call('INCRBY', KEYS[1], ARGV[1])");
+//! let doubled: i64 = redis.call(double.call(1).arg("visits").arg(visits)).wait()?;
+//! # Ok(())
+//! # }
+//! ```
 
-/// A handle to the Redis IO thread.
-#[derive(Clone)]
-pub struct Client;
+// On the caller's thread.
+mod catalog;
+mod client;
+mod command;
+mod error;
+mod reply;
+mod script;
+mod settings;
+
+// On both sides.
+mod resp;
+
+// On the IO thread.
+mod cluster;
+mod driver;
+mod job;
+mod node;
+mod refusal;
+mod sentinel;
+mod topology;
+
+pub use client::{Client, Pending, Pipelined};
+pub use cluster::slot_of;
+pub use command::{Argument, Command};
+pub use error::Error;
+pub use reply::{FromReply, Reply};
+pub use resp::{Items, Value};
+pub use script::Script;
+pub use settings::Settings;

@@ -1,0 +1,113 @@
+//! What the client must know about Redis's commands. Any command that is not named here works too.
+
+use super::resp::Items;
+
+/// How a command may use a connection that everyone shares.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub(super) enum Manner {
+    /// Safe to send again.
+    Reads,
+    Writes,
+    /// Its arguments decide: see [`objection`].
+    Suspect,
+}
+
+/// Calls `judge` with the word in capitals, or with nothing if it is longer than any command's name.
+fn in_capitals<T>(word: &[u8], judge: impl FnOnce(&[u8]) -> T) -> T {
+    let mut buffer = [0; 24];
+    let Some(capitals) = buffer.get_mut(..word.len()) else { return judge(b"?") };
+    capitals.copy_from_slice(word);
+    capitals.make_ascii_uppercase();
+    judge(capitals)
+}
+
+#[rustfmt::skip]
+pub(super) fn manner(name: &[u8]) -> Manner {
+    in_capitals(name, |name| match name {
+        b"GET" | b"MGET" | b"GETRANGE" | b"STRLEN" | b"GETBIT" | b"BITCOUNT" | b"EXISTS" | b"TYPE" | b"TTL" | b"PTTL"
+        | b"HGET" | b"HMGET" | b"HGETALL" | b"HKEYS" | b"HVALS" | b"HLEN" | b"HEXISTS" | b"HSCAN"
+        | b"LRANGE" | b"LINDEX" | b"LLEN" | b"SMEMBERS" | b"SISMEMBER" | b"SMISMEMBER" | b"SCARD" | b"SSCAN"
+        | b"ZRANGE" | b"ZREVRANGE" | b"ZRANGEBYSCORE" | b"ZSCORE" | b"ZMSCORE" | b"ZRANK" | b"ZCARD" | b"ZCOUNT"
+        | b"ZSCAN" | b"XRANGE" | b"XREVRANGE" | b"XLEN" | b"PFCOUNT" | b"SCAN" | b"DBSIZE"
+        | b"PING" | b"ECHO" | b"INFO" | b"TIME" | b"ROLE" | b"EVAL_RO" | b"EVALSHA_RO" | b"FCALL_RO" => Manner::Reads,
+        b"XREAD" | b"XREADGROUP" | b"CLIENT" | b"SCRIPT" => Manner::Suspect,
+        _ if objection_to(name).is_some() => Manner::Suspect,
+        _ => Manner::Writes,
+    })
+}
+
+#[rustfmt::skip]
+fn objection_to(name: &[u8]) -> Option<&'static str> {
+    Some(match name {
+        b"" => "is empty; give a command's name",
+        b"BLPOP" | b"BRPOP" | b"BRPOPLPUSH" | b"BLMOVE" | b"BLMPOP" | b"BZPOPMIN" | b"BZPOPMAX" | b"BZMPOP" =>
+            "would block the shared connection; use the same command without the B, and try again later",
+        b"WAIT" | b"WAITAOF" =>
+            "would block the shared connection; set min-replicas-to-write or appendfsync on the server",
+        b"SUBSCRIBE" | b"PSUBSCRIBE" | b"SSUBSCRIBE" | b"UNSUBSCRIBE" | b"PUNSUBSCRIBE" | b"SUNSUBSCRIBE" =>
+            "would take over the shared connection; use a stream, with XADD and XREAD",
+        b"MONITOR" | b"SYNC" | b"PSYNC" | b"REPLCONF" => "would take over the shared connection; use redis-cli",
+        b"WATCH" | b"UNWATCH" => "would watch on behalf of every caller; read and write in one Script",
+        b"MULTI" | b"EXEC" | b"DISCARD" => "would take in other callers' commands; use Client::transaction",
+        b"SELECT" | b"AUTH" | b"HELLO" => "would change the connection for every caller; put it in the URL",
+        b"RESET" | b"QUIT" | b"ASKING" | b"READONLY" | b"READWRITE" =>
+            "would change the connection for every caller; leave that to the client, or drop it",
+        _ => return None,
+    })
+}
+
+fn words(items: Items<'_>) -> impl Iterator<Item = &[u8]> + Clone {
+    items.filter_map(|word| word.as_bytes())
+}
+
+/// Why this command cannot share a pipeline, and what to use instead.
+pub(super) fn objection(command: Items) -> Option<String> {
+    let mut words = words(command);
+    let name = words.next()?;
+    let second_is = |word: &[u8]| words.clone().next().is_some_and(|second| second.eq_ignore_ascii_case(word));
+    let why = in_capitals(name, |name| match name {
+        b"CLIENT" if second_is(b"REPLY") => Some("REPLY would shift every caller's replies; drop the promise instead"),
+        b"SCRIPT" if second_is(b"DEBUG") => Some("DEBUG would take over the shared connection; use redis-cli --ldb"),
+        b"XREAD" | b"XREADGROUP" if stream_options(words.clone()).0 => {
+            Some("with BLOCK would block the shared connection; leave BLOCK out, and try again later")
+        }
+        _ => objection_to(name),
+    })?;
+    Some(format!("the command {} {why}", name.escape_ascii()))
+}
+
+/// Whether XREAD's or XREADGROUP's options hold BLOCK, and the first stream after them.
+fn stream_options<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> (bool, Option<&'a [u8]>) {
+    let mut blocks = false;
+    while let Some(word) = words.next().filter(|word| !word.eq_ignore_ascii_case(b"STREAMS")) {
+        blocks |= word.eq_ignore_ascii_case(b"BLOCK");
+        if word.eq_ignore_ascii_case(b"GROUP") {
+            // A group and a consumer may have any names.
+            words.nth(1);
+        }
+    }
+    (blocks, words.next())
+}
+
+/// The key that decides a command's node. A wrong guess costs a redirect, not a wrong result.
+#[rustfmt::skip]
+pub(super) fn first_key(command: Items<'_>) -> Option<&[u8]> {
+    let mut words = words(command);
+    in_capitals(words.next()?, |name| match name {
+        b"PING" | b"ECHO" | b"INFO" | b"SCAN" | b"KEYS" | b"CONFIG" | b"CLIENT" | b"CLUSTER" | b"SCRIPT" | b"FUNCTION"
+        | b"COMMAND" | b"ACL" | b"SLOWLOG" | b"FLUSHALL" | b"FLUSHDB" => None,
+        b"BITOP" | b"OBJECT" | b"MEMORY" | b"XGROUP" | b"XINFO" | b"LMPOP" | b"ZMPOP" | b"SINTERCARD" | b"ZINTERCARD"
+        | b"ZUNION" | b"ZINTER" | b"ZDIFF" => words.nth(1),
+        b"EVAL" | b"EVALSHA" | b"FCALL" | b"EVAL_RO" | b"EVALSHA_RO" | b"FCALL_RO" => {
+            words.next();
+            script_key(words)
+        }
+        b"XREAD" | b"XREADGROUP" => stream_options(words).1,
+        _ => words.next(),
+    })
+}
+
+/// The first key of a script's call, given the count of keys and what follows it.
+pub(super) fn script_key<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> Option<&'a [u8]> {
+    words.next().filter(|count| *count != b"0").and_then(|_| words.next())
+}

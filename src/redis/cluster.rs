@@ -1,0 +1,165 @@
+//! Redis Cluster: the map from hash slots to primaries. Only the IO thread touches it.
+//!
+//! A wrong map costs a redirect, never a wrong result. But a dead primary redirects nobody, so the map is
+//! also read again from the other nodes in turn: often while something is amiss, and otherwise now and then.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::node::{Fault, error_in};
+use super::topology::Nodes;
+use super::{Command, Reply, Value};
+use crate::engine::link::Address;
+
+pub(super) const SLOTS: u16 = 16_384;
+const MOST_NODES: usize = 1000;
+const SURVEY_IN_DOUBT: Duration = Duration::from_millis(200);
+const SURVEY_AT_REST: Duration = Duration::from_secs(5);
+
+/// The hash slot of a key in a cluster. If the key has text between `{` and `}`, only that counts.
+pub fn slot_of(key: &[u8]) -> u16 {
+    let after_brace = key.splitn(2, |byte| *byte == b'{').nth(1).unwrap_or_default();
+    let hashed = match after_brace.iter().position(|byte| *byte == b'}') {
+        None | Some(0) => key,
+        Some(end) => &after_brace[..end],
+    };
+    // CRC-16/XMODEM, a byte at a time.
+    let crc = hashed.iter().fold(0u16, |crc, byte| {
+        let mixed = (crc >> 8) ^ u16::from(*byte);
+        let mixed = mixed ^ (mixed >> 4);
+        (crc << 8) ^ (mixed << 12) ^ (mixed << 5) ^ mixed
+    });
+    crc % SLOTS
+}
+
+pub(super) struct Cluster {
+    /// For each slot, its node's key.
+    owners: Vec<Option<u16>>,
+    /// The keys that stand in `owners`, or did at the last survey.
+    primaries: BTreeSet<usize>,
+    /// Whom to ask when no primary answers.
+    replicas: Vec<Address>,
+    pub in_doubt: bool,
+    surveyed: Instant,
+    surveys: usize,
+}
+
+/// A row of CLUSTER SLOTS.
+struct Range {
+    first: u16,
+    last: u16,
+    primary: Address,
+    replicas: Vec<Address>,
+}
+
+impl Cluster {
+    pub fn new(now: Instant) -> Self {
+        let (owners, surveyed) = (vec![None; SLOTS.into()], now - SURVEY_IN_DOUBT);
+        Self { owners, primaries: BTreeSet::new(), replicas: Vec::new(), in_doubt: true, surveyed, surveys: 0 }
+    }
+
+    pub fn question() -> Command {
+        Command::new("CLUSTER").arg("SLOTS")
+    }
+
+    /// Commands without a key all go to one node while it lives, so that SCAN's cursor means something.
+    pub fn owner(&self, command: &Command, nodes: &Nodes) -> Option<usize> {
+        match command.slot() {
+            Some(slot) => self.owners[usize::from(slot)].map(usize::from),
+            None => self.primaries.iter().copied().find(|key| nodes.is_ready(*key)),
+        }
+    }
+
+    pub fn readiness(&self, nodes: &Nodes) -> (bool, bool) {
+        let ready = self.primaries.iter().filter(|key| nodes.is_ready(**key)).count();
+        (ready > 0, ready > 0 && ready == self.primaries.len())
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.surveyed + if self.in_doubt { SURVEY_IN_DOUBT } else { SURVEY_AT_REST }
+    }
+
+    pub fn survey(&mut self, nodes: &mut Nodes, now: Instant) {
+        let (any_ready, all_ready) = self.readiness(nodes);
+        (self.surveyed, self.surveys, self.in_doubt) = (now, self.surveys + 1, !all_ready);
+        if all_ready {
+            nodes.slab.retain(|key, node| self.primaries.contains(&key) || !node.is_idle());
+        } else if !any_ready {
+            for address in [nodes.settings.contacts.clone(), self.replicas.clone()].concat() {
+                node_at(address, nodes);
+            }
+        }
+        let ready = Vec::from_iter(nodes.slab.iter().filter(|(_, node)| node.is_ready()).map(|(key, _)| key));
+        if let Some(turn) = self.surveys.checked_rem(ready.len()) {
+            nodes.slab[ready[turn]].ask(now);
+        }
+    }
+
+    /// Takes in a node's map. Slots that it does not mention keep their owners.
+    pub fn learn(&mut self, key: usize, answer: &Reply, nodes: &mut Nodes) -> Result<bool, Fault> {
+        let origin = nodes.slab[key].link.address();
+        let rows = answer.value().items().filter(|rows| rows.len() <= SLOTS.into());
+        let ranges = rows.and_then(|rows| rows.map(|row| Range::read(row, origin)).collect::<Option<Vec<_>>>());
+        let mut ranges = match (ranges, error_in(answer)) {
+            (Some(ranges), _) if !ranges.is_empty() => ranges,
+            (_, Some(error)) if self.primaries.is_empty() => {
+                return Err(Fault::lasting(format_args!("it is not in a cluster ({error}); give one host alone")));
+            }
+            _ if self.primaries.is_empty() => return Err(Fault::passing("its cluster has no usable slots yet")),
+            _ => return Ok(false),
+        };
+        let mut changed = false;
+        for range in &ranges {
+            let owner = node_at(range.primary.clone(), nodes).map(|key| key as u16);
+            let owners = &mut self.owners[range.first.into()..=range.last.into()];
+            changed |= owners.iter().any(|old| *old != owner);
+            owners.fill(owner);
+        }
+        if changed || self.primaries.len() > 1 {
+            self.primaries = self.owners.chunk_by(Option::eq).filter_map(|run| run[0]).map(usize::from).collect();
+        }
+        self.replicas.clear();
+        for replica in ranges.iter_mut().flat_map(|range| range.replicas.drain(..)) {
+            if self.replicas.len() < MOST_NODES && !self.replicas.contains(&replica) {
+                self.replicas.push(replica);
+            }
+        }
+        Ok(changed)
+    }
+
+    /// Follows MOVED. Says whether that was news.
+    pub fn reassign(&mut self, slot: u16, key: usize) -> bool {
+        self.in_doubt = true;
+        self.primaries.insert(key);
+        self.owners[usize::from(slot)].replace(key as u16) != Some(key as u16)
+    }
+}
+
+/// The node with this address, added if it is new and there is room.
+pub(super) fn node_at(address: Address, nodes: &mut Nodes) -> Option<usize> {
+    let known = nodes.slab.iter().find(|(_, node)| *node.link.address() == address).map(|(key, _)| key);
+    let has_room = nodes.slab.len() < MOST_NODES;
+    known.or_else(|| has_room.then(|| nodes.add(address, nodes.settings.login.clone(), Cluster::question())))
+}
+
+/// An address as `origin` gave it. A node that does not know a host's name means its own.
+pub(super) fn address_from(origin: &Address, host: &str, port: u16) -> Address {
+    match (host, origin) {
+        ("" | "?", Address::Tcp(own_host, _)) => Address::Tcp(own_host.clone(), port),
+        ("" | "?", Address::Unix(_)) => Address::Tcp("localhost".into(), port),
+        _ => Address::Tcp(host.into(), port),
+    }
+}
+
+impl Range {
+    fn read(row: Value, origin: &Address) -> Option<Self> {
+        let mut row = row.items()?;
+        let (first, last) = (row.next()?.parse().ok()?, row.next()?.parse().ok()?);
+        let mut addresses = row.map(|server| {
+            let mut server = server.items()?;
+            Some(address_from(origin, server.next()?.as_str().unwrap_or_default(), server.next()?.parse().ok()?))
+        });
+        let primary = addresses.next()??;
+        (first <= last && last < SLOTS).then(|| Self { first, last, primary, replicas: addresses.flatten().collect() })
+    }
+}

@@ -1,0 +1,196 @@
+//! A command, encoded into one buffer on the caller's thread.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::catalog::{self, Manner};
+use super::resp::{self, Items};
+use super::{Error, Script, slot_of};
+
+/// Room for a usual command. The same buffer carries a small reply back.
+const FIRST_BYTES: usize = 256;
+pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
+
+/// A command with its arguments. Each argument is sent as one string, whatever bytes it holds.
+#[derive(Clone)]
+#[must_use = "a command does nothing until it is given to a client"]
+pub struct Command {
+    pub(super) bytes: Vec<u8>,
+    pub(super) form: Form,
+    /// How many strings `bytes` holds; for a transaction, how many commands.
+    count: u32,
+    manner: Manner,
+    pub(super) slot: Option<u16>,
+    pub(super) idempotent: bool,
+    pub(super) deadline: Option<Instant>,
+}
+
+#[derive(Clone)]
+pub(super) enum Form {
+    /// The bytes lack only the array's header.
+    Plain,
+    /// The bytes start at the count of keys. The IO thread chooses between EVAL and EVALSHA.
+    Script(Script),
+    /// The bytes are complete, from MULTI to EXEC.
+    Transaction,
+}
+
+impl Command {
+    /// Starts a command. A subcommand, as in `CONFIG GET`, is its first argument.
+    pub fn new(name: &str) -> Self {
+        Self::empty(Form::Plain, catalog::manner(name.as_bytes())).arg(name)
+    }
+
+    pub(super) fn empty(form: Form, manner: Manner) -> Self {
+        let (bytes, idempotent) = (Vec::with_capacity(FIRST_BYTES), manner == Manner::Reads);
+        Self { bytes, form, count: 0, manner, slot: None, idempotent, deadline: None }
+    }
+
+    /// Appends a key or another argument.
+    pub fn arg(mut self, argument: impl Argument) -> Self {
+        self.push(argument);
+        self
+    }
+
+    /// Appends each of `arguments`.
+    pub fn args(self, arguments: impl IntoIterator<Item: Argument>) -> Self {
+        arguments.into_iter().fold(self, Self::arg)
+    }
+
+    /// Like [`Command::arg`], for loops.
+    pub fn push(&mut self, argument: impl Argument) {
+        resp::put_string(&mut self.bytes, |output| argument.append_to(output));
+        self.count += 1;
+    }
+
+    /// Fails the command at this time, instead of after the client's timeout. It is never sent later.
+    pub fn deadline(mut self, deadline: Instant) -> Self {
+        self.deadline = Some(deadline);
+        self
+    }
+
+    /// Sets the deadline this far from now.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.deadline(Instant::now() + timeout.min(LONGEST_TIMEOUT))
+    }
+
+    /// Declares that running it twice is harmless, so that it is sent again when a connection dies under it.
+    /// The common reads, such as GET and HMGET, are so already.
+    pub fn idempotent(mut self) -> Self {
+        self.idempotent = true;
+        self
+    }
+
+    /// In a cluster, sends it to the node that owns `key`. For commands without a key, such as INFO.
+    pub fn on_node_of(mut self, key: impl AsRef<[u8]>) -> Self {
+        self.slot = Some(slot_of(key.as_ref()));
+        self
+    }
+
+    /// Wraps `commands` in MULTI and EXEC, as one item that nothing can come between.
+    pub(super) fn transaction(commands: impl IntoIterator<Item = Self>) -> Result<Self, Error> {
+        let mut block = Self::empty(Form::Transaction, Manner::Reads);
+        block.bytes.extend_from_slice(b"*1\r\n$5\r\nMULTI\r\n");
+        for command in commands {
+            command.check()?;
+            // NOSCRIPT could not be mended here: the rest of the block would have committed.
+            command.encode(&mut block.bytes, |_| true);
+            block.count += 1;
+            block.idempotent &= command.idempotent;
+            block.slot = block.slot.or_else(|| command.slot());
+            block.deadline = crate::engine::earliest(block.deadline, command.deadline);
+        }
+        block.bytes.extend_from_slice(b"*1\r\n$4\r\nEXEC\r\n");
+        Ok(block)
+    }
+
+    /// Refuses a command that cannot share a pipeline.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        let objection = if self.manner == Manner::Suspect { catalog::objection(self.words()) } else { None };
+        objection.map_or(Ok(()), |why| Err(Error::Invalid(why)))
+    }
+
+    fn words(&self) -> Items<'_> {
+        Items::new(self.count as usize, &self.bytes)
+    }
+
+    /// The hash slot, unless it has no key.
+    pub(super) fn slot(&self) -> Option<u16> {
+        let key = || match self.form {
+            Form::Plain => catalog::first_key(self.words()),
+            Form::Script(_) => catalog::script_key(self.words().filter_map(|word| word.as_bytes())),
+            Form::Transaction => None,
+        };
+        self.slot.or_else(|| key().map(slot_of))
+    }
+
+    /// How many replies Redis gives to it.
+    pub(super) fn replies(&self) -> usize {
+        if let Form::Transaction = self.form { self.count as usize + 2 } else { 1 }
+    }
+
+    pub(super) fn encode(&self, output: &mut Vec<u8>, needs_source: impl FnOnce(&Script) -> bool) {
+        match &self.form {
+            Form::Plain => resp::put_number(output, b'*', self.count.into()),
+            Form::Script(script) => {
+                resp::put_number(output, b'*', i64::from(self.count) + 2);
+                output.extend_from_slice(script.opening(needs_source(script)));
+            }
+            Form::Transaction => {}
+        }
+        output.extend_from_slice(&self.bytes);
+    }
+}
+
+/// What can be an argument: text, bytes, a number or `format_args!`. A tuple is its parts joined, as in
+/// `("user:", id)`, which builds a key without allocating.
+pub trait Argument {
+    /// Appends the argument's bytes, and leaves the rest of `output` alone.
+    fn append_to(&self, output: &mut Vec<u8>);
+}
+
+macro_rules! arguments {
+    ($($($type:ty),* => |$value:ident, $output:ident| $append:expr;)*) => {$($(
+        impl Argument for $type {
+            fn append_to(&self, $output: &mut Vec<u8>) {
+                let $value = self;
+                $append
+            }
+        }
+    )*)*};
+}
+arguments! {
+    str, String, Cow<'_, str>, Box<str>, Arc<str> => |text, output| output.extend_from_slice(text.as_bytes());
+    [u8], Vec<u8> => |bytes, output| output.extend_from_slice(bytes);
+    u16, u32, usize => |number, output| resp::put_digits(output, *number as u64);
+    u64 => |number, output| resp::put_digits(output, *number);
+    i32, isize => |number, output| resp::put_signed(output, *number as i64);
+    i64 => |number, output| resp::put_signed(output, *number);
+    f64, fmt::Arguments<'_> => |value, output| drop(write!(output, "{value}"));
+}
+
+impl<const N: usize> Argument for [u8; N] {
+    fn append_to(&self, output: &mut Vec<u8>) {
+        output.extend_from_slice(self);
+    }
+}
+
+impl<T: Argument + ?Sized> Argument for &T {
+    fn append_to(&self, output: &mut Vec<u8>) {
+        T::append_to(self, output);
+    }
+}
+
+macro_rules! tuples {
+    ($($($type:ident $index:tt)*;)*) => {$(
+        impl<$($type: Argument),*> Argument for ($($type),*) {
+            fn append_to(&self, output: &mut Vec<u8>) {
+                $(self.$index.append_to(output);)*
+            }
+        }
+    )*};
+}
+tuples!(A 0 B 1; A 0 B 1 C 2; A 0 B 1 C 2 D 3;);

@@ -1,0 +1,253 @@
+//! RESP2, Redis's wire format. This file sees bytes, never a socket.
+//!
+//! The IO thread only finds where a reply ends, with a [`Scanner`]. The caller's thread looks inside.
+
+use std::fmt;
+
+const MOST_REPLY_BYTES: usize = 512 << 20;
+const MOST_NESTING: usize = 128;
+/// A sign, nineteen digits and a line end.
+const LONGEST_NUMBER: usize = 22;
+
+/// A reply or a part of one, borrowed from a [`Reply`](super::Reply). Looking at it allocates nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value<'a> {
+    /// A missing string.
+    Nil,
+    /// A missing array, which is not an empty one.
+    NilArray,
+    /// An integer.
+    Integer(i64),
+    /// A string of any bytes.
+    Bytes(&'a [u8]),
+    /// A short status, such as `OK`.
+    Status(&'a [u8]),
+    /// An error. Callers see these only inside arrays.
+    Error(&'a [u8]),
+    /// An array, nested at most 128 deep.
+    Array(Items<'a>),
+}
+
+/// An iterator over an array's elements.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Items<'a> {
+    left: usize,
+    /// Exactly the elements that are left.
+    bytes: &'a [u8],
+}
+
+impl<'a> Value<'a> {
+    /// `bytes` are one whole value, which a [`Scanner`] has passed.
+    pub(super) fn of(bytes: &'a [u8]) -> Self {
+        match head(bytes).ok().flatten().expect("scanned bytes") {
+            (Self::Array(Items { left, .. }), length) => Self::Array(Items { left, bytes: &bytes[length..] }),
+            (scalar, _) => scalar,
+        }
+    }
+
+    pub(super) fn encode(self, output: &mut Vec<u8>) {
+        match self {
+            Self::Nil => put_number(output, b'$', -1),
+            Self::NilArray => put_number(output, b'*', -1),
+            Self::Integer(number) => put_number(output, b':', number),
+            Self::Bytes(bytes) => put_string(output, |output| output.extend_from_slice(bytes)),
+            Self::Status(line) => output.extend([b"+", line, b"\r\n"].concat()),
+            Self::Error(line) => output.extend([b"-", line, b"\r\n"].concat()),
+            Self::Array(items) => {
+                put_number(output, b'*', items.left as i64);
+                output.extend_from_slice(items.bytes);
+            }
+        }
+    }
+}
+
+impl<'a> Items<'a> {
+    pub(super) fn new(left: usize, bytes: &'a [u8]) -> Self {
+        Self { left, bytes }
+    }
+}
+
+impl<'a> Iterator for Items<'a> {
+    type Item = Value<'a>;
+
+    fn next(&mut self) -> Option<Value<'a>> {
+        self.left = self.left.checked_sub(1)?;
+        let (mut value, mut end) = head(self.bytes).ok()??;
+        if let Value::Array(items) = &mut value {
+            let (start, mut owed) = (end, items.left);
+            while owed > 0 {
+                let (inner, length) = head(&self.bytes[end..]).ok()??;
+                (owed, end) = (owed - 1 + elements(inner), end + length);
+            }
+            items.bytes = &self.bytes[start..end];
+        }
+        self.bytes = &self.bytes[end..];
+        Some(value)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Items<'_> {}
+
+impl fmt::Debug for Items<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_list().entries(*self).finish()
+    }
+}
+
+/// Why bytes are not a reply.
+pub(super) type Malformed = &'static str;
+
+const TOO_LARGE: Malformed = "a reply is over 512 MiB";
+
+/// Finds where replies end. It resumes where it stopped, so a reply that comes in pieces is read once.
+#[derive(Default)]
+pub(super) struct Scanner {
+    /// Where the next value starts.
+    at: usize,
+    /// How much input there was when a value was last found unfinished.
+    seen: usize,
+    /// Values still to come after the next one.
+    owed: usize,
+    /// For each open array, what will be owed once it is complete.
+    open: Vec<usize>,
+    too_deep: bool,
+}
+
+/// A whole reply is at the front of the input.
+#[derive(Debug, PartialEq)]
+pub(super) struct Scanned {
+    pub length: usize,
+    /// It is well formed, and so need not cost the connection, but no caller may recurse into it.
+    pub too_deep: bool,
+}
+
+impl Scanner {
+    /// `Ok(None)` means that the reply is unfinished: keep the bytes and call again with more.
+    pub fn scan(&mut self, input: &[u8]) -> Result<Option<Scanned>, Malformed> {
+        let in_line = self.seen > self.at && matches!(input[self.at], b'+' | b'-');
+        if !in_line || input[self.seen..].contains(&b'\n') {
+            while let Some((value, length)) = head(&input[self.at..])? {
+                self.at += length;
+                if self.at > MOST_REPLY_BYTES {
+                    return Err(TOO_LARGE);
+                }
+                if self.enter(value) {
+                    let scanned = Scanned { length: self.at, too_deep: self.too_deep };
+                    (self.at, self.seen, self.too_deep) = (0, 0, false);
+                    return Ok(Some(scanned));
+                }
+            }
+        }
+        self.seen = input.len();
+        if self.seen > MOST_REPLY_BYTES { Err(TOO_LARGE) } else { Ok(None) }
+    }
+
+    /// Counts a value, and says whether it was the reply's last.
+    fn enter(&mut self, value: Value) -> bool {
+        match elements(value) {
+            0 => {
+                while self.open.last() == Some(&self.owed) {
+                    self.open.pop();
+                }
+            }
+            _ if self.open.len() == MOST_NESTING => self.too_deep = true,
+            _ => self.open.push(self.owed),
+        }
+        let owed = self.owed + elements(value);
+        self.owed = owed.saturating_sub(1);
+        owed == 0
+    }
+}
+
+fn elements(value: Value) -> usize {
+    if let Value::Array(items) = value { items.left } else { 0 }
+}
+
+/// The scalar or the array header at the front of `input`, and its length.
+fn head(input: &[u8]) -> Result<Option<(Value<'_>, usize)>, Malformed> {
+    let Some((&kind, rest)) = input.split_first() else { return Ok(None) };
+    if let b'+' | b'-' = kind {
+        let Some(end) = rest.iter().position(|byte| *byte == b'\n') else { return Ok(None) };
+        let line = rest[..end].strip_suffix(b"\r").ok_or("a line does not end in CRLF")?;
+        return Ok(Some((if kind == b'+' { Value::Status(line) } else { Value::Error(line) }, end + 2)));
+    }
+    if !matches!(kind, b':' | b'$' | b'*') {
+        return Err("a value is of no known type");
+    }
+    let Some((number, length)) = number(rest)? else { return Ok(None) };
+    let (rest, size) = (&rest[length..], number as usize);
+    let (value, body) = match (kind, number) {
+        (b':', _) => (Value::Integer(number), 0),
+        (b'$', -1) => (Value::Nil, 0),
+        (_, -1) => (Value::NilArray, 0),
+        (_, ..0) => return Err("a length is negative"),
+        _ if size > MOST_REPLY_BYTES => return Err(TOO_LARGE),
+        (b'*', _) => (Value::Array(Items { left: size, bytes: &[] }), 0),
+        _ => match rest.get(size..size + 2) {
+            Some(b"\r\n") => (Value::Bytes(&rest[..size]), size + 2),
+            Some(_) => return Err("a string is longer than its stated length"),
+            None => return Ok(None),
+        },
+    };
+    Ok(Some((value, 1 + length + body)))
+}
+
+/// The number on the line at the front of `input`, and the line's length.
+fn number(input: &[u8]) -> Result<Option<(i64, usize)>, Malformed> {
+    const BROKEN: Malformed = "a number is malformed";
+    let first_digit = usize::from(input.first() == Some(&b'-'));
+    let (sign, mut number) = (if first_digit == 1 { -1 } else { 1 }, 0i64);
+    for (at, &byte) in input.iter().enumerate().skip(first_digit) {
+        match (byte, input.get(at + 1)) {
+            (b'0'..=b'9', _) if at < LONGEST_NUMBER => {
+                let digit = sign * i64::from(byte - b'0');
+                number = number.checked_mul(10).and_then(|number| number.checked_add(digit)).ok_or(BROKEN)?;
+            }
+            (b'\r', Some(b'\n')) if at > first_digit => return Ok(Some((number, at + 2))),
+            (b'\r', None) => break,
+            _ => return Err(BROKEN),
+        }
+    }
+    Ok(None)
+}
+
+pub(super) fn put_digits(output: &mut Vec<u8>, number: u64) {
+    if number >= 10 {
+        put_digits(output, number / 10);
+    }
+    output.push(b'0' + (number % 10) as u8);
+}
+
+pub(super) fn put_signed(output: &mut Vec<u8>, number: i64) {
+    if number < 0 {
+        output.push(b'-');
+    }
+    put_digits(output, number.unsigned_abs());
+}
+
+pub(super) fn put_number(output: &mut Vec<u8>, kind: u8, number: i64) {
+    output.push(kind);
+    put_signed(output, number);
+    output.extend_from_slice(b"\r\n");
+}
+
+/// Appends what `fill` appends, as one string. Its length is measured afterwards, so it cannot be wrong.
+pub(super) fn put_string(output: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
+    output.extend_from_slice(b"$0\r\n");
+    let start = output.len();
+    fill(output);
+    let mut length = output.len() - start;
+    output.extend_from_slice(b"\r\n");
+    let (end, more_digits) = (output.len(), length.max(1).ilog10() as usize);
+    if more_digits > 0 {
+        output.resize(end + more_digits, 0);
+        output.copy_within(start - 2..end, start - 2 + more_digits);
+    }
+    for digit in output[start - 3..start - 2 + more_digits].iter_mut().rev() {
+        (*digit, length) = (b'0' + (length % 10) as u8, length / 10);
+    }
+}
