@@ -1,5 +1,42 @@
 //! The OpenRTB bidder.
+//!
+//! [`openrtb`] reads a request, [`campaigns`] reads the campaign file, and the [`auction`] sets one against the
+//! other; none of them does any IO. [`money`] keeps budgets. A [`Bidder`] puts them together behind `/bid` and
+//! the notice URLs. Its handlers run on the business threads, and it owns two threads for the money.
+//!
+//! ```no_run
+//! use bidloop::bidder::campaigns::Book;
+//! use bidloop::bidder::{Bidder, Config};
+//! use bidloop::{redis, store};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let book = Book::parse(&std::fs::read("campaigns.json")?)?;
+//! let redis = redis::Client::connect("redis://127.0.0.1:6379")?;
+//! let store = store::Store::open("data".as_ref(), store::Config::default())?;
+//! let config = Config::new("http://127.0.0.1:8080", std::env::var("SECRET")?.as_bytes())?;
+//! let running = Bidder::start(book, config, &redis, &store)?;
+//! bidloop::serve("127.0.0.1:8080", running.routes())?;
+//! # Ok(())
+//! # }
+//! ```
 
 pub mod auction;
 pub mod campaigns;
+pub mod money;
 pub mod openrtb;
+
+mod bidding;
+mod config;
+mod error;
+mod explain;
+mod manage;
+mod meters;
+mod notices;
+mod service;
+mod users;
+
+pub use config::{Config, Pricing};
+pub use error::Error;
+pub use manage::{Days, Page};
+pub use service::{Bidder, Running};
+pub use users::User;

@@ -1,0 +1,82 @@
+//! `campaigns/`, `users/` and `bidder/`: the bidder's methods as functions.
+
+use bidloop::bidder::{Bidder, Days, Error, Page};
+use bidloop::rpc::{Fault, Functions};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::CampaignFile;
+
+/// A user's segments, in any of the forms that people write them in.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "segments, as in [\"runners\", \"cyclists\"]")]
+enum Segments {
+    List(Vec<String>),
+    WithCommas(String),
+    Named { segments: Box<Segments> },
+}
+
+impl Segments {
+    fn into_list(self) -> Vec<String> {
+        match self {
+            Self::List(list) => list,
+            Self::WithCommas(list) => list.split(',').map(|name| name.trim().into()).collect(),
+            Self::Named { segments } => segments.into_list(),
+        }
+    }
+}
+
+/// Makes a function that has its own handle to the bidder, and whose errors say who is at fault.
+macro_rules! with {
+    ($bidder:ident, async |$($name:ident: $type:ty),*| $call:expr) => {{
+        let $bidder = $bidder.clone();
+        move |$($name: $type),*| {
+            let $bidder = $bidder.clone();
+            async move { $call.await.map_err(fault) }
+        }
+    }};
+    ($bidder:ident, |$($name:ident: $type:ty),*| $call:expr) => {{
+        let $bidder = $bidder.clone();
+        move |$($name: $type),*| $call.map_err(fault)
+    }};
+}
+
+pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
+    let list = with!(bidder, async |page: Option<Page>| bidder.list(&page.unwrap_or_default()));
+    let doc = "Campaigns with their budgets, spend and state. The page is {search, offset, limit}.";
+    functions.add("campaigns/list page", doc, list).read_only();
+    let spend = with!(bidder, async |id: String| bidder.spend(&id));
+    functions.add("campaigns/spend id", "One campaign's spend, over all instances.", spend).read_only();
+    let pause = with!(bidder, async |id: String| bidder.pause(&id, true));
+    functions.add("campaigns/pause id", "Stops a campaign from bidding, on every instance.", pause);
+    let resume = with!(bidder, async |id: String| bidder.pause(&id, false));
+    functions.add("campaigns/resume id", "Lets a paused campaign bid again.", resume);
+    let report = with!(bidder, |days: Option<Days>| bidder.report(&days.unwrap_or_default()));
+    let doc = "Bids, wins, impressions and spend by day and campaign. The selection is {from, to, campaign}.";
+    functions.add_blocking("campaigns/report selection", doc, report).read_only();
+    let file = file.clone();
+    let reload = with!(bidder, | | file.reload(&bidder).map(|count| json!({"campaigns": count})));
+    functions.add_blocking("campaigns/reload", "Reads the campaign file again. A bad one changes nothing.", reload);
+
+    let put = with!(bidder, async |id: String, segments: Segments| bidder.put_user(&id, &segments.into_list()));
+    functions.add("users/put id segments", "Replaces a user's segments.", put);
+    let get = with!(bidder, async |id: String| bidder.get_user(&id));
+    functions.add("users/get id", "A user's segments, and the impressions that count against caps.", get).read_only();
+    let forget = with!(bidder, async |id: String| bidder.forget_user(&id));
+    functions.add("users/forget id", "Deletes all that is stored about a user.", forget);
+
+    let explain = with!(bidder, |request: Value, page: Option<Page>| {
+        let request = request.as_str().map_or_else(|| request.to_string(), str::to_owned);
+        bidder.explain(request.as_bytes(), &page.unwrap_or_default())
+    });
+    let doc = "Which campaigns would bid on a request, and what stops the others. It moves no money.";
+    functions.add_blocking("bidder/explain request page", doc, explain).read_only();
+}
+
+fn fault(error: Error) -> Fault {
+    match error {
+        Error::Invalid(why) => Fault::invalid(why),
+        Error::Unavailable(why) => Fault::busy(why),
+        Error::Io(error) => Fault::failed(error),
+    }
+}

@@ -1,0 +1,112 @@
+//! The bidder that `serve` runs.
+
+mod functions;
+mod keys;
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bidloop::bidder::campaigns::{Book, MAX_FILE_BYTES};
+use bidloop::bidder::{Bidder, Config, Error, Running};
+use bidloop::engine::log;
+use bidloop::http::Router;
+use bidloop::redis::Client;
+use bidloop::rpc::Functions;
+use bidloop::store::Store;
+
+use super::{Options, Result};
+
+/// Dropped after the last request is answered, and before Redis and the store.
+pub struct Bidding {
+    bidder: Running,
+    file: CampaignFile,
+}
+
+impl Bidding {
+    pub fn start(options: &Options, data: &Path, listen: SocketAddr, redis: &Client, store: &Store) -> Result<Self> {
+        let (config, file) = (config(options, data, listen)?, CampaignFile(options.get("campaigns")?));
+        let book = if file.0.exists() || options.is_given("campaigns") { file.read()? } else { Book::default() };
+        if book.campaigns().is_empty() {
+            log::warn("no_campaigns", "there are no campaigns to bid for; `bidloop init` writes a file to start from");
+        }
+        Ok(Self { bidder: Bidder::start(book, config, redis, store)?, file })
+    }
+
+    /// Registers `campaigns/`, `users/` and `bidder/`.
+    pub fn register(&self, functions: &Functions) {
+        functions::register(functions, &self.bidder, &self.file);
+    }
+
+    /// `/bid` and the notices.
+    pub fn routes(&self) -> Router<Bidder> {
+        self.bidder.routes()
+    }
+
+    /// Says why the instance cannot bid, if it cannot.
+    pub fn readiness(&self) -> impl Fn() -> Option<&'static str> + Send + Sync + use<> {
+        let bidder = self.bidder.clone();
+        move || bidder.obstacle()
+    }
+
+    /// Gives the metrics that have a series for each campaign, in Prometheus's text format. It blocks for a read of Redis.
+    pub fn metrics(&self) -> impl Fn() -> String + Send + Sync + use<> {
+        let bidder = self.bidder.clone();
+        move || bidder.campaign_metrics()
+    }
+
+    /// Logs the outcome.
+    pub fn reload(&self) {
+        drop(self.file.reload(&self.bidder));
+    }
+}
+
+fn config(options: &Options, data: &Path, listen: SocketAddr) -> Result<Config> {
+    let url = options.text("public-url").map_or_else(|| format!("http://{listen}"), str::to_owned);
+    let config = Config::new(&url, keys::secret(options, data)?.as_bytes()).map_err(|fault| format!("--public-url: {fault}"))?;
+    let mut config = keys::admit_exchanges(config, options, listen, &url)?;
+    if listen.ip().is_unspecified() && !options.is_given("public-url") {
+        let cure = "set --public-url to where they reach this server";
+        log::warn("no_public_url", format_args!("notice URLs start with {url}, which other machines cannot call; {cure}"));
+    }
+    let millis = |name, least| options.number(name, least..=10_000).map(|ms| Duration::from_millis(ms.unwrap_or(least)));
+    (config.tmax_margin, config.default_tmax) = (millis("tmax-margin", 0)?, millis("default-tmax", 1)?);
+    config.money.window = options.number("notice-window", 1..=86_400)?.map_or(config.money.window, Duration::from_secs);
+    config.money.is_alone = !options.is_given("redis");
+    config.money.charges_wins = match options.text("charge-on") {
+        Some("win") => true,
+        Some("bill") => false,
+        _ => return Err("--charge-on is `win` or `bill`".into()),
+    };
+    Ok(config)
+}
+
+#[derive(Clone)]
+struct CampaignFile(PathBuf);
+
+impl CampaignFile {
+    fn read(&self) -> Result<Book, Error> {
+        let (path, mut bytes) = (self.0.display(), Vec::new());
+        let read = File::open(&self.0).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
+        read.map_err(|error| {
+            let cure = if error.kind() == ErrorKind::NotFound { "; `bidloop init` writes a file to start from" } else { "" };
+            Error::Invalid(format!("cannot read {path}: {error}{cure}"))
+        })?;
+        Book::parse(&bytes).map_err(|faults| Error::Invalid(format!("{path} cannot be used:\n{faults}")))
+    }
+
+    /// Logs the outcome, and gives the count of campaigns.
+    fn reload(&self, bidder: &Bidder) -> Result<usize, Error> {
+        let reloaded = self.read().and_then(|book| {
+            let count = book.campaigns().len();
+            bidder.reload(book).map(|()| count)
+        });
+        match &reloaded {
+            Ok(count) => log::info("campaigns_reloaded", format_args!("campaigns in force: {count}")),
+            Err(error) => log::error("campaigns_not_reloaded", format_args!("the old campaigns stay in force: {error}")),
+        }
+        reloaded
+    }
+}

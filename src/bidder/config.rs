@@ -1,0 +1,75 @@
+//! What a [`Bidder`](super::Bidder) is started with.
+
+use std::future::Future;
+use std::pin::Pin;
+use std::time::Duration;
+
+use super::User;
+use super::auction::{BadNoticeBase, Candidate, NoticeBase};
+use super::money::{Settings, Signer};
+use crate::http::Request;
+
+type Gate = Box<dyn Fn(&Request) -> Option<usize> + Send + Sync>;
+
+/// Made by [`Config::new`], and then changed where the defaults do not suit.
+pub struct Config {
+    /// Windows, charging and the secret.
+    pub money: Settings,
+    /// The part of a request's `tmax` that is left for the network, but never more than a third of it.
+    pub tmax_margin: Duration,
+    /// For a request that states none.
+    pub default_tmax: Duration,
+    pub(super) notice_base: NoticeBase,
+    pub(super) exchanges: Option<(Vec<String>, Gate)>,
+    pub(super) pricing: Option<Box<dyn BoxedPricing>>,
+}
+
+impl Config {
+    /// Notice URLs start with `public_url`, and are signed with `secret`. Anyone may bid.
+    pub fn new(public_url: &str, secret: &[u8]) -> Result<Self, BadNoticeBase> {
+        let (window, signer) = (Duration::from_secs(300), Signer::new(secret));
+        Ok(Self {
+            money: Settings { window, charges_wins: true, is_alone: false, signer },
+            tmax_margin: Duration::from_millis(20),
+            default_tmax: Duration::from_millis(120),
+            notice_base: NoticeBase::new(public_url)?,
+            exchanges: None,
+            pricing: None,
+        })
+    }
+
+    /// Admits only the bid requests that `identify` finds to be from one of `names`, by its position. The name
+    /// goes into the ledger. Whoever may bid gets signed URLs, and could spend a budget with them.
+    #[must_use]
+    pub fn exchanges(self, names: Vec<String>, identify: impl Fn(&Request) -> Option<usize> + Send + Sync + 'static) -> Self {
+        Self { exchanges: Some((names, Box::new(identify))), ..self }
+    }
+
+    /// Has `pricing` set each bid's price.
+    #[must_use]
+    pub fn pricing(self, pricing: impl Pricing) -> Self {
+        Self { pricing: Some(Box::new(pricing)), ..self }
+    }
+}
+
+/// Your own prices. Targeting, caps, budgets and notices stay the bidder's.
+pub trait Pricing: Send + Sync + 'static {
+    /// The CPM to bid, in micros of the campaign file's currency, or `None` to pass to the next candidate.
+    ///
+    /// The candidate leads to the request, the impression, the campaign and the floor. A price above the campaign's
+    /// CPM is lowered to it, and one below the floor is a pass. The future is dropped at the request's deadline.
+    fn price(&self, candidate: &Candidate<'_>, user: &User<'_>) -> impl Future<Output = Option<i64>> + Send;
+}
+
+type Pricer<'a> = Pin<Box<dyn Future<Output = Option<i64>> + Send + 'a>>;
+
+/// [`Pricing`] with its future's type hidden.
+pub(super) trait BoxedPricing: Send + Sync {
+    fn boxed_price<'a>(&'a self, candidate: &'a Candidate<'a>, user: &'a User<'a>) -> Pricer<'a>;
+}
+
+impl<P: Pricing> BoxedPricing for P {
+    fn boxed_price<'a>(&'a self, candidate: &'a Candidate<'a>, user: &'a User<'a>) -> Pricer<'a> {
+        Box::pin(self.price(candidate, user))
+    }
+}

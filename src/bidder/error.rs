@@ -1,0 +1,51 @@
+//! Why the bidder could not do what it was asked.
+
+use std::{fmt, io};
+
+use crate::engine::Abandoned;
+use crate::{redis, store};
+
+/// Each message names the cause.
+#[derive(Debug)]
+pub enum Error {
+    /// The request is at fault, so repeating it will not help.
+    Invalid(String),
+    /// Redis or a database cannot do it now.
+    Unavailable(String),
+    /// A thread could not start, or output could not be written.
+    Io(io::Error),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Invalid(why) | Self::Unavailable(why) => f.write_str(why),
+            Self::Io(error) => error.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<Abandoned> for Error {
+    fn from(_: Abandoned) -> Self {
+        "the bidder has stopped".into()
+    }
+}
+
+macro_rules! unavailable {
+    ($($cause:ty),*) => {$(
+        impl From<$cause> for Error {
+            fn from(cause: $cause) -> Self {
+                Self::Unavailable(cause.to_string())
+            }
+        }
+    )*};
+}
+unavailable!(&str, redis::Error, store::Error, serde_json::Error);

@@ -1,0 +1,107 @@
+//! `bidder/explain`: the auction's own verdict on each campaign, then caps and budgets. It moves no money.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::auction::{Auction, Candidate, Market, Reason};
+use super::campaigns::Campaign;
+use super::manage::REDIS_PATIENCE;
+use super::openrtb::Request;
+use super::users::Record;
+use super::{Bidder, Error, Page, User};
+use crate::engine::{before, block_on};
+
+/// Campaigns times markets.
+const MOST_VERDICTS: usize = 100_000;
+const CANDIDATES_PER_READ: usize = 64;
+
+impl Bidder {
+    /// Says which campaign would bid in each market of a request, and what stops each of a page of campaigns.
+    /// It blocks.
+    pub fn explain(&self, request: &[u8], page: &Page) -> Result<Value, Error> {
+        let request = Request::parse(request).map_err(|fault| Error::Invalid(fault.to_string()))?;
+        let (edition, now_ms) = (self.0.treasury.edition(), self.0.treasury.now().unix_ms);
+        let (campaigns, count, next) = page.of(&edition.book)?;
+        let mut auction = Auction::new(&edition.book, &request, &self.0.config.notice_base, now_ms);
+        if campaigns.len() * auction.markets().count() > MOST_VERDICTS {
+            return Err(Error::Invalid(format!("that is over {MOST_VERDICTS} verdicts; lower `limit`")));
+        }
+        let record = request.user_id().and_then(|id| self.0.users.look_up(id, Instant::now() + REDIS_PATIENCE).wait().ok());
+        let user = User::new(request.user_id(), record.as_ref().map(Record::fields));
+        if record.is_some() {
+            auction.set_segments(user.segment_list());
+        }
+        let refusals = |campaigns: &[&Campaign]| match block_on(self.accounts(&edition.book, campaigns)) {
+            Ok(accounts) => Vec::from_iter(accounts.iter().map(|account| account.refusal())),
+            Err(_) => vec![Some(Reason::RedisUnavailable); campaigns.len()],
+        };
+
+        let winners = Vec::from_iter(auction.markets().map(|market| self.first_to_bid(market, &user, &refusals)));
+        let explained = campaigns.iter().zip(refusals(&campaigns)).map(|(campaign, refusal)| {
+            let verdicts = auction.explain(campaign).zip(&winners).map(|(verdict, winner)| {
+                let outcome = match winner {
+                    Some(winner) if winner.campaign().index() == campaign.index() => Ok(None),
+                    _ => verdict.outcome.and_then(|candidate| self.weigh(candidate, &user, refusal)).map(Some),
+                };
+                (verdict.imp.id(), verdict.on_deals, outcome.map(|loser| loser.is_none()))
+            });
+            describe(campaign, verdicts.collect())
+        });
+        let bids = winners.iter().flatten().map(|bid| {
+            json!({
+                "imp": bid.imp().id(), "campaign": bid.campaign().id(), "creative": bid.creative().id(),
+                "deal": bid.deal_id(), "cpm_micros": bid.price_micros(),
+            })
+        });
+        Ok(json!({"bids": Vec::from_iter(bids), "count": count, "next": next, "campaigns": Vec::from_iter(explained)}))
+    }
+
+    fn first_to_bid<'a>(
+        &self,
+        mut market: Market<'a>,
+        user: &User,
+        refusals: &impl Fn(&[&Campaign]) -> Vec<Option<Reason>>,
+    ) -> Option<Candidate<'a>> {
+        loop {
+            let candidates = Vec::from_iter(market.by_ref().take(CANDIDATES_PER_READ));
+            let refusals = refusals(&Vec::from_iter(candidates.iter().map(Candidate::campaign)));
+            let winner = candidates.iter().zip(refusals).find_map(|(candidate, refusal)| self.weigh(*candidate, user, refusal).ok());
+            if winner.is_some() || candidates.len() < CANDIDATES_PER_READ {
+                return winner;
+            }
+        }
+    }
+
+    /// What a bid must pass after the auction's rules.
+    fn weigh<'a>(&self, candidate: Candidate<'a>, user: &User, refusal: Option<Reason>) -> Result<Candidate<'a>, Reason> {
+        let (campaign, treasury) = (candidate.campaign(), &self.0.treasury);
+        if !user.has_room(campaign, 0, treasury.now().unix_ms) {
+            return Err(Reason::CapReached);
+        }
+        // Redis counts what this instance holds as gone.
+        let is_in_hand = || treasury.has_in_hand(campaign, self.window_for(&candidate), candidate.price_micros());
+        refusal.filter(|refusal| *refusal == Reason::Paused || !is_in_hand()).map_or(Ok(()), Err)?;
+        let Some(pricing) = &self.0.config.pricing else { return Ok(candidate) };
+        let price = block_on(before(Instant::now() + REDIS_PATIENCE, pricing.boxed_price(&candidate, user)));
+        price.ok_or(Reason::Late)?.and_then(|micros| candidate.at_price(micros)).ok_or(Reason::PricedOut)
+    }
+}
+
+/// Each verdict is an impression, whether the market is its deals, and whether the campaign comes first there.
+fn describe(campaign: &Campaign, verdicts: Vec<(&str, bool, Result<bool, Reason>)>) -> Value {
+    let verdict = |outcome: Result<bool, Reason>| match outcome {
+        Ok(true) => json!({"bids": true, "reason": null, "meaning": null}),
+        Ok(false) => json!({"bids": false, "reason": "outbid", "meaning": "Another of our campaigns comes first."}),
+        Err(reason) => json!({"bids": false, "reason": reason.name(), "meaning": reason.meaning()}),
+    };
+    let closest = verdicts.iter().map(|(.., outcome)| *outcome).max_by_key(|outcome| (outcome.ok(), outcome.err()));
+    let mut described = verdict(closest.unwrap_or(Err(Reason::NoCampaigns)));
+    described["id"] = campaign.id().into();
+    described["markets"] = Value::from_iter(verdicts.into_iter().map(|(imp, on_deals, outcome)| {
+        let mut market = verdict(outcome);
+        (market["imp"], market["market"]) = (imp.into(), if on_deals { "deals" } else { "open" }.into());
+        market
+    }));
+    described
+}

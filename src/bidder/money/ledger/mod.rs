@@ -1,0 +1,280 @@
+//! The tables: the ledger proper, which goes on to PostgreSQL, and what an instance must remember by itself.
+//!
+//! Any thread may write. Reading blocks, and is for the archive thread and the blocking pool.
+
+mod export;
+mod totals;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use export::{Selection, export};
+pub(super) use totals::Days;
+pub(in crate::bidder) use totals::Tally;
+
+use super::script::{Applied, Pause, Peer, Stated};
+use super::{Kind, Notice};
+use crate::bidder::Error;
+use crate::engine::{Promise, random};
+use crate::store::{self, Column, Reader, Rows, Store, Table, Value, Writer};
+
+/// One row for each bid and kind. The id is the bid's, a dash and the kind, so ids sort by due time.
+pub static NOTICES: Table = Table::new(
+    "notices",
+    1,
+    &[
+        Column::text("id"),
+        Column::text("kind"),
+        Column::integer("time"),
+        Column::integer("bid_time"),
+        Column::integer("day"),
+        Column::text("exchange"),
+        Column::text("auction"),
+        Column::text("bid"),
+        Column::text("campaign"),
+        Column::text("creative"),
+        Column::text("deal"),
+        Column::text("currency"),
+        Column::text("raw_price"),
+        Column::text("loss_reason"),
+        Column::integer("bid_nanos"),
+        Column::integer("cost_nanos"),
+        Column::integer("charged"),
+        Column::integer("estimated"),
+        Column::integer("late"),
+    ],
+)
+.indexes(&[&["time"]])
+.essential()
+.expires_by("time");
+
+static PAUSES: Table = Table::new(
+    "pauses",
+    1,
+    &[Column::text("id"), Column::integer("time"), Column::text("campaign"), Column::integer("paused")],
+)
+.essential();
+
+static BID_COUNTS: Table = Table::new(
+    "bid_counts",
+    1,
+    &[Column::text("id"), Column::integer("time"), Column::text("campaign"), Column::integer("day"), Column::integer("bids")],
+)
+.indexes(&[&["day"]])
+.expires_by("time");
+
+/// One row for each round that opened or closed holds, until the last of them has lapsed.
+static HOLDS: Table =
+    Table::new("holds", 1, &[Column::text("id"), Column::integer("time"), Column::integer("due"), Column::text("holds")])
+        .indexes(&[&["due"]])
+        .local()
+        .essential();
+
+static INSTANCE: Table = Table::new("instance", 1, &[Column::integer("id"), Column::text("memory")]).local().essential();
+
+/// What a client may fill a price or a reason with.
+const MOST_RAW_CHARACTERS: usize = 128;
+
+pub(super) type Written = Promise<(), store::Error>;
+
+/// What an instance knows about itself and the others, through restarts.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Memory {
+    pub(super) id: String,
+    pub(super) peers: Vec<Peer>,
+    pub(super) skew_ms: i64,
+    revision: i64,
+    /// When its last hold is due.
+    #[serde(skip)]
+    pub(super) last_due_ms: i64,
+}
+
+pub(in crate::bidder) struct Ledger {
+    /// Alike for instances that share their notices.
+    name: String,
+    reader: Reader,
+    notices: Writer,
+    pauses: Writer,
+    bid_counts: Writer,
+    holds: Writer,
+    instance: Writer,
+    totals: Writer,
+}
+
+impl Ledger {
+    pub(super) fn open(store: &Store) -> Result<(Self, Memory), Error> {
+        let mut ledger = Self {
+            name: String::new(),
+            reader: store.reader().clone(),
+            notices: store.attach(&NOTICES)?,
+            pauses: store.attach(&PAUSES)?,
+            bid_counts: store.attach(&BID_COUNTS)?,
+            holds: store.attach(&HOLDS)?,
+            instance: store.attach(&INSTANCE)?,
+            totals: store.attach(&totals::TOTALS)?,
+        };
+        let id = format!("{:016x}", random());
+        let mut memory = Memory { id, peers: Vec::new(), skew_ms: 0, revision: 0, last_due_ms: 0 };
+        ledger.reader.journal("SELECT memory FROM instance ORDER BY id DESC LIMIT 1", &[], |row| {
+            memory = serde_json::from_str(text(&row[0]))?;
+            Ok::<_, Error>(())
+        })?;
+        if memory.revision == 0 {
+            ledger.write_memory(&mut memory).wait()?;
+        }
+        memory.last_due_ms = ledger.journal_number("SELECT max(due) FROM holds")?.unwrap_or(0);
+        ledger.name = if ledger.is_shared() { "postgres".into() } else { memory.id.clone() };
+        Ok((ledger, memory))
+    }
+
+    pub(super) fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    /// Whether it is in PostgreSQL, and so covers every instance.
+    pub(in crate::bidder) fn is_shared(&self) -> bool {
+        self.reader.has_database()
+    }
+
+    pub(super) fn write_memory(&self, memory: &mut Memory) -> Written {
+        memory.revision += 1;
+        let written = self.instance.write_row(&[memory.revision.into(), to_json(memory).into()]);
+        self.instance.delete("id < (SELECT max(id) FROM instance)", &[]);
+        written
+    }
+
+    pub(super) fn write_notice(&self, notice: &Notice, time_ms: i64, charges_wins: bool) -> (Applied, Written) {
+        let Notice { kind, claim, .. } = *notice;
+        let (bid, stated) = (claim.bid.to_string(), notice.stated_nanos());
+        let is_charged = kind.is_charged(charges_wins);
+        let cost_nanos = if kind == Kind::Loss { 0 } else { stated.unwrap_or(claim.cost_nanos) };
+        let flag = |is_set: bool| Value::Integer(is_set.into());
+        let row = [
+            format!("{bid}-{}", kind.name()).into(),
+            kind.name().into(),
+            time_ms.into(),
+            claim.time_ms.into(),
+            i64::from(claim.day).into(),
+            storable(claim.exchange),
+            storable(claim.auction),
+            bid.as_str().into(),
+            claim.campaign.into(),
+            storable(claim.creative),
+            storable(claim.deal),
+            claim.currency.as_str().into(),
+            storable(shortened(notice.price)),
+            storable(shortened(notice.reason)),
+            claim.cost_nanos.into(),
+            cost_nanos.into(),
+            flag(is_charged),
+            flag(kind != Kind::Loss && stated.is_none()),
+            flag(notice.is_late(time_ms)),
+        ];
+        let applied = Applied::new(&bid, kind, claim.campaign, claim.day.into(), claim.cost_nanos, is_charged.then_some(cost_nanos));
+        (applied, self.notices.write_row(&row))
+    }
+
+    pub(super) fn write_pause(&self, pause: &Pause) -> Written {
+        let (campaign, paused) = (&*pause.campaign, i64::from(pause.paused));
+        self.pauses.write_row(&[new_id(pause.time).into(), pause.time.into(), campaign.into(), paused.into()])
+    }
+
+    pub(super) fn write_holds(&self, time_ms: i64, holds: &[Stated]) -> Written {
+        let due_ms = holds.iter().map(Stated::due_ms).max().unwrap_or(0);
+        self.holds.write_row(&[new_id(time_ms).into(), time_ms.into(), due_ms.into(), to_json(&holds).into()])
+    }
+
+    pub(super) fn delete_holds_due_before(&self, time_ms: i64) -> Result<(), Error> {
+        if self.journal_number("SELECT min(due) FROM holds")?.is_some_and(|due_ms| due_ms < time_ms) {
+            self.holds.delete("due < $1", &[time_ms.into()]).wait()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn write_bid_counts(&self, time_ms: i64, counts: BTreeMap<(Box<str>, i32), i64>) -> Written {
+        let (mut rows, id) = (Rows::new(&BID_COUNTS), new_id(time_ms));
+        let pushed = counts.iter().enumerate().try_for_each(|(number, ((campaign, day), bids))| {
+            let (id, day) = (format!("{id}-{number}"), i64::from(*day));
+            rows.push(&[id.into(), time_ms.into(), (**campaign).into(), day.into(), (*bids).into()])
+        });
+        pushed.map_or_else(|error| Promise::ready(Err(error)), |()| self.bid_counts.write(rows))
+    }
+
+    /// The time of the oldest notice that PostgreSQL may lack.
+    pub(super) fn oldest_unforwarded(&self) -> Result<Option<i64>, Error> {
+        if self.is_shared() { self.journal_number("SELECT min(time) FROM notices") } else { Ok(None) }
+    }
+
+    pub(super) fn holds_since(&self, time_ms: i64, mut each: impl FnMut(Stated) -> Result<(), Error>) -> Result<(), Error> {
+        self.reader.journal("SELECT holds FROM holds WHERE time >= $1", &[time_ms.into()], |row| {
+            serde_json::from_str::<Vec<Stated>>(text(&row[0]))?.into_iter().try_for_each(&mut each)
+        })
+    }
+
+    pub(super) fn pauses_since(&self, time_ms: i64, mut each: impl FnMut(Pause) -> Result<(), Error>) -> Result<(), Error> {
+        let sql = "SELECT campaign, paused, time FROM pauses WHERE time >= $1 ORDER BY time DESC";
+        self.reader.everywhere(sql, &[time_ms.into()], |row| {
+            each(Pause { campaign: text(&row[0]).into(), paused: number(&row[1]) == 1, time: number(&row[2]) })
+        })
+    }
+
+    /// At least the notices received since `time_ms` for bids due from `horizon_ms`, less the losses of bids due
+    /// before `live_ms`, which have no hold left to give back.
+    pub(super) fn notices_since(
+        &self,
+        [time_ms, horizon_ms, live_ms]: [i64; 3],
+        mut each: impl FnMut(Applied) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (column, from) = if time_ms > horizon_ms { ("time", time_ms.into()) } else { ("id", first_id(horizon_ms)) };
+        // The second condition is put so that no database takes it for a range of the index on `id`.
+        let sql = format!(
+            "SELECT bid, kind, campaign, day, bid_nanos, cost_nanos, charged FROM notices
+             WHERE {column} >= $1 AND (kind <> 'loss' OR bid >= $2)"
+        );
+        self.reader.everywhere(&sql, &[from, first_id(live_ms)], |row| {
+            let kind = Kind::ALL.into_iter().find(|kind| kind.name() == text(&row[1])).ok_or("a notice of no known kind")?;
+            let charge = (number(&row[6]) == 1).then(|| number(&row[5]));
+            each(Applied::new(text(&row[0]), kind, text(&row[2]), number(&row[3]), number(&row[4]), charge))
+        })
+    }
+
+    fn journal_number(&self, sql: &str) -> Result<Option<i64>, Error> {
+        let mut found = None;
+        self.reader.journal(sql, &[], |row| {
+            found = row[0].as_integer();
+            Ok::<_, Error>(())
+        })?;
+        Ok(found)
+    }
+}
+
+/// Sorts before the ids of all bids that are due at or after a whole second, and after the others.
+fn first_id(due_ms: i64) -> Value<'static> {
+    format!("{:08x}", (due_ms / 1000).clamp(0, u32::MAX.into())).into()
+}
+
+fn new_id(time_ms: i64) -> String {
+    format!("{time_ms:011x}-{:016x}", random())
+}
+
+fn text<'a>(value: &'a Value) -> &'a str {
+    value.as_text().unwrap_or_default()
+}
+
+fn number(value: &Value) -> i64 {
+    value.as_integer().unwrap_or_default()
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("plain data")
+}
+
+/// SQL text cannot hold NUL, and a notice must not be refused for one.
+fn storable(text: &str) -> Value<'_> {
+    if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text.into() }
+}
+
+fn shortened(text: &str) -> &str {
+    &text[..text.char_indices().nth(MOST_RAW_CHARACTERS).map_or(text.len(), |(end, _)| end)]
+}

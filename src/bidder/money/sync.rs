@@ -1,0 +1,445 @@
+//! The sync thread's state. A round tells Redis what this instance has settled, and brings back holds.
+//!
+//! Only that thread opens and closes holds. Every part of a round may be repeated, so after a failure the
+//! next round simply says it again.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::mem::take;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::inbox::{Entry, Observer, Stamp};
+use super::ledger::Memory;
+use super::purse::{Hold, Pocket, Purse};
+use super::script::{Answer, Ask, BookTerms, Call, Entries, Grant, Limit, Member, Outcome, Peer, Reply, Response, Stated, Terms};
+use super::{CLOCK_SLACK_MS, LATEST_NOTICE_MS, Obstacle, Treasury, Window};
+use crate::bidder::Error;
+use crate::bidder::auction::Reason;
+use crate::engine::{block_on, lock, log, random};
+
+const INTERVAL: Duration = Duration::from_millis(250);
+const INTERVAL_WHILE_STOPPED: Duration = Duration::from_millis(100);
+/// How long after a round began its answer lets the instance bid.
+const LEASE_MS: i64 = 1000;
+/// How long a new epoch stays closed, for instances that nobody remembers.
+const GRACE_MS: i64 = 1000;
+/// The most of each kind of thing in one round, so that Redis is never busy for long.
+const MOST_PER_ROUND: usize = 1000;
+/// How long a refusal stands: while held money may come back, and otherwise.
+const BRIEF_REFUSAL_MS: i64 = 600;
+const LONG_REFUSAL_MS: i64 = 3000;
+
+/// See the [module](super).
+pub struct Syncer {
+    treasury: Arc<Treasury>,
+    memory: Memory,
+    /// Names this process, and starts its hold numbers and nonces.
+    run: u64,
+    numbers: u64,
+    epoch: String,
+    recall: String,
+    /// Open holds by the end of their life, with their number, campaign and window.
+    open: BinaryHeap<Reverse<(i64, u64, Arc<str>, Window)>>,
+    /// Closed holds that Redis has not acknowledged, and those that the journal lacks.
+    unsent: Vec<Stated>,
+    unwritten: Vec<Stated>,
+    /// The budgets that reloads have changed, and the campaigns among them that Redis has yet to hear of.
+    limits: BTreeMap<Box<str>, Limit>,
+    unsent_limits: Vec<Box<str>>,
+    /// Bids by campaign and day, since they were last written.
+    tally: BTreeMap<(Box<str>, i32), i64>,
+    tallied_ms: i64,
+    last_due_ms: i64,
+    is_leaving: bool,
+    /// Since when Redis has been closed, unless that has been logged.
+    closed_ms: Option<i64>,
+}
+
+/// A round that has begun.
+pub struct Round {
+    treasury: Arc<Treasury>,
+    call: Call,
+    began_ms: i64,
+    pockets: Vec<(Arc<Purse>, Window)>,
+    entries: Vec<(Stamp, (Entry, Option<Observer>))>,
+    wants_bid_counts: bool,
+    _observers: Vec<Observer>,
+}
+
+impl Round {
+    /// Runs the script, and blocks until it has answered.
+    pub fn send(&self) -> Result<Response, Error> {
+        block_on(self.treasury.scripts.sync(self.treasury.clock.source.redis_ms(), &self.call))
+    }
+}
+
+impl Syncer {
+    pub(super) fn new(treasury: Arc<Treasury>, memory: Memory) -> Self {
+        let (run, now) = (random(), treasury.now());
+        Self {
+            treasury,
+            run,
+            numbers: run,
+            epoch: String::new(),
+            recall: String::new(),
+            open: BinaryHeap::new(),
+            unsent: Vec::new(),
+            unwritten: Vec::new(),
+            limits: BTreeMap::new(),
+            unsent_limits: Vec::new(),
+            tally: BTreeMap::new(),
+            tallied_ms: now.steady_ms,
+            last_due_ms: memory.last_due_ms,
+            is_leaving: false,
+            closed_ms: None,
+            memory,
+        }
+    }
+
+    /// One whole round.
+    pub fn round(&mut self) {
+        let round = self.begin();
+        let response = round.send();
+        self.end(round, response);
+    }
+
+    /// The sync thread's life.
+    pub(in crate::bidder) fn run(mut self) {
+        while !lock(&self.treasury.progress).is_stopping {
+            self.round();
+            let interval = if self.treasury.obstacle().is_some() { INTERVAL_WHILE_STOPPED } else { INTERVAL };
+            self.treasury.inbox.wait(Instant::now() + interval);
+        }
+        self.leave();
+    }
+
+    /// Gives all holds back and tells the others not to wait for this instance. Nothing may draw or settle any more.
+    pub fn leave(mut self) {
+        self.is_leaving = true;
+        self.close_all();
+        while {
+            self.round();
+            self.treasury.obstacle() != Some(Obstacle::Unreachable) && take(&mut lock(&self.treasury.inbox.mail).is_urgent)
+        } {}
+    }
+
+    /// How long holds are drawn on.
+    fn life_ms(&self) -> i64 {
+        (i64::from(self.treasury.window_s(Window::Usual)) * 1000 / 8).clamp(1000, 10_000)
+    }
+
+    fn next_number(&mut self) -> u64 {
+        self.numbers = self.numbers.wrapping_add(1);
+        self.numbers
+    }
+
+    /// Collects what there is to say.
+    pub fn begin(&mut self) -> Round {
+        let treasury = self.treasury.clone();
+        let mut mail = lock(&treasury.inbox.mail);
+        let entries = Vec::from_iter(std::iter::from_fn(|| mail.entries.pop_first()).take(MOST_PER_ROUND));
+        let wanted = Vec::from_iter(std::iter::from_fn(|| mail.asks.pop_first()).take(MOST_PER_ROUND));
+        let (mark, has_overflowed) = (mail.mark(&treasury.clock), take(&mut mail.has_overflowed));
+        let (reloaded, observers) = (mail.reloaded.take(), take(&mut mail.observers));
+        let wants_bid_counts = take(&mut mail.wants_bid_counts);
+        let has_more = !mail.entries.is_empty() || !mail.asks.is_empty();
+        mail.is_urgent = false;
+        drop(mail);
+
+        let now = treasury.now();
+        if let Some(limits) = reloaded {
+            self.take_in_reload(limits);
+        }
+        self.close_expired(now.steady_ms);
+        let edition = treasury.edition();
+        let (mut asks, mut pockets) = (Vec::new(), Vec::new());
+        for ((campaign, window), purse) in wanted {
+            let Some(campaign) = edition.book.campaign(&campaign) else {
+                // A request that began before a reload.
+                purse.with_pocket(window, |pocket| {
+                    pocket.refuse(Reason::Paused, 0, now.steady_ms, BRIEF_REFUSAL_MS);
+                    pocket.answered()
+                });
+                continue;
+            };
+            let demand = purse.with_pocket(window, |pocket| {
+                if pocket.is_used_up(now.steady_ms) {
+                    self.close(&purse, pocket, now.steady_ms);
+                }
+                pocket.demand(now.steady_ms, self.life_ms())
+            });
+            if let Some(demand) = demand {
+                let (terms, window_ms) = (Terms::of(campaign, demand.need), i64::from(treasury.window_s(window)) * 1000);
+                asks.push(Ask { number: self.next_number(), terms, want: demand.want, waiting: demand.waiting, window: window_ms });
+                pockets.push((purse, window));
+            }
+        }
+
+        let mut told = Entries { holds: last(&mut self.unsent, 2 * MOST_PER_ROUND), ..Entries::default() };
+        told.limits.extend(last(&mut self.unsent_limits, MOST_PER_ROUND).iter().map(|id| self.limits[id].clone()));
+        for (_, (entry, _)) in &entries {
+            match entry {
+                Entry::Notice(notice) => told.notices.push(notice.clone()),
+                Entry::Pause(pause) => told.pauses.push(pause.clone()),
+            }
+        }
+        let has_more = has_more || !self.unsent.is_empty() || !self.unsent_limits.is_empty();
+        let call = Call {
+            nonce: format!("{:x}", self.next_number()),
+            member: self.member(mark, has_overflowed, has_more),
+            book: BookTerms::of(&edition.book, *lock(&treasury.loaded_ms)),
+            life: self.life_ms(),
+            entries: told,
+            asks,
+        };
+        lock(&treasury.inbox.mail).is_urgent |= has_more && treasury.obstacle() != Some(Obstacle::Unreachable);
+        Round { treasury, call, began_ms: now.steady_ms, pockets, entries, wants_bid_counts, _observers: observers }
+    }
+
+    fn member(&self, mark: i64, has_overflowed: bool, has_more: bool) -> Member {
+        let (treasury, mut progress) = (&self.treasury, lock(&self.treasury.progress));
+        if has_overflowed {
+            progress.fall_behind();
+        }
+        let (is_alone, window_ms) = (treasury.settings.is_alone, i64::from(treasury.window_s(Window::Usual)) * 1000);
+        Member {
+            id: self.memory.id.clone(),
+            run: format!("{:x}", self.run),
+            ledger: treasury.ledger.name(),
+            fingerprint: treasury.settings.signer.fingerprint(),
+            epoch: self.epoch.clone(),
+            caught_up: progress.caught_up.clone(),
+            recall: self.recall.clone(),
+            mark,
+            stored: mark.min(progress.stored_ms),
+            folded: progress.folded_ms,
+            leaves: (self.is_leaving && !has_more).then_some(self.last_due_ms),
+            peers: self.memory.peers.clone(),
+            silence: if is_alone { 0 } else { window_ms.max(5000) },
+            grace: if is_alone { 0 } else { GRACE_MS },
+            memory: LATEST_NOTICE_MS + CLOCK_SLACK_MS,
+        }
+    }
+
+    fn take_in_reload(&mut self, limits: Vec<Limit>) {
+        for limit in limits {
+            self.unsent_limits.push(limit.campaign.clone());
+            self.limits.insert(limit.campaign.clone(), limit);
+        }
+        *lock(&self.treasury.loaded_ms) = None;
+        self.close_all();
+        // A purse that no edition has is of a campaign that is gone.
+        let edition = self.treasury.edition();
+        lock(&self.treasury.purses).retain(|id, purse| Arc::strong_count(purse) > 1 || edition.book.campaign(id).is_some());
+    }
+
+    /// Takes Redis's answer, or the lack of one. It blocks while new holds are written into the journal.
+    pub fn end(&mut self, mut round: Round, response: Result<Response, Error>) {
+        let obstacle = match response.map(|response| response.0) {
+            Ok(Outcome::Answer(answer)) => self.take_answer(&mut round, *answer),
+            Ok(Outcome::Objection(objection)) => self.take_failure(&mut round, objection.into(), None),
+            Err(error) => self.take_failure(&mut round, Obstacle::Unreachable, Some(error)),
+        };
+        let earlier = std::mem::replace(&mut *lock(&self.treasury.obstacle), obstacle);
+        if obstacle.is_none() && earlier.is_some() {
+            log::info("bidding", "budgets are in order, and bidding is on");
+        }
+        for (purse, window) in &round.pockets {
+            purse.with_pocket(*window, Pocket::answered);
+        }
+        self.write_tally(self.is_leaving || round.wants_bid_counts);
+    }
+
+    fn take_failure(&mut self, round: &mut Round, obstacle: Obstacle, error: Option<Error>) -> Option<Obstacle> {
+        self.treasury.lease_ms.store(i64::MIN, Relaxed);
+        if self.treasury.obstacle() != Some(obstacle) {
+            let cause = error.map_or(obstacle.text().into(), |error| error.to_string());
+            log::error("bidding_stopped", format_args!("budgets cannot be checked: {cause}"));
+        }
+        // Redis may have granted them all the same.
+        for ask in &round.call.asks {
+            let due = self.treasury.now().unix_ms + ask.window;
+            self.unsent.push(Stated::new(ask.number, &ask.terms.campaign, Grant { amount: 0, day: 0, life: 0, due }));
+        }
+        self.unsent.append(&mut round.call.entries.holds);
+        self.unsent_limits.extend(round.call.entries.limits.drain(..).map(|limit| limit.campaign));
+        let mut mail = lock(&self.treasury.inbox.mail);
+        mail.entries.extend(round.entries.drain(..));
+        if self.treasury.obstacle() != Some(obstacle) {
+            mail.entries.values_mut().for_each(|(_, observer)| *observer = None);
+        }
+        drop(mail);
+        self.write_holds(Vec::new());
+        Some(obstacle)
+    }
+
+    fn take_answer(&mut self, round: &mut Round, answer: Answer) -> Option<Obstacle> {
+        let treasury = self.treasury.clone();
+        let skew_ms = treasury.clock.follow(answer.now);
+        lock(&treasury.loaded_ms).get_or_insert(answer.now);
+        if lock(&treasury.progress).follow(&answer) {
+ treasury.archive_bell.ring();
+}
+        self.follow_limits(round, &answer);
+        self.report(&answer);
+        if self.recall != answer.recall {
+            let pauses = answer.pauses.into_iter().map(|pause| (pause.campaign.clone(), pause));
+            *lock(&treasury.pauses) = pauses.collect();
+            self.close_all();
+        }
+        (self.epoch, self.recall) = (answer.epoch, answer.recall);
+
+        // A notice may have given back the money that a campaign was refused.
+        let purses = lock(&treasury.purses);
+        for purse in round.call.entries.notices.iter().filter_map(|notice| purses.get(notice.campaign())) {
+            lock(&purse.contents).pockets.iter_mut().for_each(|pocket| pocket.forget_refusal(Some(Reason::BudgetSpent)));
+        }
+        drop(purses);
+        round.entries.clear();
+
+        self.remember(answer.peers, skew_ms, answer.open);
+        self.take_replies(round, answer.replies);
+        if answer.open {
+            treasury.lease_ms.store(round.began_ms + LEASE_MS, Relaxed);
+        }
+        (!answer.open).then_some(Obstacle::CatchingUp)
+    }
+
+    /// Redis dates a changed budget. The date goes with it when a new epoch has to be told again.
+    fn follow_limits(&mut self, round: &Round, answer: &Answer) {
+        for sent in &round.call.entries.limits {
+            self.limits.entry(sent.campaign.clone()).and_modify(|limit| limit.time = limit.time.or(Some(answer.now)));
+        }
+        if self.epoch != answer.epoch {
+            self.unsent_limits = self.limits.keys().cloned().collect();
+        }
+    }
+
+    fn report(&mut self, answer: &Answer) {
+        for id in &answer.dropped {
+            let risk = "budgets may be passed by notices that only it has; restart it on its data folder";
+            log::error("instance_dropped", format_args!("instance {id} has been silent for a whole window: {risk}"));
+        }
+        if answer.open || self.epoch != answer.epoch {
+            self.closed_ms = (!answer.open).then_some(answer.now);
+        }
+        if !answer.awaited.is_empty() && self.closed_ms.take_if(|since| answer.now - *since > 5000).is_some() {
+            let (ids, cure) = (answer.awaited.join(", "), "restart what is not running, or wait one notice window");
+            log::warn("awaiting_instances", format_args!("bidding waits for {ids} to catch Redis up; {cure}"));
+        }
+    }
+
+    /// A closed epoch may lack peers that are yet to be recalled, so it only adds to those known.
+    fn remember(&mut self, mut peers: Vec<Peer>, skew_ms: i64, is_open: bool) {
+        let unlisted = self.memory.peers.iter().filter(|known| !is_open && peers.iter().all(|peer| peer.id != known.id));
+        peers.extend(Vec::from_iter(unlisted.cloned()));
+        peers.sort_by(|a, b| a.id.cmp(&b.id));
+        if peers != self.memory.peers || (skew_ms - self.memory.skew_ms).abs() > CLOCK_SLACK_MS / 4 {
+            (self.memory.peers, self.memory.skew_ms) = (peers, skew_ms);
+            self.treasury.ledger.write_memory(&mut self.memory);
+        }
+    }
+
+    fn take_replies(&mut self, round: &Round, replies: Vec<Reply>) {
+        let asks = || round.call.asks.iter().zip(&replies);
+        let granted = asks().filter_map(|(ask, reply)| Some(Stated::new(ask.number, &ask.terms.campaign, reply.grant()?)));
+        let is_written = self.write_holds(granted.collect());
+        let now_ms = self.treasury.now().steady_ms;
+        for ((ask, reply), (purse, window)) in asks().zip(&round.pockets) {
+            purse.with_pocket(*window, |pocket| match *reply {
+                Reply::Granted(grant) if is_written => {
+                    self.close(purse, pocket, now_ms);
+                    pocket.fill(ask.number, grant, round.began_ms);
+                    self.open.push(Reverse((round.began_ms + grant.life, ask.number, purse.campaign.clone(), *window)));
+                    self.last_due_ms = self.last_due_ms.max(grant.due);
+                }
+                Reply::Granted(grant) => {
+                    self.unsent.push(Stated::new(ask.number, &purse.campaign, Grant { amount: 0, ..grant }));
+                    pocket.refuse(Reason::RedisUnavailable, 0, now_ms, BRIEF_REFUSAL_MS);
+                }
+                Reply::Refused { why, may_return } => {
+                    let for_ms = if may_return { BRIEF_REFUSAL_MS } else { LONG_REFUSAL_MS };
+                    pocket.refuse(why.into(), ask.terms.need, now_ms, for_ms);
+                }
+            });
+        }
+    }
+
+    /// Journals new holds, so that they outlive both this process and Redis, and closed ones with them.
+    /// Says whether the new ones are durable.
+    fn write_holds(&mut self, granted: Vec<Stated>) -> bool {
+        let must_wait = !granted.is_empty();
+        let holds = [take(&mut self.unwritten), granted].concat();
+        if holds.is_empty() {
+            return true;
+        }
+        let written = self.treasury.ledger.write_holds(self.treasury.now().unix_ms, &holds);
+        let failure = must_wait.then(|| written.wait().err()).flatten();
+        failure.inspect(|error| log::error("hold_not_journalled", format_args!("no money can be held: {error}"))).is_none()
+    }
+
+    fn close(&mut self, purse: &Purse, pocket: &mut Pocket, now_ms: i64) {
+        if let Some(mut hold) = pocket.close(now_ms, self.life_ms()) {
+            self.count(purse, &mut hold);
+            self.unsent.push(hold.drawn(&purse.campaign));
+            self.unwritten.push(hold.drawn(&purse.campaign));
+        }
+    }
+
+    fn close_expired(&mut self, now_ms: i64) {
+        while self.open.peek().is_some_and(|Reverse((end_ms, ..))| *end_ms <= now_ms) {
+            let Some(Reverse((_, number, campaign, window))) = self.open.pop() else { break };
+            let Some(purse) = lock(&self.treasury.purses).get(&campaign).cloned() else { continue };
+            purse.with_pocket(window, |pocket| {
+                if pocket.hold.as_ref().is_some_and(|hold| hold.number == number) {
+                    self.close(&purse, pocket, now_ms);
+                }
+            });
+        }
+    }
+
+    /// Starts afresh, after the terms have changed.
+    fn close_all(&mut self) {
+        let (treasury, now_ms) = (self.treasury.clone(), self.treasury.now().steady_ms);
+        for purse in lock(&treasury.purses).values() {
+            let is_paused = treasury.is_paused(&purse.campaign);
+            let mut contents = lock(&purse.contents);
+            contents.is_paused = is_paused;
+            for pocket in &mut contents.pockets {
+                self.close(purse, pocket, now_ms);
+                pocket.forget_refusal(None);
+            }
+        }
+        self.open.clear();
+    }
+
+    fn count(&mut self, purse: &Purse, hold: &mut Hold) {
+        if let (day, bids @ 1..) = hold.tally() {
+            *self.tally.entry(((*purse.campaign).into(), day)).or_default() += i64::from(bids);
+        }
+    }
+
+    /// Writes the counts of bids now, or else so seldom that they come to a few rows a second.
+    fn write_tally(&mut self, is_wanted: bool) {
+        let (treasury, now) = (self.treasury.clone(), self.treasury.now());
+        if is_wanted {
+            for purse in lock(&treasury.purses).values() {
+                let pockets = &mut lock(&purse.contents).pockets;
+                pockets.iter_mut().filter_map(|pocket| pocket.hold.as_mut()).for_each(|hold| self.count(purse, hold));
+            }
+        }
+        let interval_ms = (self.tally.len() as i64 * 200).clamp(10_000, 600_000);
+        if !self.tally.is_empty() && (is_wanted || now.steady_ms - self.tallied_ms >= interval_ms) {
+            self.tallied_ms = now.steady_ms;
+            let written = treasury.ledger.write_bid_counts(now.unix_ms, take(&mut self.tally));
+            drop(is_wanted.then(|| written.wait()));
+        }
+    }
+}
+
+/// Takes up to `most` from the end.
+fn last<T>(list: &mut Vec<T>, most: usize) -> Vec<T> {
+    list.split_off(list.len().saturating_sub(most))
+}
