@@ -65,7 +65,12 @@ impl Bidder {
         }
     }
 
-    async fn run_auction(&self, request: &openrtb::Request<'_>, exchange: &str, received: Instant) -> Result<Vec<u8>, Reason> {
+    async fn run_auction(
+        &self,
+        request: &openrtb::Request<'_>,
+        exchange: &str,
+        received: Instant,
+    ) -> Result<Vec<u8>, Reason> {
         let (config, treasury) = (&self.0.config, &self.0.treasury);
         let tmax = request.tmax().map_or(config.default_tmax, |ms| Duration::from_millis(ms.into())).min(LONGEST_TMAX);
         let (deadline, started) = (received + tmax - config.tmax_margin.min(tmax / 3), Instant::now());
@@ -88,7 +93,8 @@ impl Bidder {
             auction.set_segments(user.segment_list());
         }
 
-        let mut bidding = Bidding { bidder: self, edition: &edition, exchange, user, deadline, now, capped: Vec::new() };
+        let mut bidding =
+            Bidding { bidder: self, edition: &edition, exchange, user, deadline, now, capped: Vec::new() };
         let (mut response, mut why_not) = (auction::Response::new(&auction, Vec::new()), Reason::NoCampaigns);
         for mut market in auction.markets() {
             while let Some(candidate) = market.next() {
@@ -120,13 +126,14 @@ impl<'a> Bidding<'a> {
         let treasury = &parts.treasury;
         if campaign.cap().is_some() {
             // A deal and the open auction for one impression cannot both be won.
-            let is_rival = |(index, imp): &&(usize, &Imp)| *index == campaign.index() && !std::ptr::eq(*imp, candidate.imp());
+            let is_rival =
+                |(index, imp): &&(usize, &Imp)| *index == campaign.index() && !std::ptr::eq(*imp, candidate.imp());
             if !self.user.has_room(campaign, self.capped.iter().filter(is_rival).count(), self.now.unix_ms) {
                 return Err(Reason::CapReached);
             }
         }
         if let Some(pricing) = &parts.config.pricing {
-            if treasury.is_paused(campaign.id()) {
+            if treasury.refusal(self.edition, campaign, window, self.now) == Some(Reason::Paused) {
                 return Err(Reason::Paused);
             }
             let price = before(self.deadline, pricing.boxed_price(&candidate, &self.user)).await.ok_or(Reason::Late)?;
@@ -143,7 +150,11 @@ impl<'a> Bidding<'a> {
                 Draw::Drawn(ticket) => return Ok((candidate, ticket)),
                 Draw::Refused(reason) => return Err(reason),
                 Draw::Wait(answer) => {
-                    before(self.deadline, answer).await.filter(|_| Instant::now() < self.deadline).ok_or(Reason::Late)?.ok();
+                    before(self.deadline, answer)
+                        .await
+                        .filter(|_| Instant::now() < self.deadline)
+                        .ok_or(Reason::Late)?
+                        .ok();
                     self.now = treasury.now();
                 }
             }

@@ -41,7 +41,11 @@ impl Config {
     /// Admits only the bid requests that `identify` finds to be from one of `names`, by its position. The name
     /// goes into the ledger. Whoever may bid gets signed URLs, and could spend a budget with them.
     #[must_use]
-    pub fn exchanges(self, names: Vec<String>, identify: impl Fn(&Request) -> Option<usize> + Send + Sync + 'static) -> Self {
+    pub fn exchanges(
+        self,
+        names: Vec<String>,
+        identify: impl Fn(&Request) -> Option<usize> + Send + Sync + 'static,
+    ) -> Self {
         Self { exchanges: Some((names, Box::new(identify))), ..self }
     }
 

@@ -27,7 +27,8 @@ impl Bidder {
         if campaigns.len() * auction.markets().count() > MOST_VERDICTS {
             return Err(Error::Invalid(format!("that is over {MOST_VERDICTS} verdicts; lower `limit`")));
         }
-        let record = request.user_id().and_then(|id| self.0.users.look_up(id, Instant::now() + REDIS_PATIENCE).wait().ok());
+        let record =
+            request.user_id().and_then(|id| self.0.users.look_up(id, Instant::now() + REDIS_PATIENCE).wait().ok());
         let user = User::new(request.user_id(), record.as_ref().map(Record::fields));
         if record.is_some() {
             auction.set_segments(user.segment_list());
@@ -66,7 +67,10 @@ impl Bidder {
         loop {
             let candidates = Vec::from_iter(market.by_ref().take(CANDIDATES_PER_READ));
             let refusals = refusals(&Vec::from_iter(candidates.iter().map(Candidate::campaign)));
-            let winner = candidates.iter().zip(refusals).find_map(|(candidate, refusal)| self.weigh(*candidate, user, refusal).ok());
+            let winner = candidates
+                .iter()
+                .zip(refusals)
+                .find_map(|(candidate, refusal)| self.weigh(*candidate, user, refusal).ok());
             if winner.is_some() || candidates.len() < CANDIDATES_PER_READ {
                 return winner;
             }
@@ -74,7 +78,12 @@ impl Bidder {
     }
 
     /// What a bid must pass after the auction's rules.
-    fn weigh<'a>(&self, candidate: Candidate<'a>, user: &User, refusal: Option<Reason>) -> Result<Candidate<'a>, Reason> {
+    fn weigh<'a>(
+        &self,
+        candidate: Candidate<'a>,
+        user: &User,
+        refusal: Option<Reason>,
+    ) -> Result<Candidate<'a>, Reason> {
         let (campaign, treasury) = (candidate.campaign(), &self.0.treasury);
         if !user.has_room(campaign, 0, treasury.now().unix_ms) {
             return Err(Reason::CapReached);

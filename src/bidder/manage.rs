@@ -11,6 +11,7 @@ use super::campaigns::{Book, Campaign, Pacing};
 use super::money::ledger::Tally;
 use super::money::{Account, Obstacle};
 use super::{Bidder, Error, User};
+use crate::engine::before;
 use crate::engine::time::{DAY_MS, format_date, format_rfc3339, parse_date};
 
 const USUAL_PAGE: usize = 100;
@@ -65,7 +66,11 @@ impl Days {
                 .ok_or_else(|| Error::Invalid(format!("{date:?} is not a date; write it as 2027-01-31"))),
         };
         let range = day(&self.from, 0)?..=day(&self.to, i32::MAX.into())?;
-        if range.is_empty() { Err(Error::Invalid("the first day is after the last; swap them".into())) } else { Ok(range) }
+        if range.is_empty() {
+            Err(Error::Invalid("the first day is after the last; swap them".into()))
+        } else {
+            Ok(range)
+        }
     }
 }
 
@@ -76,7 +81,8 @@ impl Bidder {
         let (campaigns, count, next) = page.of(&edition.book)?;
         let accounts = self.accounts(&edition.book, &campaigns).await;
         let account = |position| accounts.as_ref().ok().map(|accounts: &Vec<_>| &accounts[position]);
-        let described = campaigns.iter().enumerate().map(|(position, campaign)| self.describe(campaign, account(position)));
+        let described =
+            campaigns.iter().enumerate().map(|(position, campaign)| self.describe(campaign, account(position)));
         Ok(json!({
             "currency": edition.book.currency().as_str(),
             "count": count,
@@ -105,7 +111,8 @@ impl Bidder {
     fn describe(&self, campaign: &Campaign, account: Option<&Account>) -> Value {
         let (budget, now_ms) = (campaign.budget(), self.0.treasury.now().unix_ms);
         let refusal = account.map(Account::refusal);
-        let is_paused = refusal.map_or_else(|| self.0.treasury.is_paused(campaign.id()), |why| why == Some(Reason::Paused));
+        let is_paused =
+            refusal.map_or_else(|| self.0.treasury.is_paused(campaign.id()), |why| why == Some(Reason::Paused));
         let state = match refusal {
             _ if is_paused => "paused",
             _ if campaign.end_ms().is_some_and(|end_ms| end_ms <= now_ms) => "ended",
@@ -143,7 +150,8 @@ impl Bidder {
         if treasury.obstacle().is_none() {
             treasury.next_round().await.ok();
         }
-        treasury.pause(id, paused).await?.await.ok();
+        let applied = treasury.pause(id, paused).await?;
+        before(Instant::now() + REDIS_PATIENCE, applied).await;
         Ok(json!({"id": id, "paused": paused}))
     }
 
@@ -153,7 +161,9 @@ impl Bidder {
         treasury.write_bid_counts();
         let (report, mut rows, mut sum) = (treasury.ledger().report(range)?, Vec::new(), Tally::default());
         for (day, tallies) in &report {
-            for (campaign, tally) in tallies.iter().filter(|(id, _)| days.campaign.as_ref().is_none_or(|only| only == *id)) {
+            for (campaign, tally) in
+                tallies.iter().filter(|(id, _)| days.campaign.as_ref().is_none_or(|only| only == *id))
+            {
                 if rows.len() == MOST_REPORT_ROWS {
                     let cure = "narrow it with `from`, `to` or `campaign`";
                     return Err(Error::Invalid(format!("the report has over {MOST_REPORT_ROWS} rows; {cure}")));
@@ -201,7 +211,8 @@ impl Bidder {
 }
 
 fn find<'b>(book: &'b Book, id: &str) -> Result<&'b Campaign, Error> {
-    book.campaign(id).ok_or_else(|| Error::Invalid(format!("there is no campaign {id:?}; campaigns/list shows the ids")))
+    book.campaign(id)
+        .ok_or_else(|| Error::Invalid(format!("there is no campaign {id:?}; campaigns/list shows the ids")))
 }
 
 fn checked_user_id(id: &str) -> Result<&str, Error> {

@@ -86,7 +86,12 @@ impl Bidder {
         };
         family("bids_total", "counter", "Bids made by this instance.", &mut bids.iter().map(|bids| Some(*bids as f64)));
         for (name, help, figure) in GAUGES {
-            family(name, "gauge", help, &mut campaigns.iter().zip(&accounts).map(|(campaign, account)| figure(campaign, account)));
+            family(
+                name,
+                "gauge",
+                help,
+                &mut campaigns.iter().zip(&accounts).map(|(campaign, account)| figure(campaign, account)),
+            );
         }
         text
     }

@@ -32,9 +32,13 @@ impl Bidder {
         self.0.meters.notice(kind, outcome);
         match outcome {
             Outcome::Recorded | Outcome::Late | Outcome::Unbilled => Response::empty(204),
-            Outcome::Forged => Response::text(403, "this bidder did not sign that token; call the URL as the bid gave it"),
+            Outcome::Forged => {
+                Response::text(403, "this bidder did not sign that token; call the URL as the bid gave it")
+            }
             Outcome::TooOld => Response::text(410, "the notice comes more than an hour after its window"),
-            Outcome::Failed => Response::text(503, "the notice could not be stored; send it again").header("retry-after", "1"),
+            Outcome::Failed => {
+                Response::text(503, "the notice could not be stored; send it again").header("retry-after", "1")
+            }
         }
     }
 
@@ -51,7 +55,10 @@ impl Bidder {
         if notice.is_too_old(now_ms) {
             if kind != Kind::Loss {
                 let (kind, bid, campaign) = (kind.name(), claim.bid, claim.campaign);
-                log::warn("notice_too_old", format_args!("the {kind} for bid {bid} of {campaign} is not in the ledger"));
+                log::warn(
+                    "notice_too_old",
+                    format_args!("the {kind} for bid {bid} of {campaign} is not in the ledger"),
+                );
             }
             return Outcome::TooOld;
         }

@@ -70,7 +70,10 @@ impl Bidder {
                     UPKEEP_INTERVAL
                 }
                 Err(error) => {
-                    log::warn("ledger_unread", format_args!("cannot bring Redis or the totals up to date yet: {error}"));
+                    log::warn(
+                        "ledger_unread",
+                        format_args!("cannot bring Redis or the totals up to date yet: {error}"),
+                    );
                     backoff.delay()
                 }
             };

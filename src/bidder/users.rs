@@ -156,7 +156,10 @@ impl Users {
     /// Says whether all were counted.
     async fn count(&self, impressions: Vec<Impression>, now_ms: i64, deadline: Instant) -> bool {
         let commands = impressions.iter().flat_map(|Impression { user, expiry_s, entry }| {
-            [self.pruning(user, now_ms).arg(entry), Command::new("ZADD").arg(EXPIRIES).arg("GT").arg(expiry_s).arg(user)]
+            [
+                self.pruning(user, now_ms).arg(entry),
+                Command::new("ZADD").arg(EXPIRIES).arg("GT").arg(expiry_s).arg(user),
+            ]
         });
         let commands = Vec::from_iter(commands.map(|command| command.idempotent().deadline(deadline)));
         let replies = self.redis.pipeline::<()>(commands).await.unwrap_or_default();

@@ -54,8 +54,8 @@ pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
     let report = with!(bidder, |days: Option<Days>| bidder.report(&days.unwrap_or_default()));
     let doc = "Bids, wins, impressions and spend by day and campaign. The selection is {from, to, campaign}.";
     functions.add_blocking("campaigns/report selection", doc, report).read_only();
-    let file = file.clone();
-    let reload = with!(bidder, | | file.reload(&bidder).map(|count| json!({"campaigns": count})));
+    let (file, reloaded) = (file.clone(), bidder.clone());
+    let reload = move || file.reload(&reloaded).map(|count| json!({"campaigns": count})).map_err(fault);
     functions.add_blocking("campaigns/reload", "Reads the campaign file again. A bad one changes nothing.", reload);
 
     let put = with!(bidder, async |id: String, segments: Segments| bidder.put_user(&id, &segments.into_list()));

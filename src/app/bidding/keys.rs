@@ -21,7 +21,10 @@ const LONGEST_NAME: usize = 64;
 pub fn secret(options: &Options, data: &Path) -> Result<String> {
     if let Some(secret) = options.text("secret").map(str::trim) {
         if secret.len() < SHORTEST_SOUND_SECRET {
-            log::warn("weak_secret", "a short --secret can be guessed from one bid; make one with `openssl rand -hex 16`");
+            log::warn(
+                "weak_secret",
+                "a short --secret can be guessed from one bid; make one with `openssl rand -hex 16`",
+            );
         }
         return Ok(secret.into());
     }
@@ -59,7 +62,9 @@ pub fn admit_exchanges(config: Config, options: &Options, listen: SocketAddr, pu
             "--bid-key takes NAME=KEY, with a name of up to {LONGEST_NAME} bytes and no commas, as in adx=9f2c61d0b7a4"
         ))?;
         if keys.iter().any(|earlier| earlier == key) {
-            return Err("two of --bid-key have the same key, so the ledger could not tell them apart; give each its own".into());
+            return Err(
+                "two of --bid-key have the same key, so the ledger could not tell them apart; give each its own".into(),
+            );
         }
         names.push(name.to_owned());
         keys.push(key.into());
@@ -77,7 +82,8 @@ pub fn admit_exchanges(config: Config, options: &Options, listen: SocketAddr, pu
 
 fn identify(request: &Request, keys: &[String]) -> Option<usize> {
     // A plus is left as it is, since keys are often Base64.
-    let in_query = query_pairs(request.query_string()).find(|(name, _)| *name == "key").and_then(|(_, key)| percent_decode(key));
+    let in_query =
+        query_pairs(request.query_string()).find(|(name, _)| *name == "key").and_then(|(_, key)| percent_decode(key));
     let given = in_query.as_deref().map(str::as_bytes).or_else(|| request.bearer_token())?;
     keys.iter().position(|key| is_same_secret(given, key.as_bytes()))
 }

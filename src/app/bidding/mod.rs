@@ -65,13 +65,18 @@ impl Bidding {
 
 fn config(options: &Options, data: &Path, listen: SocketAddr) -> Result<Config> {
     let url = options.text("public-url").map_or_else(|| format!("http://{listen}"), str::to_owned);
-    let config = Config::new(&url, keys::secret(options, data)?.as_bytes()).map_err(|fault| format!("--public-url: {fault}"))?;
+    let config =
+        Config::new(&url, keys::secret(options, data)?.as_bytes()).map_err(|fault| format!("--public-url: {fault}"))?;
     let mut config = keys::admit_exchanges(config, options, listen, &url)?;
     if listen.ip().is_unspecified() && !options.is_given("public-url") {
         let cure = "set --public-url to where they reach this server";
-        log::warn("no_public_url", format_args!("notice URLs start with {url}, which other machines cannot call; {cure}"));
+        log::warn(
+            "no_public_url",
+            format_args!("notice URLs start with {url}, which other machines cannot call; {cure}"),
+        );
     }
-    let millis = |name, least| options.number(name, least..=10_000).map(|ms| Duration::from_millis(ms.unwrap_or(least)));
+    let millis =
+        |name, least| options.number(name, least..=10_000).map(|ms| Duration::from_millis(ms.unwrap_or(least)));
     (config.tmax_margin, config.default_tmax) = (millis("tmax-margin", 0)?, millis("default-tmax", 1)?);
     config.money.window = options.number("notice-window", 1..=86_400)?.map_or(config.money.window, Duration::from_secs);
     config.money.is_alone = !options.is_given("redis");
@@ -91,7 +96,8 @@ impl CampaignFile {
         let (path, mut bytes) = (self.0.display(), Vec::new());
         let read = File::open(&self.0).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
         read.map_err(|error| {
-            let cure = if error.kind() == ErrorKind::NotFound { "; `bidloop init` writes a file to start from" } else { "" };
+            let cure =
+                if error.kind() == ErrorKind::NotFound { "; `bidloop init` writes a file to start from" } else { "" };
             Error::Invalid(format!("cannot read {path}: {error}{cure}"))
         })?;
         Book::parse(&bytes).map_err(|faults| Error::Invalid(format!("{path} cannot be used:\n{faults}")))
@@ -105,7 +111,9 @@ impl CampaignFile {
         });
         match &reloaded {
             Ok(count) => log::info("campaigns_reloaded", format_args!("campaigns in force: {count}")),
-            Err(error) => log::error("campaigns_not_reloaded", format_args!("the old campaigns stay in force: {error}")),
+            Err(error) => {
+                log::error("campaigns_not_reloaded", format_args!("the old campaigns stay in force: {error}"))
+            }
         }
         reloaded
     }

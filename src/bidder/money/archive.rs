@@ -121,14 +121,23 @@ impl Archivist {
         if gap.lacks_bases {
             let days = ledger.totals_before(gap.horizon_ms, || self.carry_on(Some(gap)))?;
             for base in bases(&ledger.name(), &days) {
- page.bases.push(base);
- send_if_full(&mut page)?;
-}
+                page.bases.push(base);
+                send_if_full(&mut page)?;
+            }
         }
-        ledger.holds_since(gap.since_ms, |hold| { page.holds.push(hold); send_if_full(&mut page) })?;
-        ledger.pauses_since(gap.since_ms, |pause| { page.pauses.push(pause); send_if_full(&mut page) })?;
+        ledger.holds_since(gap.since_ms, |hold| {
+            page.holds.push(hold);
+            send_if_full(&mut page)
+        })?;
+        ledger.pauses_since(gap.since_ms, |pause| {
+            page.pauses.push(pause);
+            send_if_full(&mut page)
+        })?;
         let times = [gap.since_ms, gap.horizon_ms, treasury.now().unix_ms - CLOCK_SLACK_MS];
-        ledger.notices_since(times, |notice| { page.notices.push(notice); send_if_full(&mut page) })?;
+        ledger.notices_since(times, |notice| {
+            page.notices.push(notice);
+            send_if_full(&mut page)
+        })?;
         send(&mut page)?;
 
         let mut progress = lock(&treasury.progress);

@@ -173,6 +173,11 @@ impl Treasury {
         *lock(&self.obstacle)
     }
 
+    /// Whether Redis took the last round.
+    fn is_heard(&self) -> bool {
+        matches!(self.obstacle(), None | Some(Obstacle::CatchingUp))
+    }
+
     /// The seconds that a window lasts.
     pub fn window_s(&self, window: Window) -> u32 {
         let usual = self.settings.window.as_secs() as u32;
@@ -199,7 +204,9 @@ impl Treasury {
         contents.bids += u64::from(matches!(draw, Draw::Drawn(_)));
         drop(contents);
         if let Some(urgency) = news {
-            self.inbox.post(urgency == Urgency::Now, |mail| mail.asks.insert((purse.campaign.clone(), window), purse.clone()));
+            self.inbox.post(urgency == Urgency::Now, |mail| {
+                mail.asks.insert((purse.campaign.clone(), window), purse.clone())
+            });
         }
         draw
     }
@@ -211,7 +218,13 @@ impl Treasury {
     }
 
     /// What is known, without asking Redis, to keep a campaign from bidding.
-    pub(super) fn refusal(&self, edition: &Edition, campaign: &Campaign, window: Window, now: Moment) -> Option<Reason> {
+    pub(super) fn refusal(
+        &self,
+        edition: &Edition,
+        campaign: &Campaign,
+        window: Window,
+        now: Moment,
+    ) -> Option<Reason> {
         let contents = lock(&self.purse(edition, campaign).contents);
         let refused = contents.pockets[window as usize].refused(now.steady_ms);
         contents.is_paused.then_some(Reason::Paused).or(refused)
@@ -266,8 +279,7 @@ impl Treasury {
         let (on_durable, durable) = promise();
         written.then(move |written| {
             let (on_applied, applied) = promise();
-            let is_reachable = matches!(treasury.obstacle(), None | Some(Obstacle::CatchingUp));
-            treasury.inbox.deliver(stamp, written.is_ok().then_some(entry), is_reachable.then_some(on_applied));
+            treasury.inbox.deliver(stamp, written.is_ok().then_some(entry), treasury.is_heard().then_some(on_applied));
             on_durable.resolve(written.map(|()| applied).map_err(Error::from));
         });
         durable

@@ -120,16 +120,17 @@ impl Pocket {
     pub(super) fn draw(&mut self, micros: i64, now_ms: i64, has_lease: bool) -> (Draw, Option<Urgency>) {
         let refusal = self.refusal.as_ref().filter(|refusal| now_ms < refusal.until_ms && micros >= refusal.from_price);
         let may_ask = refusal.is_none_or(|refusal| now_ms >= refusal.ask_again_ms);
-        let (draw, urgency) = if let Some(hold) = self.hold.as_mut().filter(|hold| has_lease && hold.covers(micros, now_ms)) {
-            (Draw::Drawn(hold.draw(micros)), hold.renewal(now_ms))
-        } else if let Some(refusal) = refusal {
-            (Draw::Refused(refusal.reason), Some(Urgency::NextRound))
-        } else {
-            let (waiter, answer) = promise();
-            self.waiters.push(waiter);
-            self.waiting_micros += micros;
-            (Draw::Wait(answer), Some(Urgency::Now))
-        };
+        let (draw, urgency) =
+            if let Some(hold) = self.hold.as_mut().filter(|hold| has_lease && hold.covers(micros, now_ms)) {
+                (Draw::Drawn(hold.draw(micros)), hold.renewal(now_ms))
+            } else if let Some(refusal) = refusal {
+                (Draw::Refused(refusal.reason), Some(Urgency::NextRound))
+            } else {
+                let (waiter, answer) = promise();
+                self.waiters.push(waiter);
+                self.waiting_micros += micros;
+                (Draw::Wait(answer), Some(Urgency::Now))
+            };
         let news = urgency.filter(|_| may_ask && urgency > self.asked);
         if news.is_some() {
             (self.asked, self.need) = (urgency, micros);
@@ -141,9 +142,10 @@ impl Pocket {
         self.hold.as_ref().is_some_and(|hold| hold.covers(micros, now_ms))
     }
 
-    /// Why Redis lately refused a hold, if it did.
+    /// Why Redis lately refused a hold, if it did and the last is used up.
     pub(super) fn refused(&self, now_ms: i64) -> Option<Reason> {
-        self.refusal.as_ref().filter(|refusal| now_ms < refusal.until_ms).map(|refusal| refusal.reason)
+        let stands = |refusal: &&Refusal| now_ms < refusal.until_ms && !self.covers(self.need, now_ms);
+        self.refusal.as_ref().filter(stands).map(|refusal| refusal.reason)
     }
 
     /// `None` if no hold is wanted.
@@ -178,7 +180,8 @@ impl Pocket {
     /// Turns bids of `need` or more away for a while. If they keep coming, Redis is asked again meanwhile.
     pub(super) fn refuse(&mut self, reason: Reason, need: i64, now_ms: i64, for_ms: i64) {
         let from_price = if reason == Reason::BudgetSpent { need } else { 0 };
-        self.refusal = Some(Refusal { reason, from_price, ask_again_ms: now_ms + for_ms / 3, until_ms: now_ms + for_ms });
+        self.refusal =
+            Some(Refusal { reason, from_price, ask_again_ms: now_ms + for_ms / 3, until_ms: now_ms + for_ms });
     }
 
     /// Forgets a refusal for this reason, or for any.
@@ -198,7 +201,7 @@ impl Hold {
         self.drawn + micros <= self.grant.amount && now_ms < self.end_ms() && self.bids < MOST_BIDS_PER_HOLD
     }
 
-    pub(super) fn end_ms(&self) -> i64 {
+    fn end_ms(&self) -> i64 {
         self.start_ms + self.grant.life
     }
 

@@ -66,7 +66,8 @@ impl Scripts {
     ) -> Result<Option<Vec<Account>>, Error> {
         let mut accounts = Vec::new();
         for page in campaigns.chunks(ACCOUNTS_PER_READ) {
-            let terms = Vec::from_iter(page.iter().map(|campaign| Terms::of(campaign, micros_held(campaign.cpm_micros()))));
+            let terms =
+                Vec::from_iter(page.iter().map(|campaign| Terms::of(campaign, micros_held(campaign.cpm_micros()))));
             let read: Option<Vec<Account>> = self.run(&self.read, now, &json!({"book": book, "terms": terms})).await?;
             let Some(read) = read else { return Ok(None) };
             accounts.extend(read);
@@ -74,7 +75,12 @@ impl Scripts {
         Ok(Some(accounts))
     }
 
-    async fn run<T: DeserializeOwned>(&self, script: &Script, now: Option<i64>, call: &impl Serialize) -> Result<T, Error> {
+    async fn run<T: DeserializeOwned>(
+        &self,
+        script: &Script,
+        now: Option<i64>,
+        call: &impl Serialize,
+    ) -> Result<T, Error> {
         let keys = script.call(KEYS.len()).args(KEYS.map(|key| (PREFIX, key)));
         let command = keys.arg(serde_json::to_vec(call)?).args(now).timeout(TIMEOUT);
         Ok(serde_json::from_slice(&self.redis.call::<Vec<u8>>(command).await?)?)

@@ -3,8 +3,7 @@
 //! Only that thread opens and closes holds. Every part of a round may be repeated, so after a failure the
 //! next round simply says it again.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +12,9 @@ use std::time::{Duration, Instant};
 use super::inbox::{Entry, Observer, Stamp};
 use super::ledger::Memory;
 use super::purse::{Hold, Pocket, Purse};
-use super::script::{Answer, Ask, BookTerms, Call, Entries, Grant, Limit, Member, Outcome, Peer, Reply, Response, Stated, Terms};
+use super::script::{
+    Answer, Ask, BookTerms, Call, Entries, Grant, Limit, Member, Outcome, Peer, Reply, Response, Stated, Terms,
+};
 use super::{CLOCK_SLACK_MS, LATEST_NOTICE_MS, Obstacle, Treasury, Window};
 use crate::bidder::Error;
 use crate::bidder::auction::Reason;
@@ -40,8 +41,8 @@ pub struct Syncer {
     numbers: u64,
     epoch: String,
     recall: String,
-    /// Open holds by the end of their life, with their number, campaign and window.
-    open: BinaryHeap<Reverse<(i64, u64, Arc<str>, Window)>>,
+    /// Holds that may still be open, by the end of their life and their number.
+    open: BTreeMap<(i64, u64), (Arc<Purse>, Window)>,
     /// Closed holds that Redis has not acknowledged, and those that the journal lacks.
     unsent: Vec<Stated>,
     unwritten: Vec<Stated>,
@@ -84,7 +85,7 @@ impl Syncer {
             numbers: run,
             epoch: String::new(),
             recall: String::new(),
-            open: BinaryHeap::new(),
+            open: BTreeMap::new(),
             unsent: Vec::new(),
             unwritten: Vec::new(),
             limits: BTreeMap::new(),
@@ -121,7 +122,7 @@ impl Syncer {
         self.close_all();
         while {
             self.round();
-            self.treasury.obstacle() != Some(Obstacle::Unreachable) && take(&mut lock(&self.treasury.inbox.mail).is_urgent)
+            self.treasury.is_heard() && take(&mut lock(&self.treasury.inbox.mail).is_urgent)
         } {}
     }
 
@@ -171,8 +172,15 @@ impl Syncer {
                 pocket.demand(now.steady_ms, self.life_ms())
             });
             if let Some(demand) = demand {
-                let (terms, window_ms) = (Terms::of(campaign, demand.need), i64::from(treasury.window_s(window)) * 1000);
-                asks.push(Ask { number: self.next_number(), terms, want: demand.want, waiting: demand.waiting, window: window_ms });
+                let (terms, window_ms) =
+                    (Terms::of(campaign, demand.need), i64::from(treasury.window_s(window)) * 1000);
+                asks.push(Ask {
+                    number: self.next_number(),
+                    terms,
+                    want: demand.want,
+                    waiting: demand.waiting,
+                    window: window_ms,
+                });
                 pockets.push((purse, window));
             }
         }
@@ -194,7 +202,7 @@ impl Syncer {
             entries: told,
             asks,
         };
-        lock(&treasury.inbox.mail).is_urgent |= has_more && treasury.obstacle() != Some(Obstacle::Unreachable);
+        lock(&treasury.inbox.mail).is_urgent |= has_more && treasury.is_heard();
         Round { treasury, call, began_ms: now.steady_ms, pockets, entries, wants_bid_counts, _observers: observers }
     }
 
@@ -232,7 +240,8 @@ impl Syncer {
         self.close_all();
         // A purse that no edition has is of a campaign that is gone.
         let edition = self.treasury.edition();
-        lock(&self.treasury.purses).retain(|id, purse| Arc::strong_count(purse) > 1 || edition.book.campaign(id).is_some());
+        lock(&self.treasury.purses)
+            .retain(|id, purse| Arc::strong_count(purse) > 1 || edition.book.campaign(id).is_some());
     }
 
     /// Takes Redis's answer, or the lack of one. It blocks while new holds are written into the journal.
@@ -280,8 +289,8 @@ impl Syncer {
         let skew_ms = treasury.clock.follow(answer.now);
         lock(&treasury.loaded_ms).get_or_insert(answer.now);
         if lock(&treasury.progress).follow(&answer) {
- treasury.archive_bell.ring();
-}
+            treasury.archive_bell.ring();
+        }
         self.follow_limits(round, &answer);
         self.report(&answer);
         if self.recall != answer.recall {
@@ -294,7 +303,10 @@ impl Syncer {
         // A notice may have given back the money that a campaign was refused.
         let purses = lock(&treasury.purses);
         for purse in round.call.entries.notices.iter().filter_map(|notice| purses.get(notice.campaign())) {
-            lock(&purse.contents).pockets.iter_mut().for_each(|pocket| pocket.forget_refusal(Some(Reason::BudgetSpent)));
+            lock(&purse.contents)
+                .pockets
+                .iter_mut()
+                .for_each(|pocket| pocket.forget_refusal(Some(Reason::BudgetSpent)));
         }
         drop(purses);
         round.entries.clear();
@@ -333,7 +345,8 @@ impl Syncer {
 
     /// A closed epoch may lack peers that are yet to be recalled, so it only adds to those known.
     fn remember(&mut self, mut peers: Vec<Peer>, skew_ms: i64, is_open: bool) {
-        let unlisted = self.memory.peers.iter().filter(|known| !is_open && peers.iter().all(|peer| peer.id != known.id));
+        let unlisted =
+            self.memory.peers.iter().filter(|known| !is_open && peers.iter().all(|peer| peer.id != known.id));
         peers.extend(Vec::from_iter(unlisted.cloned()));
         peers.sort_by(|a, b| a.id.cmp(&b.id));
         if peers != self.memory.peers || (skew_ms - self.memory.skew_ms).abs() > CLOCK_SLACK_MS / 4 {
@@ -344,7 +357,8 @@ impl Syncer {
 
     fn take_replies(&mut self, round: &Round, replies: Vec<Reply>) {
         let asks = || round.call.asks.iter().zip(&replies);
-        let granted = asks().filter_map(|(ask, reply)| Some(Stated::new(ask.number, &ask.terms.campaign, reply.grant()?)));
+        let granted =
+            asks().filter_map(|(ask, reply)| Some(Stated::new(ask.number, &ask.terms.campaign, reply.grant()?)));
         let is_written = self.write_holds(granted.collect());
         let now_ms = self.treasury.now().steady_ms;
         for ((ask, reply), (purse, window)) in asks().zip(&round.pockets) {
@@ -352,7 +366,7 @@ impl Syncer {
                 Reply::Granted(grant) if is_written => {
                     self.close(purse, pocket, now_ms);
                     pocket.fill(ask.number, grant, round.began_ms);
-                    self.open.push(Reverse((round.began_ms + grant.life, ask.number, purse.campaign.clone(), *window)));
+                    self.open.insert((round.began_ms + grant.life, ask.number), (purse.clone(), *window));
                     self.last_due_ms = self.last_due_ms.max(grant.due);
                 }
                 Reply::Granted(grant) => {
@@ -377,7 +391,9 @@ impl Syncer {
         }
         let written = self.treasury.ledger.write_holds(self.treasury.now().unix_ms, &holds);
         let failure = must_wait.then(|| written.wait().err()).flatten();
-        failure.inspect(|error| log::error("hold_not_journalled", format_args!("no money can be held: {error}"))).is_none()
+        failure
+            .inspect(|error| log::error("hold_not_journalled", format_args!("no money can be held: {error}")))
+            .is_none()
     }
 
     fn close(&mut self, purse: &Purse, pocket: &mut Pocket, now_ms: i64) {
@@ -389,9 +405,8 @@ impl Syncer {
     }
 
     fn close_expired(&mut self, now_ms: i64) {
-        while self.open.peek().is_some_and(|Reverse((end_ms, ..))| *end_ms <= now_ms) {
-            let Some(Reverse((_, number, campaign, window))) = self.open.pop() else { break };
-            let Some(purse) = lock(&self.treasury.purses).get(&campaign).cloned() else { continue };
+        while let Some(first) = self.open.first_entry().filter(|first| first.key().0 <= now_ms) {
+            let ((_, number), (purse, window)) = first.remove_entry();
             purse.with_pocket(window, |pocket| {
                 if pocket.hold.as_ref().is_some_and(|hold| hold.number == number) {
                     self.close(&purse, pocket, now_ms);

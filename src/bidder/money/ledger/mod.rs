@@ -59,19 +59,29 @@ static PAUSES: Table = Table::new(
 static BID_COUNTS: Table = Table::new(
     "bid_counts",
     1,
-    &[Column::text("id"), Column::integer("time"), Column::text("campaign"), Column::integer("day"), Column::integer("bids")],
+    &[
+        Column::text("id"),
+        Column::integer("time"),
+        Column::text("campaign"),
+        Column::integer("day"),
+        Column::integer("bids"),
+    ],
 )
 .indexes(&[&["day"]])
 .expires_by("time");
 
 /// One row for each round that opened or closed holds, until the last of them has lapsed.
-static HOLDS: Table =
-    Table::new("holds", 1, &[Column::text("id"), Column::integer("time"), Column::integer("due"), Column::text("holds")])
-        .indexes(&[&["due"]])
-        .local()
-        .essential();
+static HOLDS: Table = Table::new(
+    "holds",
+    1,
+    &[Column::text("id"), Column::integer("time"), Column::integer("due"), Column::text("holds")],
+)
+.indexes(&[&["due"]])
+.local()
+.essential();
 
-static INSTANCE: Table = Table::new("instance", 1, &[Column::integer("id"), Column::text("memory")]).local().essential();
+static INSTANCE: Table =
+    Table::new("instance", 1, &[Column::integer("id"), Column::text("memory")]).local().essential();
 
 /// What a client may fill a price or a reason with.
 const MOST_RAW_CHARACTERS: usize = 128;
@@ -171,7 +181,14 @@ impl Ledger {
             flag(kind != Kind::Loss && stated.is_none()),
             flag(notice.is_late(time_ms)),
         ];
-        let applied = Applied::new(&bid, kind, claim.campaign, claim.day.into(), claim.cost_nanos, is_charged.then_some(cost_nanos));
+        let applied = Applied::new(
+            &bid,
+            kind,
+            claim.campaign,
+            claim.day.into(),
+            claim.cost_nanos,
+            is_charged.then_some(cost_nanos),
+        );
         (applied, self.notices.write_row(&row))
     }
 
@@ -206,13 +223,21 @@ impl Ledger {
         if self.is_shared() { self.journal_number("SELECT min(time) FROM notices") } else { Ok(None) }
     }
 
-    pub(super) fn holds_since(&self, time_ms: i64, mut each: impl FnMut(Stated) -> Result<(), Error>) -> Result<(), Error> {
+    pub(super) fn holds_since(
+        &self,
+        time_ms: i64,
+        mut each: impl FnMut(Stated) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         self.reader.journal("SELECT holds FROM holds WHERE time >= $1", &[time_ms.into()], |row| {
             serde_json::from_str::<Vec<Stated>>(text(&row[0]))?.into_iter().try_for_each(&mut each)
         })
     }
 
-    pub(super) fn pauses_since(&self, time_ms: i64, mut each: impl FnMut(Pause) -> Result<(), Error>) -> Result<(), Error> {
+    pub(super) fn pauses_since(
+        &self,
+        time_ms: i64,
+        mut each: impl FnMut(Pause) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let sql = "SELECT campaign, paused, time FROM pauses WHERE time >= $1 ORDER BY time DESC";
         self.reader.everywhere(sql, &[time_ms.into()], |row| {
             each(Pause { campaign: text(&row[0]).into(), paused: number(&row[1]) == 1, time: number(&row[2]) })
@@ -233,7 +258,8 @@ impl Ledger {
              WHERE {column} >= $1 AND (kind <> 'loss' OR bid >= $2)"
         );
         self.reader.everywhere(&sql, &[from, first_id(live_ms)], |row| {
-            let kind = Kind::ALL.into_iter().find(|kind| kind.name() == text(&row[1])).ok_or("a notice of no known kind")?;
+            let kind =
+                Kind::ALL.into_iter().find(|kind| kind.name() == text(&row[1])).ok_or("a notice of no known kind")?;
             let charge = (number(&row[6]) == 1).then(|| number(&row[5]));
             each(Applied::new(text(&row[0]), kind, text(&row[2]), number(&row[3]), number(&row[4]), charge))
         })

@@ -17,7 +17,13 @@ use crate::store::{Column, Reader, Rows, Table, Value};
 pub(super) static TOTALS: Table = Table::new(
     "totals",
     1,
-    &[Column::text("id"), Column::text("ledger"), Column::integer("day"), Column::integer("until"), Column::text("tallies")],
+    &[
+        Column::text("id"),
+        Column::text("ledger"),
+        Column::integer("day"),
+        Column::integer("until"),
+        Column::text("tallies"),
+    ],
 )
 .local();
 
@@ -92,7 +98,8 @@ impl Ledger {
         let [first_ms, last_ms] = super::export::due_times(&range);
         self.add_notices(&mut days, [folded_ms.max(first_ms), last_ms], || Ok(()))?;
         days.retain(|day, _| range.contains(day));
-        let sql = "SELECT day, campaign, sum(bids) FROM bid_counts WHERE day >= $1 AND day <= $2 GROUP BY day, campaign";
+        let sql =
+            "SELECT day, campaign, sum(bids) FROM bid_counts WHERE day >= $1 AND day <= $2 GROUP BY day, campaign";
         select(&self.reader, sql, &[(*range.start()).into(), (*range.end()).into()], |row| {
             tally_of(&mut days, number(&row[0]), text(&row[1])).bids = number(&row[2]);
             Ok(())
@@ -134,13 +141,20 @@ impl Ledger {
         let (mut days, mut until_ms) = (Days::new(), 0);
         self.reader.journal(sql, &[self.name().into(), (*range.start()).into(), (*range.end()).into()], |row| {
             until_ms = number(&row[1]);
-            days.extend(row[2].as_text().map(serde_json::from_str).transpose()?.map(|tallies| (number(&row[0]), tallies)));
+            days.extend(
+                row[2].as_text().map(serde_json::from_str).transpose()?.map(|tallies| (number(&row[0]), tallies)),
+            );
             Ok::<_, Error>(())
         })?;
         Ok((days, until_ms))
     }
 
-    fn add_notices(&self, days: &mut Days, due_ms: [i64; 2], carry_on: impl Fn() -> Result<(), Error>) -> Result<(), Error> {
+    fn add_notices(
+        &self,
+        days: &mut Days,
+        due_ms: [i64; 2],
+        carry_on: impl Fn() -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let sql = "SELECT bid, kind, day, campaign, cost_nanos, charged, estimated, late FROM notices
                    WHERE id >= $1 AND id < $2 AND kind <> 'loss' ORDER BY id";
         let (mut precedence, mut rows) = (Precedence::default(), 0u64);
