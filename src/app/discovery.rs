@@ -2,17 +2,28 @@
 
 use std::net::SocketAddr;
 
+use bidloop::engine::log;
 use bidloop::redis::Client;
 use bidloop::rpc::Functions;
+use bidloop::rpc::discovery::Announcement;
 
 use super::{Options, Result};
 
 /// Dropping the result withdraws the announcement.
 pub fn announce(
-    _options: &Options,
-    _redis: &Client,
-    _functions: &Functions,
-    _rpc: SocketAddr,
-) -> Result<impl Sized + use<>> {
-    Ok(String::new())
+    options: &Options,
+    redis: &Client,
+    functions: &Functions,
+    rpc: SocketAddr,
+) -> Result<Option<Announcement>> {
+    let address = match options.text("rpc-advertise") {
+        Some(address) => address.to_owned(),
+        None if rpc.ip().to_canonical().is_unspecified() => {
+            let cure = "set --rpc-advertise to an address that they can reach";
+            log::warn("not_announced", format_args!("callers cannot discover this server, as --rpc is {rpc}; {cure}"));
+            return Ok(None);
+        }
+        None => rpc.to_string(),
+    };
+    Ok(Some(Announcement::start(redis, address, functions).map_err(|error| format!("--rpc-advertise: {error}"))?))
 }

@@ -78,11 +78,7 @@ pub(super) fn decode<A: Arguments>(name: &str, format: Format, bytes: &[u8]) -> 
     let (mut reader, mut reading) = (serde_json::Deserializer::from_str(&json), None);
     let arguments = reader.deserialize_any(List(&mut reading, PhantomData));
     arguments.and_then(|arguments| reader.end().map(|()| arguments)).map_err(|error| {
-        let mut cause = error.to_string();
-        // The place is of use only in a syntax error, and EDN's were found before it became JSON.
-        if let Some(place) = cause.rfind(" at line ").filter(|_| error.is_data()) {
-            cause.truncate(place);
-        }
+        let cause = cause_of(&error);
         match reading.filter(|_| error.is_data()) {
             Some((position, kind)) => {
                 let kind = without_paths(kind);
@@ -91,6 +87,18 @@ pub(super) fn decode<A: Arguments>(name: &str, format: Format, bytes: &[u8]) -> 
             None => unreadable(name, &cause),
         }
     })
+}
+
+/// The place is of use only in a syntax error, and EDN's were found before it became JSON.
+pub(super) fn cause_of(error: &serde_json::Error) -> String {
+    let mut cause = error.to_string();
+    cause.truncate(cause.rfind(" at line ").filter(|_| error.is_data()).unwrap_or(cause.len()));
+    cause
+}
+
+/// What `null` stands for.
+pub(super) fn none<'de, E: de::Error>() -> impl SeqAccess<'de, Error = E> {
+    SeqDeserializer::new(std::iter::empty::<()>())
 }
 
 pub(super) fn unreadable(name: &str, cause: &str) -> Fault {
@@ -113,7 +121,7 @@ impl<'de, A: Arguments> Visitor<'de> for List<'_, A> {
     }
 
     fn visit_unit<E: de::Error>(self) -> Result<A, E> {
-        self.visit_seq(SeqDeserializer::new(std::iter::empty::<()>()))
+        self.visit_seq(none())
     }
 
     fn visit_seq<S: SeqAccess<'de>>(self, mut values: S) -> Result<A, S::Error> {

@@ -114,12 +114,12 @@ impl Functions {
         Registered(function)
     }
 
-    /// Replaces all the Lua functions at once. The error is a name that a Rust function has.
+    /// Replaces all the Lua functions at once.
     pub(super) fn replace_lua(&self, functions: Vec<Function>) -> Result<(), String> {
         let mut table = self.write();
         let is_taken = |new: &&Function| table.get(&new.name).is_some_and(|old| old.kind != Kind::Lua);
         if let Some(function) = functions.iter().find(is_taken) {
-            return Err(function.name.clone());
+            return Err(format!("{}.lua has the name of a built-in function; rename it", function.name));
         }
         table.retain(|_, function| function.kind != Kind::Lua);
         table.extend(functions.into_iter().map(|function| (function.name.clone(), Arc::new(function))));

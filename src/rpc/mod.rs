@@ -20,10 +20,12 @@
 
 mod arguments;
 mod client;
+pub mod discovery;
 mod edn;
 mod format;
 mod functions;
 mod http;
+mod lua;
 mod outcome;
 mod server;
 mod system;
@@ -33,6 +35,7 @@ pub use arguments::{Arguments, Callable};
 pub use client::{Client, ClientConfig, Description, Encoded, Error, Pending};
 pub use format::Format;
 pub use functions::{Functions, Registered};
+pub use lua::{ScriptError, Scripts};
 pub use outcome::{Fault, Outcome};
 pub use server::{Network, Service};
 

@@ -12,7 +12,7 @@ pub enum Error {
     Exception(String),
     /// The server has no function of this name.
     NoSuchFunction,
-    /// The server is overloaded or shutting down.
+    /// The server is overloaded, is shutting down, or cannot reach what the function needs.
     Busy,
     /// The call never reached a server.
     NotSent(String),
@@ -38,7 +38,7 @@ impl fmt::Display for Error {
         match self {
             Self::Exception(message) => f.write_str(message),
             Self::NoSuchFunction => f.write_str("the server has no such function"),
-            Self::Busy => f.write_str("the server is overloaded or stopping, and did not run the call; try again"),
+            Self::Busy => f.write_str("the server is busy, stopping or without Redis, and did not run the call"),
             Self::NotSent(cause) => write!(f, "the call was not sent: {cause}"),
             Self::Lost(cause) => write!(f, "the connection ended, and the call may have run: {cause}"),
             Self::TimedOut => f.write_str("no reply came in time, and the call may have run"),
