@@ -10,7 +10,7 @@ use crate::engine::log;
 pub(crate) fn deliver<T, S: Sink<T>>(
     sink: &mut S,
     items: &[T],
-    pause: &mut impl FnMut(&mut S, &str) -> bool,
+    pause: &mut impl FnMut(&str) -> bool,
     settle: &mut impl FnMut(usize, Result<(), Error>),
 ) {
     let outcome = match (persist(sink, pause, |sink| sink.write(items)), items) {
@@ -29,7 +29,7 @@ pub(crate) fn deliver<T, S: Sink<T>>(
 
 fn persist<S>(
     sink: &mut S,
-    pause: &mut impl FnMut(&mut S, &str) -> bool,
+    pause: &mut impl FnMut(&str) -> bool,
     attempt: impl Fn(&mut S) -> Result<(), Failure>,
 ) -> Result<(), Error> {
     loop {
@@ -37,7 +37,7 @@ fn persist<S>(
         let outcome = catch_unwind(AssertUnwindSafe(|| attempt(sink)));
         match outcome.unwrap_or_else(|_| Err(Failure::BadItem("the sink panicked".into()))) {
             Ok(()) => return Ok(()),
-            Err(Failure::Retry(reason)) if pause(sink, &reason) => {}
+            Err(Failure::Retry(reason)) if pause(&reason) => {}
             Err(Failure::Retry(reason) | Failure::Refuse(reason)) => return Err(Error::Unavailable(reason)),
             Err(Failure::BadItem(reason)) => return Err(Error::Rejected(reason)),
         }

@@ -55,11 +55,12 @@ impl<T: Item> Batch<T> {
     /// Takes what is queued, and says whether that made it full.
     fn fill(&mut self, queue: &Queue<T>, config: &Config) -> bool {
         while let Some((item, resolver)) = queue.pop() {
+            let is_command = item.rows() == 0;
             self.due.get_or_insert_with(|| Instant::now() + config.delay);
             (self.rows, self.bytes) = (self.rows + item.rows(), self.bytes + item.bytes());
             self.items.push(item);
             self.resolvers.push(resolver);
-            if self.rows.max(self.items.len()) >= config.batch_rows || self.bytes >= config.batch_bytes {
+            if is_command || self.rows >= config.batch_rows || self.bytes >= config.batch_bytes {
                 return true;
             }
         }
@@ -69,7 +70,7 @@ impl<T: Item> Batch<T> {
     fn flush(&mut self, sink: &mut impl Sink<T>, pause: impl Fn(&str, Duration) -> bool) {
         let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(1));
         let mut callers = self.resolvers.drain(..);
-        deliver(sink, &self.items, &mut |_, reason| pause(reason, backoff.delay()), &mut |count, outcome| {
+        deliver(sink, &self.items, &mut |reason| pause(reason, backoff.delay()), &mut |count, outcome| {
             callers.by_ref().take(count).for_each(|caller| caller.resolve(outcome.clone()));
         });
         self.items.clear();

@@ -31,7 +31,7 @@ pub trait Item: Send + 'static {
     /// Its size, for the limits on a batch and on the queue.
     fn bytes(&self) -> usize;
 
-    /// How many rows it holds.
+    /// How many rows it holds. An item of none, such as a command to the sink, makes its batch leave at once.
     fn rows(&self) -> usize {
         1
     }

@@ -44,7 +44,11 @@ impl Item for Change {
     }
 
     fn rows(&self) -> usize {
-        if let Self::Insert { rows, .. } = self { rows.len() } else { 0 }
+        match self {
+            Self::Insert { rows, .. } => rows.len(),
+            Self::Delete { .. } => 1,
+            Self::Create(_) | Self::Nothing => 0,
+        }
     }
 
     fn priority(&self) -> Priority {

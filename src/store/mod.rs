@@ -27,7 +27,7 @@
 
 mod backlog;
 mod journal;
-#[path = "without_postgres.rs"]
+#[cfg_attr(not(feature = "postgres"), path = "without_postgres.rs")]
 mod postgres;
 mod reader;
 mod retention;
@@ -109,9 +109,7 @@ impl Store {
     /// Creates the table where it is missing, and refuses one of another version. It blocks: call it at start.
     pub fn attach(&self, table: &'static Table) -> Result<Writer, Error> {
         let Parts { batcher, backlog, retention, reader, .. } = &*self.0;
-        table.check_description()?;
-        reader.check_journal_version(table)?;
-        batcher.submit(Change::Create(table)).wait()?;
+        self.0.create(table)?;
         let database = reader.remote().filter(|_| table.forwarded);
         match database {
             Some(database) => database.prepare(table).and_then(|()| backlog.track(table, reader))?,
@@ -133,6 +131,12 @@ impl Store {
 }
 
 impl Parts {
+    fn create(&self, table: &'static Table) -> Result<(), Error> {
+        table.check_description()?;
+        self.reader.check_journal_version(table)?;
+        self.batcher.submit(Change::Create(table)).wait()
+    }
+
     fn close(&self) {
         let Some(_folder_lock) = lock(&self.folder_lock).take() else { return };
         if self.reader.has_database() {

@@ -29,6 +29,9 @@ impl Writer {
     /// If `rows` were made for another table.
     pub fn write(&self, rows: Rows) -> Promise<(), Error> {
         assert_eq!(rows.table.name, self.table.name, "rows go to the writer of their own table");
+        if rows.is_empty() {
+            return Promise::ready(Ok(()));
+        }
         let (parts, count) = (&self.store.0, rows.len() as u64);
         let room = self.forwarded.then(|| parts.backlog.reserve(&rows)).transpose();
         room.and_then(|room| parts.batcher.try_submit(Change::Insert { rows, _room: room })).unwrap_or_else(|error| {

@@ -1,0 +1,164 @@
+//! The store in front of a real PostgreSQL.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use bidloop::store::{Config, Error, Reader, Rows, Store, Table, Value};
+
+use crate::fixture::{COLUMNS, EVENTS, Fixture, LEDGER, assert_refused, collect, rows, select};
+use crate::support::postgres::Postgres;
+use crate::support::{PATIENCE, wait_until};
+
+fn forwarding_to(url: String) -> Config {
+    Config { database: Some(url), ..Config::default() }
+}
+
+fn drain(fixture: &Fixture) {
+    wait_until("the journal to empty", || fixture.count("events") + fixture.count("ledger") == 0);
+}
+
+#[test]
+fn awkward_values_arrive_unchanged_and_once_by_copy_and_by_arrays() {
+    static LOCAL: Table = Table::new("local", 1, COLUMNS).local();
+    let postgres = Postgres::start();
+    let fixture = Fixture::open(forwarding_to(postgres.url()));
+    fixture.store.attach(&LOCAL).unwrap().write(rows(&LOCAL, 0..1, "")).wait().unwrap();
+    let notes = [None, Some(""), Some("NULL"), Some("\\N"), Some("a\"b\\,{}'\t\r\n\\.\n"), Some(" é😀,"), Some("12")];
+    let row = |id: i64| vec![id.into(), notes[id as usize % 7].into(), [i64::MIN, i64::MAX][id as usize % 2].into()];
+    // Few rows, many new rows, and many of which some are stored already.
+    for ids in [0..7, 7..1000, 900..2000] {
+        let mut rows = Rows::new(&EVENTS);
+        ids.for_each(|id| rows.push(&row(id)).unwrap());
+        fixture.events.write(rows).wait().unwrap();
+        drain(&fixture);
+    }
+    let (reader, mut found) = (fixture.store.reader(), Vec::new());
+    reader.database("SELECT id, note, time FROM events ORDER BY id", &[], collect(&mut found)).unwrap();
+    assert_eq!(found, Vec::from_iter((0..2000).map(row)));
+    assert_eq!(postgres.sql("SELECT note FROM events WHERE id IN (5, 12)"), " é😀,\n é😀,");
+    assert_eq!((postgres.sql("SELECT to_regclass('local')"), fixture.count("local")), (String::new(), 1));
+
+    // Rows so large that one claim takes several statements.
+    let long = "x".repeat(1000);
+    fixture.ledger.write(rows(&LEDGER, 0..9000, &long)).wait().unwrap();
+    fixture.ledger.wait_until_forwarded(PATIENCE).unwrap();
+    let sql = "SELECT count(*), sum(id) FROM ledger WHERE note = $2 AND id >= $1";
+    found.clear();
+    reader.database(sql, &[0.into(), long.into()], collect(&mut found)).unwrap();
+    assert_eq!(found, [[9000.into(), (0..9000).sum::<i64>().into()]]);
+}
+
+#[test]
+fn reading_everywhere_misses_no_row_while_rows_move() {
+    let postgres = Postgres::start();
+    let fixture = Fixture::open(forwarding_to(postgres.url()));
+    let export = Reader::open(fixture.folder.path(), Some(&postgres.url()), &[&EVENTS]).unwrap();
+    for (round, reader) in (0..60).zip([fixture.store.reader(), &export].into_iter().cycle()) {
+        fixture.events.write(rows(&EVENTS, round * 10..round * 10 + 10, "")).wait().unwrap();
+        let mut found = Vec::new();
+        reader.everywhere("SELECT id FROM events", &[], collect(&mut found)).unwrap();
+        assert_eq!(BTreeSet::from_iter(found).len() as i64, round * 10 + 10);
+        // A query that is cut short must not leave its rows to the next one.
+        assert_eq!(reader.database("SELECT generate_series(1, 9)", &[], |_| Err(Error::Full)), Err(Error::Full));
+    }
+}
+
+#[test]
+fn a_poison_row_is_set_aside_with_its_error_and_its_neighbours_arrive() {
+    let postgres = Postgres::start();
+    let fixture = Fixture::open(forwarding_to(postgres.url()));
+    postgres.sql("ALTER TABLE events ADD CONSTRAINT unlucky CHECK (id NOT IN (13, 1313))");
+    let mut random = fastrand::Rng::with_seed(1);
+    let too_large_to_index = String::from_iter((0..20_000).map(|_| random.alphanumeric()));
+    let mut batch = rows(&EVENTS, 0..2000, "fine");
+    batch.push(&[2000.into(), too_large_to_index.into(), 0.into()]).unwrap();
+    fixture.events.write(batch).wait().unwrap();
+    drain(&fixture);
+    assert_eq!(postgres.sql("SELECT count(*) FROM events"), "1998");
+    let aside = select(fixture.store.reader(), "SELECT content, error FROM set_aside ORDER BY rowid", &[]);
+    assert_eq!(aside[0][0], Value::from(r#"{"id":13,"note":"fine","time":0}"#));
+    let errors = Vec::from_iter(aside.iter().map(|row| row[1].as_text().unwrap()));
+    assert!(errors.len() == 3 && errors[1].contains("unlucky") && errors[2].contains("54000"), "{errors:?}");
+}
+
+#[test]
+fn a_missing_permission_blames_no_row_and_holds_up_no_other_table() {
+    let postgres = Postgres::start();
+    drop(Fixture::open(forwarding_to(postgres.url())));
+    postgres.sql("CREATE USER clerk PASSWORD 'pw'; GRANT SELECT, INSERT ON bidloop_schema, ledger TO clerk");
+    let fixture = Fixture::open(forwarding_to(format!("postgres://clerk:pw@localhost:{}/postgres", postgres.port)));
+    fixture.events.write(rows(&EVENTS, 0..45_000, "")).wait().unwrap();
+    let why = || fixture.events.wait_until_forwarded(Duration::ZERO).unwrap_err().to_string();
+    wait_until("the refusal", || why().contains("permission denied"));
+    fixture.ledger.write(rows(&LEDGER, 0..10, "")).wait().unwrap();
+    fixture.ledger.wait_until_forwarded(PATIENCE).unwrap();
+    assert_eq!(fixture.count("events"), 45_000);
+
+    postgres.sql("GRANT SELECT, INSERT ON events TO clerk");
+    drain(&fixture);
+    assert_eq!((postgres.sql("SELECT count(*) FROM events"), fixture.count("set_aside")), ("45000".into(), 0));
+}
+
+#[test]
+fn a_full_journal_refuses_other_rows_before_essential_ones_and_catches_up_by_itself() {
+    let mut postgres = Postgres::start();
+    postgres.stop();
+    let retention = Some(Duration::from_secs(1));
+    let config = Config { journal_bytes: 1 << 20, retention, ..forwarding_to(postgres.url()) };
+    let (fixture, note) = (Fixture::open(config.clone()), "x".repeat(100));
+    assert!(!assert_refused(fixture.events.write(rows(&EVENTS, 0..5000, &note)).wait(), "alone").is_retryable());
+    let fill = |fixture: &Fixture, writer: &bidloop::store::Writer, table| {
+        let write = |batch: i64| writer.write(rows(table, batch * 100..batch * 100 + 100, &note)).wait();
+        let accepted = (0..1000).take_while(|batch| write(*batch).is_ok()).count() as i64;
+        assert!(assert_refused(write(accepted), "--journal-limit").is_retryable());
+        assert_refused(fixture.store.reader().database("SELECT 1", &[], |_| Ok(())), "is away");
+        accepted * 100
+    };
+    let (events, ledger) = (fill(&fixture, &fixture.events, &EVENTS), fill(&fixture, &fixture.ledger, &LEDGER));
+    assert!(events >= 2000 && ledger >= 1000, "{events} and {ledger}");
+
+    let fixture = fixture.reopen(config);
+    assert_refused(fixture.events.write(rows(&EVENTS, 0..100, &note)).wait(), "journal is full");
+    assert!(std::fs::metadata(fixture.folder.path().join("events.db")).unwrap().len() < 1100 << 10);
+    postgres.restart();
+    drain(&fixture);
+    assert_eq!(
+        postgres.sql("SELECT count(*), (SELECT count(*) FROM ledger) FROM events"),
+        format!("{events}|{ledger}")
+    );
+    wait_until("intake to resume", || fixture.events.write(rows(&EVENTS, -100..0, &note)).wait().is_ok());
+}
+
+#[test]
+fn a_dropped_table_is_made_again_and_a_newer_one_is_refused_by_name() {
+    let postgres = Postgres::start();
+    let fixture = Fixture::open(forwarding_to(postgres.url()));
+    for ids in [0..5, 5..8] {
+        postgres.sql("DROP TABLE events");
+        fixture.events.write(rows(&EVENTS, ids, "")).wait().unwrap();
+        drain(&fixture);
+    }
+    assert_eq!(postgres.sql("SELECT count(*) FROM events"), "3");
+    fixture.store.close();
+
+    postgres.sql("UPDATE bidloop_schema SET version = 2 WHERE name = 'events'");
+    let (folder, words) = (fixture.folder.path(), "table `events` in PostgreSQL has a newer schema, version 2");
+    assert_refused(Store::open(folder, forwarding_to(postgres.url())).unwrap().attach(&EVENTS), words);
+    assert_refused(Reader::open(folder, Some(&postgres.url()), &[&EVENTS]), words);
+}
+
+#[test]
+fn a_wrong_login_stops_the_start_without_showing_the_password() {
+    let (postgres, folder) = (Postgres::start(), tempfile::tempdir().unwrap());
+    let open = |url| Store::open(folder.path(), forwarding_to(url));
+    let wrong = open(format!("postgres://bidloop:hunter2@127.0.0.1:{}/postgres", postgres.port));
+    assert!(!assert_refused(wrong, "password authentication failed").to_string().contains("hunter2"));
+    assert_refused(open(format!("postgres://bidloop@127.0.0.1:{}/postgres", postgres.port)), "wants a password");
+    assert_refused(open(postgres.url() + "?dbname=absent"), "\"absent\" does not exist");
+
+    postgres.sql("ALTER DATABASE postgres SET synchronous_commit = off");
+    let store = open(format!("{}?sslmode=prefer&host={}", postgres.url(), postgres.folder.path().display())).unwrap();
+    let (sql, mut found) = ("SELECT inet_client_port(), current_setting('synchronous_commit')", Vec::new());
+    store.reader().database(sql, &[], collect(&mut found)).unwrap();
+    assert_eq!(found, [[Value::Null, "on".into()]], "a Unix socket, and commits that reach the disk");
+}
