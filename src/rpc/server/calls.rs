@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::future::{Future, poll_fn};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 
 use crate::engine::lock;
 
@@ -77,15 +77,19 @@ impl Ticket {
         mut call: Pin<&mut F>,
         can_be_stopped: bool,
     ) -> impl Future<Output = Option<F::Output>> {
-        let mut interrupted = false;
-        poll_fn(move |context| {
-            if let Poll::Ready(output) = call.as_mut().poll(context) {
-                return Poll::Ready((!interrupted).then_some(output));
-            }
-            lock(&self.calls.unanswered).entry(self.number).and_modify(|entry| {
-                (interrupted, entry.waker) = (entry.interrupted, Some(context.waker().clone()));
-            });
-            if interrupted && can_be_stopped { Poll::Ready(None) } else { Poll::Pending }
+        poll_fn(move |context| match call.as_mut().poll(context) {
+            Poll::Ready(output) if can_be_stopped || !self.is_interrupted(context) => Poll::Ready(Some(output)),
+            Poll::Ready(_) => Poll::Ready(None),
+            Poll::Pending if can_be_stopped && self.is_interrupted(context) => Poll::Ready(None),
+            Poll::Pending => Poll::Pending,
+        })
+    }
+
+    /// If it is not, a later interrupt wakes the task.
+    fn is_interrupted(&self, context: &Context) -> bool {
+        lock(&self.calls.unanswered).get_mut(&self.number).is_some_and(|entry| {
+            entry.waker = Some(context.waker().clone());
+            entry.interrupted
         })
     }
 }
