@@ -110,7 +110,7 @@ fn campaign_file(count: usize, random: &mut Rng) -> String {
             r#"{{"id": "c{n}", "adomain": ["brand{n}.example"], "cpm": {cpm}, "budget": {{"total": 1000000}},
 "target": {{"country": {countries:?}, "segment": ["s{segment}"]}},
 "creatives": [{{"id": "c{n}-banner", "banner": {{"w": {w}, "h": {h}}},
-"adm": "<a href=\"https://brand{n}.example/\"><img src=\"https://cdn.example/{n}.png\" width=\"{w}\" height=\"{h}\"></a>"}}]}}"#
+"adm": "<a href=\"https://brand{n}.example/\"><img src=\"//cdn.example/{n}.png\" width={w} height={h}></a>"}}]}}"#
         )
     }));
     format!(r#"{{"campaigns": [{}]}}"#, campaigns.join(","))
@@ -121,11 +121,13 @@ fn requests(brands: usize, blocked: usize, random: &mut Rng) -> Vec<Case> {
         let ((w, h), country) = (random.choice(SIZES).unwrap(), random.choice(COUNTRIES).unwrap());
         let (id, user, site) = (random.u128(..), random.u128(..) >> 32, random.u32(..500));
         let floor = f64::from(random.u32(..300)) / 100.0;
-        let badv = Vec::from_iter((0..blocked).map(|_| format!("\"brand{}.example\"", random.usize(..brands)))).join(",");
+        let badv = Vec::from_iter((0..blocked).map(|_| format!("\"brand{}.example\"", random.usize(..brands))));
+        let badv = badv.join(",");
         let body = format!(
             r#"{{"id":"{id:032x}","at":1,"tmax":1000,"cur":["USD"],"imp":[{{"id":"1","tagid":"slot-{site}","secure":1,
 "bidfloor":{floor},"bidfloorcur":"USD","banner":{{"w":{w},"h":{h},"pos":1,"battr":[1,3,8,9],"api":[3,5]}},
-"ext":{{"gpid":"/1234/news{site}.example/top","viewability":70}}}}],"site":{{"id":"123456","domain":"news{site}.example",
+"ext":{{"gpid":"/1234/news{site}.example/top","viewability":70}}}}],
+"site":{{"id":"123456","domain":"news{site}.example",
 "cat":["IAB12","IAB12-2"],"page":"https://news{site}.example/world/0123456789abcdef/a-headline-of-ordinary-length.html",
 "publisher":{{"id":"1234","name":"Example Media","domain":"media.example"}}}},"device":{{
 "ua":"Mozilla/5.0 (Linux; Android 14; Pixel 8) AppleWebKit/537.36 Chrome/126.0.0.0 Mobile Safari/537.36",

@@ -59,7 +59,7 @@ fn invent(currency: Currency, random: &mut Random) -> Value {
     let (format, slot) = invent_slot(random);
     let (devicetype, os) = random.pick(&[(2, "Windows"), (2, "macOS"), (4, "Android"), (4, "iOS"), (5, "iOS")]);
     let (country, language) = random.pick(&[("USA", "en"), ("USA", "en"), ("CAN", "fr"), ("GBR", "en"), ("DEU", "de")]);
-    let publisher = random.within(1..=50);
+    let (publisher, floor) = (random.within(1..=50), random.within(0..=150) as f64 / 100.0);
     let (venue, place) = match devicetype != 2 && random.chance(0.5) {
         true => ("app", json!({"bundle": format!("example.app{publisher}")})),
         false => ("site", json!({"domain": format!("site{publisher}.example")})),
@@ -69,7 +69,7 @@ fn invent(currency: Currency, random: &mut Random) -> Value {
         "at": 2,
         "tmax": 500,
         "cur": [currency.as_str()],
-        "imp": [{"id": "1", format: slot, "bidfloor": random.within(0..=150) as f64 / 100.0, "bidfloorcur": currency.as_str()}],
+        "imp": [{"id": "1", format: slot, "bidfloor": floor, "bidfloorcur": currency.as_str()}],
         venue: place,
         "device": {"devicetype": devicetype, "os": os, "language": language, "geo": {"country": country}},
         "user": {"id": format!("user-{}", random.within(0..=999))},

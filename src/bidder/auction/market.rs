@@ -64,7 +64,7 @@ impl<'a> Market<'a> {
             closed: entry.err(),
             waiting: Block::default(),
             next_block: 0,
-            closest: entry.err().unwrap_or(Reason::Format),
+            closest: entry.err().unwrap_or(Reason::NoCampaigns),
             for_user: false,
         }
     }
@@ -140,10 +140,7 @@ impl<'a> Market<'a> {
                 let is_ours =
                     |deal: &&Checked<Deal>| campaign.deals.binary_search_by(|id| (**id).cmp(&deal.id.0)).is_ok();
                 let ours = self.imp.pmp.deals.iter().filter(is_ours);
-                first_success(
-                    ours.map(|deal| Ok((Some(&*deal.id.0), self.deal_terms(deal, campaign)?))),
-                    Reason::NoDeal,
-                )?
+                first_success(ours.map(|deal| Ok((Some(&*deal.id.0), self.deal_terms(deal, campaign)?))))?
             }
         };
         Ok(Candidate::new(self, campaign, self.pick_creative(campaign)?, deal, terms))
@@ -151,7 +148,7 @@ impl<'a> Market<'a> {
 
     pub(super) fn pick_creative(&self, campaign: &'a Campaign) -> Result<&'a Creative, Reason> {
         let creatives = campaign.creatives().iter();
-        first_success(creatives.map(|it| fit::check(self.auction, self.imp, it).map(|()| it)), Reason::Format)
+        first_success(creatives.map(|it| fit::check(self.auction, self.imp, it).map(|()| it)))
     }
 
     /// `bcat` itself is in the index. Lists in another taxonomy cannot be compared, so they bar whoever has a category.

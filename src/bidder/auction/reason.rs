@@ -81,7 +81,7 @@ reasons! {
     PricedOut "priced_out" "The pricing function passed, or named a price below the floor.",
     Pacing "pacing" "The campaign is ahead of its even pace.",
     BudgetSpent "budget_spent" "The campaign's budget is spent or set aside for other bids.",
-    UserUnavailable "user_unavailable" "The campaign has segments or a cap, and the user could not be looked up in time.",
+    UserUnavailable "user_unavailable" "The campaign has segments or a cap, and the user was not looked up in time.",
     RedisUnavailable "redis_unavailable" "Budgets cannot be checked, because Redis is not answering.",
     Late "late" "The answer would have come after the exchange's deadline.",
 }
@@ -102,10 +102,8 @@ impl fmt::Display for Reason {
 
 /// The first of `attempts` to succeed, or else the reason of the one that came closest.
 #[inline]
-pub(super) fn first_success<T>(
-    attempts: impl Iterator<Item = Result<T, Reason>>,
-    mut closest: Reason,
-) -> Result<T, Reason> {
+pub(super) fn first_success<T>(attempts: impl Iterator<Item = Result<T, Reason>>) -> Result<T, Reason> {
+    let mut closest = Reason::NoCampaigns;
     for attempt in attempts {
         match attempt {
             Ok(success) => return Ok(success),

@@ -1,11 +1,11 @@
 //! gzip for requests and responses.
 
 use std::borrow::Cow;
-use std::io::{Read, Write};
+use std::cell::RefCell;
+use std::io::Read;
 
-use flate2::Compression;
 use flate2::bufread::MultiGzDecoder;
-use flate2::write::GzEncoder;
+use flate2::{Compress, Compression, FlushCompress, Status};
 
 use super::BadRequest;
 
@@ -36,6 +36,16 @@ pub fn is_accepted(accept_encoding: &str) -> bool {
 
 /// Compresses a response, for speed rather than size.
 pub fn compress(body: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::with_capacity(body.len()), Compression::fast());
-    encoder.write_all(body).and_then(|()| encoder.finish()).expect("writing to memory cannot fail")
+    thread_local! {
+        // Setting one up costs more than compressing a bid.
+        static COMPRESSOR: RefCell<Compress> = RefCell::new(Compress::new_gzip(Compression::fast(), 15));
+    }
+    // At worst a byte takes nine bits, and the header and trailer come on top.
+    let mut compressed = Vec::with_capacity(body.len() + body.len() / 7 + 64);
+    let status = COMPRESSOR.with_borrow_mut(|compressor| {
+        compressor.reset();
+        compressor.compress_vec(body, &mut compressed, FlushCompress::Finish)
+    });
+    assert!(matches!(status, Ok(Status::StreamEnd)), "there is room for the worst case");
+    compressed
 }

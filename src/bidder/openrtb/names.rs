@@ -33,17 +33,29 @@ pub fn country(code: &str) -> Option<&'static str> {
 }
 
 /// The host in a domain or a URL, in the case it came in.
+#[inline]
 pub fn host(text: &str) -> Option<&str> {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'.' || byte == b'-';
-    let mut host = text;
-    if !text.bytes().all(is_plain) {
-        let is_scheme = |scheme: &str| scheme.bytes().all(|byte| is_plain(byte) || byte == b':');
-        host = host.trim();
-        host = host.split_once("//").filter(|(scheme, _)| is_scheme(scheme)).map_or(host, |(_, rest)| rest);
-        host = host.split(['/', '?', '#']).next()?.rsplit('@').next()?.split(':').next()?;
-        host = host.trim_start_matches('*');
+    // Block lists run to thousands of entries, nearly all of them bare hosts, which this tells without a branch a byte.
+    let has_url_syntax = text.bytes().fold(false, |found, byte| found | URL_SYNTAX[usize::from(byte)]);
+    let host = if has_url_syntax || text.starts_with('.') || text.ends_with('.') { host_in_url(text)? } else { text };
+    (!host.is_empty()).then_some(host)
+}
+
+const URL_SYNTAX: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0);
+    while byte < table.len() {
+        table[byte] = matches!(byte as u8, 0..=b' ' | b'/' | b':' | b'?' | b'#' | b'@' | b'*' | 0x80..);
+        byte += 1;
     }
-    Some(host.trim_matches('.')).filter(|host| !host.is_empty())
+    table
+};
+
+fn host_in_url(url: &str) -> Option<&str> {
+    let url = url.trim();
+    let rest =
+        url.split_once("//").filter(|(scheme, _)| !scheme.contains(['/', '?', '.'])).map_or(url, |(_, rest)| rest);
+    let host = rest.split(['/', '?', '#']).next()?.rsplit('@').next()?.split(':').next()?;
+    Some(host.trim_matches(['*', '.']))
 }
 
 /// The advertiser that a domain or a URL names: its host, without `www.`.

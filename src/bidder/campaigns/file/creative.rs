@@ -52,6 +52,7 @@ impl Findings {
 fn check_placeholders(node: Node, source: &str) {
     for piece in source.split("{{").skip(1) {
         let Some((typed, _)) = piece.split_once("}}").filter(|(typed, _)| typed.len() < 16) else { continue };
+        let typed = typed.trim_start_matches('{');
         let folded = typed.trim().to_ascii_lowercase();
         for placeholder in [BID_ID, BILL_URL] {
             let name = placeholder.trim_matches(['{', '}']);

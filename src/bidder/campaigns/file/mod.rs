@@ -11,7 +11,7 @@ use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
 use super::index::Index;
 use super::{Book, Faults, Rate};
@@ -33,11 +33,13 @@ pub(super) fn read(file: &[u8]) -> Result<Book, Faults> {
     }
     let not_utf8 = |offset| locate::fatal(file, offset, "the file is not UTF-8; save it as UTF-8".into());
     let text = str::from_utf8(file).map_err(|error| not_utf8(error.valid_up_to()))?.trim_start_matches('\u{feff}');
-    let root: &RawValue = serde_json::from_str(text).map_err(|error| locate::syntax_error(text, &error))?;
     let notes = RefCell::default();
-    let root = Node { json: root.get(), notes: &notes };
+    let root = Node { json: text.trim_ascii(), notes: &notes };
     let book = read_book(root);
-    book.filter(|_| notes.borrow().is_empty()).ok_or_else(|| locate::place_notes(text, root))
+    book.filter(|_| notes.borrow().is_empty()).ok_or_else(|| match serde_json::from_str::<IgnoredAny>(text) {
+        Ok(_) => locate::place_notes(text, root),
+        Err(error) => locate::syntax_error(text, &error),
+    })
 }
 
 fn read_book(root: Node) -> Option<Book> {

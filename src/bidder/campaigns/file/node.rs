@@ -217,7 +217,8 @@ pub(super) fn closest(typed: &str, words: &[&'static str]) -> Option<&'static st
     let scored = words.iter().map(|&word| (edit_distance(typed.as_bytes(), word.as_bytes()), word));
     let is_near = |&(distance, word): &(usize, &str)| {
         let is_part = typed.len().min(word.len()) >= 3 && (typed.contains(word) || word.contains(&typed));
-        distance <= (word.len() + 1) / 3 || is_part || typed.starts_with(word) && word.len() == 1
+        let shared_start = typed.bytes().zip(word.bytes()).take_while(|(typed, meant)| typed == meant).count();
+        distance <= (word.len() + 1) / 3 || is_part || shared_start >= word.len().min(5)
     };
     scored.filter(is_near).min_by_key(|(distance, _)| *distance).map(|(_, word)| word)
 }
