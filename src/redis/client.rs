@@ -38,7 +38,6 @@ impl Drop for Handle {
         // Release pairs with the driver's Acquire, so that it sees every order's load before it decides to end.
         self.0.closing.store(true, Ordering::Release);
         self.0.orders.bell().ring();
-        crate::engine::end_turn();
     }
 }
 

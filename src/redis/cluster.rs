@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::node::{Fault, error_in};
+use super::node::Fault;
 use super::topology::Nodes;
 use super::{Command, Reply, Value};
 use crate::engine::link::Address;
@@ -83,7 +83,7 @@ impl Cluster {
         let (any_ready, all_ready) = self.readiness(nodes);
         (self.surveyed, self.surveys, self.in_doubt) = (now, self.surveys + 1, !all_ready);
         if all_ready {
-            nodes.slab.retain(|key, node| self.primaries.contains(&key) || !node.is_idle());
+            nodes.slab.retain(|key, node| self.primaries.contains(&key) || !node.pipeline.is_empty());
         } else if !any_ready {
             for address in [nodes.settings.contacts.clone(), self.replicas.clone()].concat() {
                 node_at(address, nodes);
@@ -100,7 +100,7 @@ impl Cluster {
         let origin = nodes.slab[key].link.address();
         let rows = answer.value().items().filter(|rows| rows.len() <= SLOTS.into());
         let ranges = rows.and_then(|rows| rows.map(|row| Range::read(row, origin)).collect::<Option<Vec<_>>>());
-        let mut ranges = match (ranges, error_in(answer)) {
+        let mut ranges = match (ranges, answer.value().error()) {
             (Some(ranges), _) if !ranges.is_empty() => ranges,
             (_, Some(error)) if self.primaries.is_empty() => {
                 return Err(Fault::lasting(format_args!("it is not in a cluster ({error}); give one host alone")));
@@ -115,9 +115,7 @@ impl Cluster {
             changed |= owners.iter().any(|old| *old != owner);
             owners.fill(owner);
         }
-        if changed || self.primaries.len() > 1 {
-            self.primaries = self.owners.chunk_by(Option::eq).filter_map(|run| run[0]).map(usize::from).collect();
-        }
+        self.primaries = self.owners.chunk_by(Option::eq).filter_map(|run| run[0]).map(usize::from).collect();
         self.replicas.clear();
         for replica in ranges.iter_mut().flat_map(|range| range.replicas.drain(..)) {
             if self.replicas.len() < MOST_NODES && !self.replicas.contains(&replica) {
@@ -161,5 +159,23 @@ impl Range {
         });
         let primary = addresses.next()??;
         (first <= last && last < SLOTS).then(|| Self { first, last, primary, replicas: addresses.flatten().collect() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hostile_row_of_the_map_never_reaches_outside_the_slots() {
+        let sample = b"*4\r\n:10000\r\n:16383\r\n*2\r\n$1\r\na\r\n:7000\r\n*2\r\n$-1\r\n:7001\r\n";
+        let read =
+            |bytes: &[u8]| Range::read(Reply::from_wire(bytes.into()).ok()?.value(), &Address::Tcp("b".into(), 1));
+        assert_eq!(read(sample).unwrap().replicas, [Address::Tcp("b".into(), 7001)]);
+        for (at, byte) in (0..sample.len()).flat_map(|at| b"*$:+-0149x".map(|byte| (at, byte))) {
+            let mut bytes = *sample;
+            bytes[at] = byte;
+            assert!(read(&bytes).is_none_or(|range| range.first <= range.last && range.last < SLOTS));
+        }
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::catalog::{self, Manner};
 use super::resp::{self, Items};
 use super::{Error, Script, slot_of};
+use crate::engine::earliest;
 
 /// Room for a usual command. The same buffer carries a small reply back.
 const FIRST_BYTES: usize = 256;
@@ -101,7 +102,7 @@ impl Command {
             block.count += 1;
             block.idempotent &= command.idempotent;
             block.slot = block.slot.or_else(|| command.slot());
-            block.deadline = crate::engine::earliest(block.deadline, command.deadline);
+            block.deadline = earliest(block.deadline, command.deadline);
         }
         block.bytes.extend_from_slice(b"*1\r\n$4\r\nEXEC\r\n");
         Ok(block)

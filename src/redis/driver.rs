@@ -18,6 +18,7 @@ use super::node::{Fault, News};
 use super::refusal::Refusal;
 use super::topology::{Nodes, Topology};
 use super::{Command, Error, Settings, cluster};
+use crate::engine::link::Address;
 use crate::engine::{Poller, Resolver, earliest, log};
 
 const MOST_HOPS: u8 = 16;
@@ -46,14 +47,14 @@ pub(super) struct Driver {
 /// [`Client::connect`](super::Client::connect) is waiting for a verdict.
 struct Start {
     verdict: Resolver<(), Error>,
-    /// One for each address in the URL.
-    chances: usize,
+    /// The URL's addresses that have not failed yet.
+    untried: Vec<Address>,
     rejection: Option<String>,
 }
 
 impl Driver {
     pub fn new(settings: Settings, poller: Poller, shared: Arc<Shared>, verdict: Resolver<(), Error>) -> Self {
-        let start = Some(Start { verdict, chances: settings.contacts.len(), rejection: None });
+        let start = Some(Start { verdict, untried: settings.contacts.clone(), rejection: None });
         let (mut nodes, turn) = (Nodes { slab: Slab::new(), poller, settings }, Turn::new());
         let topology = Topology::new(&mut nodes, turn.now);
         let (parked, delayed, retry_at, sweep_at) = (VecDeque::new(), VecDeque::new(), None, None);
@@ -103,7 +104,7 @@ impl Driver {
     fn accept(&mut self, mut command: Command, sink: Sink, share_of_order: u64) {
         let deadline = *command.deadline.get_or_insert_with(|| self.turn.now + self.nodes.settings.timeout);
         if self.sweep_at.is_none_or(|at| deadline < at) {
-            self.sweep_at = Some(deadline);
+            self.sweep_at = earliest(self.sweep_at, Some(deadline.max(self.turn.now + SWEEP_GAP)));
         }
         let weight = share_of_order + Load::weight(&command);
         self.route(Job::new(command, sink, weight, self.turn.now));
@@ -112,7 +113,7 @@ impl Driver {
     fn route(&mut self, mut job: Job) {
         job.asking = job.asking.filter(|key| self.nodes.slab.contains(*key));
         match job.asking.or_else(|| self.topology.owner(&job.command, &self.nodes)) {
-            Some(key) if self.nodes.is_ready(key) => self.nodes.slab[key].enqueue(job),
+            Some(key) if self.nodes.is_ready(key) => self.nodes.slab[key].pipeline.waiting.push_back(job),
             _ => self.parked.push_back(job),
         }
     }
@@ -122,7 +123,7 @@ impl Driver {
         let mut news = Vec::new();
         for key in 0..self.nodes.slab.capacity() {
             if let Some(node) = self.nodes.slab.get_mut(key) {
-                node.work(&mut self.turn, &mut |item| news.push(item));
+                node.work(&mut self.turn, &mut news);
             }
             if !news.is_empty() {
                 self.hear(key, mem::take(&mut news));
@@ -137,19 +138,20 @@ impl Driver {
         while let Some(item) = news.pop_front() {
             changed |= !matches!(item, News::Refused(..));
             match item {
-                News::Refused(job, refusal) => changed |= self.retry(key, job, refusal),
+                News::Refused(job, refusal) => changed |= self.retry(key, *job, refusal),
                 News::Answer { .. } if is_lost => {}
-                News::Answer { reply, first } => match self.topology.learn(key, &reply, &mut self.nodes, self.turn.now)
-                {
-                    Ok(moved) => self.count_generation(first || moved),
-                    Err(fault) => {
-                        news.retain(|item| !matches!(item, News::Answer { .. }));
-                        news.push_back(self.nodes.slab[key].close(fault, &mut self.turn));
+                News::Answer { reply, first } => {
+                    match self.topology.learn(key, &reply, first, &mut self.nodes, self.turn.now) {
+                        Ok(moved) => self.count_generation(moved),
+                        Err(fault) => {
+                            news.retain(|item| !matches!(item, News::Answer { .. }));
+                            news.push_back(self.nodes.slab[key].close(fault, &mut self.turn));
+                        }
                     }
-                },
-                News::NotReady(fault) => self.report(format!("Redis at {origin}: {}", fault.why), false),
+                }
+                News::NotReady(fault) => self.report(&origin, fault),
                 News::Lost(fault, jobs) => {
-                    self.report(format!("Redis at {origin}: {}", fault.why), fault.lasting);
+                    self.report(&origin, fault);
                     jobs.into_iter().rev().for_each(|job| self.parked.push_front(Job { asking: None, ..job }));
                     self.topology.lose(key, &mut self.nodes, self.turn.now);
                 }
@@ -227,12 +229,15 @@ impl Driver {
         }
     }
 
-    fn report(&mut self, trouble: String, is_lasting: bool) {
+    fn report(&mut self, address: &Address, Fault { why, is_lasting }: Fault) {
+        let trouble = format!("Redis at {address}: {why}");
         if let Some(start) = &mut self.start {
-            start.chances -= 1;
-            start.rejection = is_lasting.then(|| trouble.clone()).or(start.rejection.take());
+            // An address that the URL does not name was learned from one that works, so it has the last word.
+            let is_contact = self.nodes.settings.contacts.contains(address);
+            start.untried.retain(|untried| is_contact && untried != address);
+            start.rejection = is_lasting.then(|| trouble.clone()).or(start.rejection.take().filter(|_| is_contact));
         }
-        if let Some(Start { verdict, rejection, .. }) = self.start.take_if(|start| start.chances == 0) {
+        if let Some(Start { verdict, rejection, .. }) = self.start.take_if(|start| start.untried.is_empty()) {
             if let Some(why) = rejection {
                 // The caller reports it, and drops the client.
                 self.trouble = Some(trouble);
@@ -255,7 +260,7 @@ impl Driver {
         if self.retry_at.take_if(|at| *at <= now).is_some() {
             mem::take(&mut self.delayed).into_iter().for_each(|job| self.route(job));
         }
-        if let Some(key) = self.topology.tend(&mut self.nodes, &self.turn) {
+        if let Some(key) = self.topology.tend(&mut self.nodes, now) {
             let lost = self.nodes.slab[key].close(Fault::passing("it did not answer in time"), &mut self.turn);
             self.hear(key, vec![lost]);
         }
@@ -263,20 +268,11 @@ impl Driver {
 
     /// Fails the jobs that are past their deadlines, and returns the next deadline.
     fn sweep(&mut self) -> Option<Instant> {
-        let (why, mut next) = (self.trouble.as_deref().unwrap_or("no connection was ready before the deadline"), None);
-        for jobs in [&mut self.parked, &mut self.delayed] {
-            jobs.retain_mut(|job| {
-                let is_past = self.turn.is_past(job);
-                if is_past {
-                    self.turn.give_up(job, why)
-                } else {
-                    next = earliest(next, job.command.deadline)
-                }
-                !is_past
-            });
-        }
+        let why = self.trouble.as_deref().unwrap_or("no connection was ready before the deadline");
+        let [parked, delayed] = [&mut self.parked, &mut self.delayed].map(|jobs| self.turn.expire_unsent(jobs, why));
+        let mut next = earliest(parked, delayed);
         for (_, node) in &mut self.nodes.slab {
-            let (deadline, was_overdue) = node.expire(&mut self.turn);
+            let (deadline, was_overdue) = node.pipeline.expire(&mut self.turn);
             next = earliest(next, deadline);
             if was_overdue {
                 self.topology.doubt();

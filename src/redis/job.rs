@@ -1,6 +1,7 @@
 //! A command on its way through the IO thread, and the bound on how many there may be.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::mem;
 use std::ops::Range;
 use std::rc::Rc;
@@ -9,7 +10,7 @@ use std::time::Instant;
 
 use super::{Command, Error, Reply};
 use crate::engine::metrics::{Counter, Histogram};
-use crate::engine::{Abandoned, Resolver, STAGE_HELP};
+use crate::engine::{Abandoned, Resolver, STAGE_HELP, earliest};
 
 /// A command's buffer carries the reply back, unless that would keep much memory in use.
 const REUSED_BYTES: usize = 4096;
@@ -106,7 +107,7 @@ pub(super) struct Job {
     pub span: Range<u64>,
     /// The node that an ASK has named, for the next attempt only.
     pub asking: Option<usize>,
-    /// Redirects and replays in a row.
+    /// Redirects in a row.
     pub hops: u8,
     /// An earlier attempt got no reply.
     pub may_have_run: bool,
@@ -197,6 +198,21 @@ impl Turn {
         let why = job.refusal.as_deref().unwrap_or(why).to_owned();
         let error = if job.may_have_run { Error::OutcomeUnknown(why) } else { Error::NotRun(why) };
         self.finish(job, Err(error));
+    }
+
+    /// Gives up those of `jobs` that are past their deadlines, and returns the next deadline.
+    pub fn expire_unsent(&mut self, jobs: &mut VecDeque<Job>, why: &str) -> Option<Instant> {
+        let mut next = None;
+        jobs.retain_mut(|job| {
+            let is_past = self.is_past(job);
+            if is_past {
+                self.give_up(job, why)
+            } else {
+                next = earliest(next, job.command.deadline)
+            }
+            !is_past
+        });
+        next
     }
 
     pub fn is_past(&self, job: &Job) -> bool {

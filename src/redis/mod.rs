@@ -33,6 +33,7 @@ mod cluster;
 mod driver;
 mod job;
 mod node;
+mod pipeline;
 mod refusal;
 mod sentinel;
 mod topology;

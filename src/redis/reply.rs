@@ -58,10 +58,14 @@ impl<'a> Value<'a> {
         if let Self::Array(items) = self { Some(items) } else { None }
     }
 
+    pub(super) fn error(self) -> Option<String> {
+        if let Self::Error(message) = self { Some(String::from_utf8_lossy(message).into_owned()) } else { None }
+    }
+
     /// The error for a value that is no `T`. It never quotes a string, which may be somebody's secret.
     fn mismatch<T>(self) -> Error {
         let found = match self {
-            Self::Error(message) => return Error::Server(String::from_utf8_lossy(message).into_owned()),
+            Self::Error(_) => return Error::Server(self.error().unwrap_or_default()),
             Self::Nil | Self::NilArray => "nil (ask for an Option)".into(),
             Self::Integer(number) => format!("the integer {number}"),
             Self::Bytes(bytes) | Self::Status(bytes) => format!("a string of {} bytes", bytes.len()),

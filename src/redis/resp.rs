@@ -10,7 +10,7 @@ const MOST_NESTING: usize = 128;
 const LONGEST_NUMBER: usize = 22;
 
 /// A reply or a part of one, borrowed from a [`Reply`](super::Reply). Looking at it allocates nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Value<'a> {
     /// A missing string.
     Nil,
@@ -91,6 +91,20 @@ impl<'a> Iterator for Items<'a> {
 }
 
 impl ExactSizeIterator for Items<'_> {}
+
+impl fmt::Debug for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Nil => f.write_str("nil"),
+            Self::NilArray => f.write_str("nil array"),
+            Self::Integer(number) => number.fmt(f),
+            Self::Bytes(bytes) => write!(f, "\"{}\"", bytes.escape_ascii()),
+            Self::Status(line) => write!(f, "+{}", line.escape_ascii()),
+            Self::Error(line) => write!(f, "-{}", line.escape_ascii()),
+            Self::Array(items) => items.fmt(f),
+        }
+    }
+}
 
 impl fmt::Debug for Items<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -249,5 +263,21 @@ pub(super) fn put_string(output: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) 
     }
     for digit in output[start - 3..start - 2 + more_digits].iter_mut().rev() {
         (*digit, length) = (b'0' + (length % 10) as u8, length / 10);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_bytes_scan_alike_whole_and_one_at_a_time() {
+        let sample = b"*5\r\n+OK\r\n*2\r\n$-1\r\n*0\r\n$4\r\na\r\nb\r\n-ERR no\r\n:-12\r\n";
+        for (at, byte) in (0..sample.len()).flat_map(|at| b"\r\n*$:+-019x".map(|byte| (at, byte))) {
+            let (mut bytes, mut scanner) = (*sample, Scanner::default());
+            bytes[at] = byte;
+            let resumed = (0..=bytes.len()).map(|end| scanner.scan(&bytes[..end])).find(|found| *found != Ok(None));
+            assert_eq!(resumed.unwrap_or(Ok(None)), Scanner::default().scan(&bytes), "{}", bytes.escape_ascii());
+        }
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::node::{Fault, error_in};
+use super::node::Fault;
 use super::topology::Nodes;
 use super::{Command, Reply, Value};
 use crate::engine::Backoff;
@@ -34,6 +34,11 @@ impl Group {
         Self { name, sentinels, sentinel: None, primary: None, awaits_answer: false, deadline: now, backoff }
     }
 
+    pub fn readiness(&self, nodes: &Nodes) -> (bool, bool) {
+        let [primary, sentinel] = [self.primary, self.sentinel].map(|key| key.is_some_and(|key| nodes.is_ready(key)));
+        (primary, primary && sentinel)
+    }
+
     /// Returns the sentinel's key if its answer is overdue.
     pub fn survey(&mut self, nodes: &mut Nodes, now: Instant) -> Option<usize> {
         match self.sentinel {
@@ -54,7 +59,7 @@ impl Group {
             return self.confirm(answer, nodes).map(|()| true);
         }
         let Ok((host, port)) = answer.value().parse() else {
-            let why = error_in(answer).unwrap_or_else(|| format!("it watches no primary named {}", self.name));
+            let why = answer.value().error().unwrap_or_else(|| format!("it watches no primary named {}", self.name));
             return Err(Fault::lasting(format_args!("{why}; check the URL against the sentinels")));
         };
         let address = Address::Tcp(host, port);
@@ -62,7 +67,7 @@ impl Group {
         match self.primary.map(|key| (key, &mut nodes.slab[key])) {
             Some((_, primary)) if *primary.link.address() == address => return Ok(false),
             // Its end leads to the next survey.
-            Some((_, primary)) if !primary.is_idle() && primary.has_greeted() => {
+            Some((_, primary)) if primary.is_in_use() && !primary.pipeline.is_empty() => {
                 primary.leave();
                 return Ok(false);
             }
@@ -75,7 +80,7 @@ impl Group {
 
     /// A sentinel may be behind the times, so the server itself has the last word.
     fn confirm(&mut self, role: &Reply, nodes: &mut Nodes) -> Result<(), Fault> {
-        if let Some(error) = error_in(role) {
+        if let Some(error) = role.value().error() {
             return Err(Fault::lasting(format_args!("it refuses ROLE ({error}); allow that command")));
         }
         if role.value().items().and_then(|mut role| role.next()) != Some(Value::Bytes(b"master")) {

@@ -6,7 +6,6 @@ use mio::Token;
 use slab::Slab;
 
 use super::cluster::Cluster;
-use super::job::Turn;
 use super::node::{Fault, Node};
 use super::sentinel::Group;
 use super::settings::Login;
@@ -57,24 +56,31 @@ impl Topology {
         }
     }
 
-    /// Whether some primary is ready, and whether all are.
+    /// Whether some primary is ready, and whether all is well.
     pub fn readiness(&self, nodes: &Nodes) -> (bool, bool) {
-        let ready = match self {
-            Self::Single(key) => nodes.is_ready(*key),
-            Self::Cluster(cluster) => return cluster.readiness(nodes),
-            Self::Sentinel(group) => group.primary.is_some_and(|key| nodes.is_ready(key)),
-        };
-        (ready, ready)
+        match self {
+            Self::Single(key) => (nodes.is_ready(*key), nodes.is_ready(*key)),
+            Self::Cluster(cluster) => cluster.readiness(nodes),
+            Self::Sentinel(group) => group.readiness(nodes),
+        }
     }
 
-    /// Takes in a node's answer to its question. Says whether keys have changed owner.
-    pub fn learn(&mut self, key: usize, answer: &Reply, nodes: &mut Nodes, now: Instant) -> Result<bool, Fault> {
+    /// Takes in a node's answer to its question, which is `first` on a new connection. Says whether keys may
+    /// have come to another server.
+    pub fn learn(
+        &mut self,
+        key: usize,
+        answer: &Reply,
+        first: bool,
+        nodes: &mut Nodes,
+        now: Instant,
+    ) -> Result<bool, Fault> {
         if let (Self::Single(_), Some(_)) = (&self, answer.value().items()) {
             *self = Self::Cluster(Cluster::new(now));
         }
         match self {
-            Self::Single(_) => Ok(false),
-            Self::Cluster(cluster) => cluster.learn(key, answer, nodes),
+            Self::Single(_) => Ok(first),
+            Self::Cluster(cluster) => Ok(cluster.learn(key, answer, nodes)? || first),
             Self::Sentinel(group) => group.learn(key, answer, nodes, now),
         }
     }
@@ -95,12 +101,12 @@ impl Topology {
     }
 
     /// Asks around when it is time to. Returns a node that has taken too long over its answer.
-    pub fn tend(&mut self, nodes: &mut Nodes, turn: &Turn) -> Option<usize> {
+    pub fn tend(&mut self, nodes: &mut Nodes, now: Instant) -> Option<usize> {
         match self {
-            _ if self.deadline().is_none_or(|deadline| turn.now < deadline) => {}
+            _ if self.deadline().is_none_or(|deadline| now < deadline) => {}
             Self::Single(_) => {}
-            Self::Cluster(cluster) => cluster.survey(nodes, turn.now),
-            Self::Sentinel(group) => return group.survey(nodes, turn.now),
+            Self::Cluster(cluster) => cluster.survey(nodes, now),
+            Self::Sentinel(group) => return group.survey(nodes, now),
         }
         None
     }

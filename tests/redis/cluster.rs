@@ -39,6 +39,10 @@ fn commands_and_scripts_go_straight_to_their_keys_nodes() {
         let info: String = client.call(command("INFO server").on_node_of(key)).wait().unwrap();
         assert!(info.contains(&format!("tcp_port:{}", node.port)));
     }
+    let liar = Script::new("redis.call('INCR', KEYS[1]) return {err = ARGV[1]}");
+    let lie = format!("MOVED 1 127.0.0.1:{}", cluster.nodes[0].port);
+    assert_fails!(client.call::<()>(liar.call(1).arg("b").arg(lie)).wait(), Server, "MOVED");
+    assert_eq!(run(&client, "GET b").unwrap(), "1");
     assert_fails!(run(&client, "MSET a 1 b 2"), Server, "CROSSSLOT");
     assert_eq!(errors(&cluster, "CROSSSLOT"), 1, "it is not tried again");
 }
@@ -110,7 +114,11 @@ fn no_write_is_lost_or_doubled_while_slots_move() {
                 assert_eq!(client.transaction(["INCR b", "INCR b"].map(command)).wait(), Ok((count + 2, count + 3)));
             }
         });
-        [1, 0, 1, 0].into_iter().for_each(|to| cluster.move_slot(slot_of(b"b"), to));
+        for to in [1, 0, 1, 0] {
+            let generation = client.generation();
+            cluster.move_slot(slot_of(b"b"), to);
+            wait_until("the client to follow", || client.generation() > generation);
+        }
         moving.store(false, Relaxed);
     });
     assert!(errors(&cluster, "MOVED") + errors(&cluster, "ASK") > 0);

@@ -88,11 +88,7 @@ fn replies_survive_any_split_and_keep_nil_apart_from_empty() {
         let values = Vec::from_iter(replies.iter().map(|reply| reply.as_ref().unwrap().value()));
         assert_eq!(values[..3], [Value::Nil, Value::Bytes(b""), Value::NilArray]);
         assert_eq!(values[3].items().unwrap().len(), 0);
-        let parts: (i64, (String, Vec<i64>), String, Result<(), Error>, Option<i64>) = values[4].parse().unwrap();
-        assert_eq!(
-            parts,
-            (-12, ("a\r\nb".into(), vec![]), "FINE".into(), Err(Error::Server("BAD thing".into())), None)
-        );
+        assert_eq!(format!("{:?}", values[4]), r#"[-12, ["a\r\nb", []], +FINE, -BAD thing, nil]"#);
     }
 }
 

@@ -129,6 +129,16 @@ fn an_unusable_url_is_refused_with_its_cure_and_is_not_quoted() {
 }
 
 #[test]
+fn a_dead_host_beside_it_does_not_hide_a_refused_login() {
+    let server = Redis::start_with(&["--requirepass", "right"]);
+    let [dead, slow] = [server.port; 2].map(Proxy::start);
+    dead.refuse(true);
+    slow.delay(Duration::from_millis(100));
+    let url = format!("redis://:wrong@127.0.0.1:{},127.0.0.1:{}", dead.port, slow.port);
+    assert_fails!(Client::connect(&url), Invalid, "refuses the login");
+}
+
+#[test]
 fn several_hosts_must_be_a_cluster() {
     let servers = [Redis::start(), Redis::start()];
     let url = format!("{},127.0.0.1:{}", servers[0].url(), servers[1].port);

@@ -7,7 +7,7 @@ use bidloop::redis::{Client, Command, Error};
 
 use crate::support::proxy::Proxy;
 use crate::support::{Redis, wait_for, wait_until};
-use crate::{assert_fails, command, connect, direct, patient, proxied, run, statistic};
+use crate::{assert_fails, command, connect, direct, patient, proxied, run};
 
 const BRIEFLY: Duration = Duration::from_millis(50);
 
@@ -73,7 +73,6 @@ fn half_a_command_never_reaches_the_next_connection() {
     proxy.hold_requests(false);
     assert_fails!(torn.wait(), OutcomeUnknown, "lost the connection");
     assert_eq!((behind.wait(), server.cli(&["keys", "*"])), (Ok(1), "behind".into()));
-    assert_eq!(statistic(&server, "total_error_replies:"), statistic(&server, "cmdstat_ping:calls="), "CLUSTER SLOTS");
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Corrupted replies and URLs.
 
-use bidloop::redis::{Error, Reply, Settings, Value};
+use bidloop::redis::{Error, Reply, Script, Settings, Value};
 
 use crate::support::{mutations, wait_until};
-use crate::{command, proxied, run};
+use crate::{command, direct, proxied, run};
 
 const REPLIES: [&str; 7] = [
     "+OK\r\n",
@@ -66,6 +66,15 @@ fn hostile_bytes_on_a_live_connection_leave_the_client_working() {
         wait_until("a new connection", || client.generation() > generation);
         drop(victims.wait());
         wait_until("the client to work", || run(&client, "ECHO mine").is_ok_and(|echo| echo == "mine"));
+    }
+}
+
+#[test]
+fn hostile_redirects_are_plain_errors_outside_a_cluster() {
+    let ((_server, client), script) = (direct(), Script::new("return {err = ARGV[1]}"));
+    for message in mutations(&["MOVED 15495 127.0.0.1:6381", "ASK 15495 :6381", "MOVED 16383 ::1:1"]) {
+        let result = client.call::<()>(script.call(1).arg("a").arg(message)).wait();
+        assert!(matches!(result, Err(Error::Server(_))), "{result:?}");
     }
 }
 
