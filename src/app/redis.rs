@@ -47,7 +47,6 @@ pub fn connect(options: &Options, data: &Path) -> Result<Connected> {
 
 /// For commands with the flags `--redis`, `--redis-password` and `--data`: finds a running server's Redis,
 /// and starts none.
-#[allow(dead_code, reason = "for the commands that work beside a server")]
 pub fn find(options: &Options) -> Result<Connected> {
     if let Some(url) = options.text("redis") {
         return connect_to(url, options);
