@@ -4,23 +4,41 @@ use std::path::Path;
 use std::time::Duration;
 
 use bidloop::batch;
-use bidloop::rpc::Functions;
-use bidloop::store::{Config, Store};
+use bidloop::rpc::{Fault, Functions};
+use bidloop::store::{Config, DeviceLog, Error, Store};
+use serde_json::value::RawValue;
 
 use super::{Options, Result};
 
 /// Dropping it drains every queue.
 pub struct Storage {
     pub store: Store,
+    log: DeviceLog,
 }
 
 impl Storage {
     /// Also locks the data folder against a second process.
     pub fn open(options: &Options, data: &Path) -> Result<Self> {
-        Ok(Self { store: Store::open(data, config(options)?)? })
+        let store = Store::open(data, config(options)?)?;
+        Ok(Self { log: DeviceLog::attach(&store)?, store })
     }
 
-    pub fn register(&self, _functions: &Functions) {}
+    pub fn register(&self, functions: &Functions) {
+        let log = self.log.clone();
+        let doc = "Stores {unit, field, value, time?, id?} or an array of them, and counts them once they are durable.";
+        functions.add("log/write rows", doc, move |rows: Box<RawValue>| {
+            let written = log.write(rows.get());
+            async { written.await.map_err(fault) }
+        });
+        let log = self.log.clone();
+        let doc = "Returns a page of rows for {unit, from?, to?, limit?, cursor?}, oldest first.";
+        let read = move |query: Box<RawValue>| log.read(query.get()).map_err(fault);
+        functions.add_blocking("log/read query", doc, read).read_only();
+    }
+}
+
+fn fault(error: Error) -> Fault {
+    if error.is_retryable() { Fault::busy(error) } else { Fault::invalid(error) }
 }
 
 impl Drop for Storage {

@@ -26,6 +26,7 @@
 //! ```
 
 mod backlog;
+mod device_log;
 mod journal;
 #[cfg_attr(not(feature = "postgres"), path = "without_postgres.rs")]
 mod postgres;
@@ -42,6 +43,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backlog::Backlog;
+pub use device_log::{DeviceLog, Page};
 use journal::{Change, Journal};
 use postgres::Database;
 pub use reader::Reader;

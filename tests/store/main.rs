@@ -3,7 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod batcher;
+mod crashes;
+mod device_log;
 mod fixture;
 #[cfg(feature = "postgres")]
 mod forwarding;
+#[cfg(feature = "postgres")]
+mod hostile;
 mod tables;

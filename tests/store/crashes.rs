@@ -1,0 +1,259 @@
+//! The real binary under load, while it, its disk or its PostgreSQL fails.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::process::Command;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::fixture::sqlite;
+use crate::support::{Bidloop, Process, Redis, bidloop, free_port, http, wait_until};
+
+const ROWS_PER_CALL: usize = 20;
+const MOST_CALLS: usize = 50_000;
+
+/// Numbered calls. Each row's unit is its call's number.
+#[derive(Default)]
+struct Load {
+    sent: AtomicUsize,
+    acknowledged: Mutex<BTreeSet<usize>>,
+    ended: AtomicBool,
+}
+
+impl Load {
+    fn call(&self, client: &mut http::Client) -> std::io::Result<http::Reply> {
+        let call = self.sent.fetch_add(1, Relaxed);
+        // The server makes up every other call's ids, which must not repeat after a restart.
+        let id = |row| (call % 2 == 0).then(|| format!("{call}.{row}"));
+        let row = |row| json!({"id": id(row), "unit": call.to_string(), "field": "f", "value": row});
+        let reply =
+            client.post("/log/write.json", json!([Value::from_iter((0..ROWS_PER_CALL).map(row))]).to_string())?;
+        self.acknowledged.lock().unwrap().extend((reply.status == 200).then_some(call));
+        Ok(reply)
+    }
+
+    /// Keeps calling from several connections for as long as `trouble` runs.
+    fn during(address: SocketAddr, trouble: impl FnOnce(&Self)) -> Self {
+        struct EndOnDrop<'a>(&'a AtomicBool);
+        impl Drop for EndOnDrop<'_> {
+            fn drop(&mut self) {
+                self.0.store(true, Relaxed);
+            }
+        }
+        let load = Self::default();
+        let keep_calling = || {
+            let mut client = None;
+            while !load.ended.load(Relaxed) && load.sent.load(Relaxed) < MOST_CALLS {
+                client = client.or_else(|| http::Client::connect(address).ok());
+                if client.as_mut().is_none_or(|client| load.call(client).is_err()) {
+                    client = None;
+                    std::thread::sleep(Duration::from_millis(5));
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            let _end = EndOnDrop(&load.ended);
+            (0..6).for_each(|_| drop(scope.spawn(keep_calling)));
+            trouble(&load);
+        });
+        load
+    }
+
+    fn wait_for_more(&self, calls: usize) {
+        let count = || self.acknowledged.lock().unwrap().len();
+        let target = count() + calls;
+        wait_until("calls to be acknowledged", || count() >= target);
+    }
+
+    /// `stored` has a line of [`TALLY`] for each call. Returns how many were stored without being acknowledged.
+    fn assert_stored_once(&self, stored: &str) -> usize {
+        let whole = format!(" {ROWS_PER_CALL} {ROWS_PER_CALL}");
+        let call =
+            |line: &str| line.strip_suffix(&whole).unwrap_or_else(|| panic!("a torn call: {line}")).parse().unwrap();
+        let (stored, acknowledged) = (BTreeSet::from_iter(stored.lines().map(call)), self.acknowledged.lock().unwrap());
+        assert_eq!(Vec::from_iter(acknowledged.difference(&stored)), [&0; 0], "acknowledged calls are lost");
+        stored.len() - acknowledged.len()
+    }
+}
+
+const TALLY: &str =
+    "SELECT unit || ' ' || count(*) || ' ' || count(DISTINCT value) AS line FROM device_log GROUP BY unit";
+
+fn in_sqlite(folder: &std::path::Path) -> String {
+    let database = sqlite(&folder.join("bidloop-data"));
+    assert_eq!(database.query_row("PRAGMA integrity_check", [], |row| row.get(0)), Ok("ok".to_owned()));
+    let sql = format!("SELECT coalesce(group_concat(line, char(10)), '') FROM ({TALLY})");
+    database.query_row(&sql, [], |row| row.get(0)).unwrap()
+}
+
+fn kill_at_random_moments(server: &mut Bidloop, load: &Load) {
+    let mut random = fastrand::Rng::with_seed(4);
+    for _ in 0..6 {
+        load.wait_for_more(random.usize(1..60));
+        std::thread::sleep(Duration::from_micros(random.u64(..20_000)));
+        server.restart();
+    }
+    load.wait_for_more(10);
+}
+
+#[test]
+fn kill_9_at_random_moments_loses_no_acknowledged_row() {
+    let redis = Redis::start();
+    let mut server = Bidloop::start(&[], &["--redis", &redis.url()]);
+    let load = Load::during(server.private, |load| kill_at_random_moments(&mut server, load));
+    server.process.kill();
+    load.assert_stored_once(&in_sqlite(server.folder.path()));
+}
+
+#[test]
+fn sigterm_under_load_answers_every_call_that_it_stores() {
+    let mut server = Bidloop::start(&[], &["--batch-delay", "5"]);
+    let load = Load::during(server.private, |load| {
+        load.wait_for_more(100);
+        server.process.signal("TERM");
+        assert!(server.process.wait().success());
+    });
+    assert_eq!(load.assert_stored_once(&in_sqlite(server.folder.path())), 0);
+}
+
+#[test]
+fn a_second_server_on_the_same_folder_is_refused() {
+    let server = Bidloop::start(&[], &[]);
+    let ports = ["--listen=127.0.0.1:0", "--private=127.0.0.1:0", "--rpc=127.0.0.1:0"];
+    let mut second = bidloop(server.folder.path());
+    second.arg("serve").args(ports);
+    let mut second = Process::start(second);
+    assert!(!second.wait().success() && second.log().contains("in use by another process"));
+}
+
+/// A server whose files cannot grow past 2 MiB, which fails a write as a full disk does.
+fn on_a_small_disk(folder: &std::path::Path, flags: &[&str]) -> (Process, http::Client) {
+    let (private, mut command) = (SocketAddr::from(([127, 0, 0, 1], free_port())), Command::new("sh"));
+    command.current_dir(folder).args(["-c", "trap '' XFSZ; exec prlimit --fsize=2097152: \"$@\"", "sh"]);
+    command.args([env!("CARGO_BIN_EXE_bidloop"), "serve", "--listen=127.0.0.1:0", "--rpc=127.0.0.1:0"]);
+    command.arg(format!("--private={private}")).args(flags);
+    let process = Process::start(command);
+    wait_until("bidloop to serve", || process.log().contains("Try: curl"));
+    (process, http::Client::connect(private).unwrap())
+}
+
+fn fill_the_disk(load: &Load, client: &mut http::Client) {
+    let refusal = (0..MOST_CALLS).map(|_| load.call(client).unwrap()).find(|reply| reply.status != 200).unwrap();
+    assert!(refusal.status == 503 && refusal.text().contains("free space"), "{}", refusal.text());
+}
+
+#[test]
+fn a_full_disk_refuses_calls_whole_and_intake_resumes_when_there_is_room() {
+    let (folder, redis, load) = (tempfile::tempdir().unwrap(), Redis::start(), Load::default());
+    let (mut process, mut client) = on_a_small_disk(folder.path(), &["--redis", &redis.url()]);
+    fill_the_disk(&load, &mut client);
+    assert_eq!(client.post("/log/read.json", r#"[{"unit": "0"}]"#).unwrap().json()["rows"][19]["field"], "f");
+    let room = Command::new("prlimit").args(["--fsize=unlimited", "--pid", &process.id().to_string()]).status();
+    assert!(room.unwrap().success());
+    assert_eq!(load.call(&mut client).unwrap().status, 200);
+    process.kill();
+    assert_eq!(load.assert_stored_once(&in_sqlite(folder.path())), 0);
+}
+
+#[test]
+#[cfg(not(feature = "postgres"))]
+fn a_build_without_postgres_refuses_a_database_by_name() {
+    let config = bidloop::store::Config { database: Some("postgres://u@localhost".into()), ..Default::default() };
+    crate::fixture::assert_refused(bidloop::store::Store::open("absent".as_ref(), config), "`postgres` feature");
+}
+
+#[cfg(feature = "postgres")]
+mod with_postgres {
+    use super::*;
+    use crate::support::postgres::Postgres;
+
+    fn once_forwarded(server: &Bidloop, postgres: &Postgres) -> String {
+        wait_until("the journal to empty", || in_sqlite(server.folder.path()).is_empty());
+        postgres.sql(TALLY)
+    }
+
+    #[test]
+    fn kill_9_at_random_moments_leaves_each_row_in_postgres_once() {
+        let (postgres, redis) = (Postgres::start(), Redis::start());
+        let mut server = Bidloop::start(&[], &["--database", &postgres.url(), "--redis", &redis.url()]);
+        let load = Load::during(server.private, |load| kill_at_random_moments(&mut server, load));
+        load.assert_stored_once(&once_forwarded(&server, &postgres));
+    }
+
+    #[test]
+    fn postgres_stopped_and_killed_mid_batch_gets_every_row_once_when_it_is_back() {
+        let mut postgres = Postgres::start();
+        let server = Bidloop::start(&[], &["--database", &postgres.url()]);
+        let load = Load::during(server.private, |load| {
+            load.wait_for_more(50);
+            postgres.stop();
+            load.wait_for_more(100);
+            assert!(!http::get(server.private, "/metrics").text().contains("bidloop_journal_backlog_rows 0\n"));
+            postgres.restart();
+            // Holds a batch between its insert and its commit, until the restart.
+            postgres.sql(
+                "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                   IF pg_postmaster_start_time() < TG_ARGV[0]::timestamptz THEN PERFORM pg_sleep(600); END IF;
+                   RETURN NULL; END $$;
+                 DO $$ BEGIN EXECUTE format(
+                   'CREATE TRIGGER stall AFTER INSERT ON device_log EXECUTE FUNCTION stall(%L)', now()); END $$",
+            );
+            let stalled = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+            wait_until("a batch to be under way", || postgres.sql(stalled) != "0");
+            postgres.restart();
+            load.wait_for_more(50);
+        });
+        assert_eq!(load.assert_stored_once(&once_forwarded(&server, &postgres)), 0);
+        let metrics = || http::get(server.private, "/metrics").text();
+        wait_until("the backlog to read 0", || metrics().contains("bidloop_journal_backlog_rows 0\n"));
+    }
+
+    #[test]
+    fn sigterm_does_not_wait_for_a_postgres_that_hangs_and_an_unheard_commit_is_not_doubled() {
+        let postgres = Postgres::start();
+        let mut server = Bidloop::start(&[], &["--database", &postgres.url()]);
+        let mut locker = postgres.psql();
+        locker.args([
+            "-c",
+            "BEGIN",
+            "-c",
+            "LOCK device_log IN SHARE MODE",
+            "-c",
+            "\\warn locked",
+            "-c",
+            "SELECT pg_sleep(600)",
+        ]);
+        let locker = Process::start(locker);
+        wait_until("the lock", || locker.log().contains("locked"));
+        let load = Load::during(server.private, |load| {
+            load.wait_for_more(50);
+            server.process.signal("TERM");
+            assert!(server.process.wait().success());
+        });
+        load.assert_stored_once(&in_sqlite(server.folder.path()));
+
+        // The dead server's inserts now commit, with nobody to hear of it, and the next one sends them again.
+        postgres.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
+        wait_until("the unheard commit", || !postgres.sql(TALLY).is_empty());
+        server.restart();
+        assert_eq!(load.assert_stored_once(&once_forwarded(&server, &postgres)), 0);
+    }
+
+    #[test]
+    fn rows_still_reach_postgres_from_a_full_disk() {
+        let (folder, redis, load) = (tempfile::tempdir().unwrap(), Redis::start(), Load::default());
+        let mut postgres = Postgres::start();
+        postgres.stop();
+        let flags = ["--redis", &redis.url(), "--database", &postgres.url()];
+        let (_process, mut client) = on_a_small_disk(folder.path(), &flags);
+        fill_the_disk(&load, &mut client);
+        postgres.restart();
+        let tally = || postgres.psql().args(["-c", TALLY]).output().unwrap().stdout;
+        let calls = load.acknowledged.lock().unwrap().len();
+        wait_until("every call to arrive", || tally().iter().filter(|byte| **byte == b'\n').count() == calls);
+        load.assert_stored_once(&postgres.sql(TALLY));
+    }
+}
