@@ -69,7 +69,6 @@ pub(super) struct Journal {
     /// Larger than a batch, so that deleting keeps up with writing.
     rows_per_trim: i64,
     no_upkeep_until: Instant,
-    written: Counter,
     refused: Counter,
 }
 
@@ -80,6 +79,7 @@ struct Inserter {
     last_rowid: i64,
     /// Rows that the open transaction has added.
     added: u64,
+    written: Counter,
 }
 
 pub(super) fn refused_rows() -> Counter {
@@ -100,7 +100,6 @@ impl Journal {
             inserters: Vec::new(),
             rows_per_trim: 2 * batch_rows.max(10_000) as i64,
             no_upkeep_until: Instant::now(),
-            written: Counter::new("bidloop_rows_written_total", "New rows committed to SQLite.", &[]),
             refused: refused_rows(),
         })
     }
@@ -131,7 +130,7 @@ impl Journal {
         }
         transaction.commit()?;
         for inserter in inserters.iter().filter(|inserter| inserter.added > 0) {
-            self.written.add(inserter.added);
+            inserter.written.add(inserter.added);
             self.backlog.committed(inserter.table, inserter.last_rowid, inserter.added);
         }
         self.backlog.measure(connection);
@@ -152,6 +151,7 @@ fn create(connection: &Connection, table: &'static Table, inserters: &mut Vec<In
             sql,
             last_rowid: connection.query_row(&last, [], |row| row.get(0))?,
             added: 0,
+            written: Counter::new("bidloop_rows_written_total", "New rows committed to SQLite.", &[("table", name)]),
         });
     }
     Ok(())

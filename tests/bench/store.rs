@@ -1,3 +1,150 @@
-//! Benchmark.
+//! Write-behind through the real binary, beside bare SQLite and `psql \copy`. Every write is synced.
 
-fn main() {}
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, params};
+use serde_json::{Value, json};
+use support::postgres::Postgres;
+use support::{Bidloop, Redis, http};
+use tempfile::TempDir;
+
+const UNITS: usize = 100;
+const LARGE_TABLE: usize = 1_000_000;
+const START_MS: usize = 1_800_000_000_000;
+
+fn main() {
+    let (redis, [single, small, large]) = (Redis::start(), [(); 3].map(|()| TempDir::new().unwrap()));
+    let serve = |data: &TempDir, flags: &[&str]| {
+        Bidloop::start(&[], &[&["--redis", &redis.url(), "--data", data.path().to_str().unwrap()], flags].concat())
+    };
+    println!("{:<38}{:>10}  {:<26}{:>10}{:>8}{:>8}", "rows a second", "bidloop", "beside", "", "ratio", "target");
+    let compare = |name: &str, ours: f64, peer: &str, theirs: f64, target: f64| {
+        println!("{name:<38}{ours:>10.0}  {peer:<26}{theirs:>10.0}{:>8.2}{target:>8.2}", ours / theirs);
+    };
+
+    let ours = write(&serve(&single, &[]), 256, 1, 150_000);
+    compare("one row a call, 256 connections", ours, "a commit for each row", bare(single.path(), 1, 3000), 10.0);
+
+    write(&serve(&small, &[]), 4, 1000, LARGE_TABLE / 10);
+    let server = serve(&large, &[]);
+    let ours = write(&server, 4, 1000, LARGE_TABLE);
+    compare(
+        "1,000 rows a call, 4 connections",
+        ours,
+        "one bare transaction",
+        bare(large.path(), LARGE_TABLE, LARGE_TABLE),
+        0.4,
+    );
+    let mut reads = vec![("SQLite", read(&server))];
+    drop(server);
+
+    let postgres = Postgres::start_with(&[]);
+    let forward = |data: &TempDir, rows: usize| {
+        let started = Instant::now();
+        let server = serve(data, &["--database", &postgres.url()]);
+        let mut client = http::Client::connect(server.private).unwrap();
+        while !client.get("/metrics").unwrap().text().contains("bidloop_journal_backlog_rows 0\n") {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        let rate = rows as f64 / started.elapsed().as_secs_f64();
+        assert_eq!(postgres.sql("SELECT count(*) FROM device_log"), rows.to_string());
+        (rate, peak_mib(&server), server)
+    };
+    let (_, small_mib, _) = forward(&small, LARGE_TABLE / 10);
+    postgres.sql("TRUNCATE device_log; CHECKPOINT");
+    let (ours, large_mib, server) = forward(&large, LARGE_TABLE);
+    reads.push(("PostgreSQL", read(&server)));
+    drop(server);
+    compare("forwarding", ours, "psql \\copy", psql_copy(&postgres, &large.path().join("rows.tsv")), 0.5);
+
+    println!(
+        "\npeak memory: {small_mib:.0} MiB forwarding 100,000 rows, {large_mib:.0} MiB forwarding ten times as many"
+    );
+    for (place, page) in reads {
+        println!("log/read: {page:.2?} for a page of 1,000 among 1,000,000 rows in {place}");
+    }
+}
+
+fn reading(number: usize) -> (String, &'static str, f64, usize) {
+    (format!("unit-{}", number % UNITS), "temperature", (number % 400) as f64 / 10.0, START_MS + number)
+}
+
+/// Keeps one call in flight on each connection until `total` rows are acknowledged.
+fn write(server: &Bidloop, connections: usize, rows_per_call: usize, total: usize) -> f64 {
+    let row = |number| {
+        let (unit, field, value, time) = reading(number);
+        format!(r#"{{"unit":"{unit}","field":"{field}","value":{value},"time":{time}}}"#)
+    };
+    let requests = Vec::from_iter((0..total).step_by(rows_per_call).map(|first| {
+        let body = format!("[[{}]]", Vec::from_iter((first..first + rows_per_call).map(row)).join(","));
+        format!("POST /log/write.json HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+    }));
+    let mut clients = Vec::from_iter((0..connections).map(|_| http::Client::connect(server.private).unwrap()));
+    let started = Instant::now();
+    for turn in 0..requests.len() + connections {
+        let client = &mut clients[turn % connections];
+        if turn >= connections {
+            assert_eq!(client.read_reply().unwrap().json(), rows_per_call);
+        }
+        requests.get(turn).into_iter().for_each(|request| client.send(request).unwrap());
+    }
+    total as f64 / started.elapsed().as_secs_f64()
+}
+
+/// A prepared insert in a loop, with the schema that the server made in `data` and a cache as large as its own.
+fn bare(data: &Path, rows_per_commit: usize, total: usize) -> f64 {
+    let schema = "SELECT group_concat(sql, ';') FROM sqlite_schema WHERE tbl_name = 'device_log'";
+    let schema: String =
+        Connection::open(data.join("events.db")).unwrap().query_row(schema, [], |row| row.get(0)).unwrap();
+    let database = Connection::open(data.join("bare.db")).unwrap();
+    let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384";
+    database.execute_batch(&format!("{settings}; {schema}")).unwrap();
+    let mut insert = database.prepare("INSERT INTO device_log VALUES (?, ?, ?, ?, 'number', ?)").unwrap();
+    let rows = Vec::from_iter((0..total).map(|number| {
+        let (unit, field, value, time) = reading(number);
+        (format!("{number:032x}"), unit, field, value.to_string(), time)
+    }));
+    let started = Instant::now();
+    for transaction in rows.chunks(rows_per_commit) {
+        database.execute_batch("BEGIN").unwrap();
+        for (id, unit, field, value, time) in transaction {
+            insert.execute(params![id, unit, field, value, time]).unwrap();
+        }
+        database.execute_batch("COMMIT").unwrap();
+    }
+    total as f64 / started.elapsed().as_secs_f64()
+}
+
+/// Loads the forwarded rows again, into the same table emptied.
+fn psql_copy(postgres: &Postgres, file: &Path) -> f64 {
+    postgres.sql(&format!("\\copy (SELECT * FROM device_log ORDER BY id) TO '{}'", file.display()));
+    postgres.sql("TRUNCATE device_log; CHECKPOINT");
+    let started = Instant::now();
+    postgres.sql(&format!("\\copy device_log FROM '{}'", file.display()));
+    LARGE_TABLE as f64 / started.elapsed().as_secs_f64()
+}
+
+/// The mean time for a page, over all the pages of ten units.
+fn read(server: &Bidloop) -> Duration {
+    let (mut client, mut pages, mut spent) = (http::Client::connect(server.private).unwrap(), 0, Duration::ZERO);
+    for unit in 0..10 {
+        let mut cursor = None;
+        while cursor != Some(Value::Null) {
+            let (query, started) = (json!([{"unit": format!("unit-{unit}"), "cursor": cursor}]), Instant::now());
+            let reply = client.post("/log/read.json", query.to_string()).unwrap();
+            (pages, spent) = (pages + 1, spent + started.elapsed());
+            cursor = Some(reply.json()["next"].take());
+        }
+    }
+    assert_eq!(pages as usize, 10 * LARGE_TABLE / UNITS / 1000);
+    spent / pages
+}
+
+fn peak_mib(server: &Bidloop) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
+    status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+}

@@ -143,6 +143,7 @@ fn on_a_small_disk(folder: &std::path::Path, flags: &[&str]) -> (Process, http::
 fn fill_the_disk(load: &Load, client: &mut http::Client) {
     let refusal = (0..MOST_CALLS).map(|_| load.call(client).unwrap()).find(|reply| reply.status != 200).unwrap();
     assert!(refusal.status == 503 && refusal.text().contains("free space"), "{}", refusal.text());
+    assert!(!client.get("/metrics").unwrap().text().contains("bidloop_rows_refused_total 0\n"));
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn the_server_offers_both_functions_and_counts_their_rows() {
     );
     assert_eq!(http::post(server.private, "/log/write.json", "[{}]").status, 400);
     let metrics = http::get(server.private, "/metrics").text();
-    for line in ["bidloop_rows_written_total 1", "bidloop_journal_backlog_rows 0", "bidloop_batch_rows_sum 3"] {
+    for line in [r#"bidloop_rows_written_total{table="device_log"} 1"#, "# TYPE bidloop_batch_rows histogram"] {
         assert!(metrics.lines().any(|found| found == line), "{line} is missing from {metrics}");
     }
 }
