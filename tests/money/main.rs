@@ -1,0 +1,100 @@
+//! The bidder as a service, and its promises about money.
+
+mod bidding;
+mod budgets;
+mod claims;
+mod exchange;
+mod faults;
+mod notices;
+mod operating;
+mod pacing;
+mod simulation;
+#[path = "../support/mod.rs"]
+mod support;
+mod users;
+mod world;
+
+use serde_json::{Value, json};
+use support::{Bidloop, http};
+
+const SECRET: &str = "--secret=a secret for tests only";
+
+/// A campaign for 300x250 banners, with a large budget. Its keys are replaced by those of `changes`.
+fn campaign(id: &str, cpm: f64, changes: Value) -> Value {
+    let creative = json!({"id": format!("{id}-ad"), "banner": {"w": 300, "h": 250}, "adm": "<b>Ad</b>"});
+    let plain =
+        json!({"id": id, "adomain": ["a.example"], "cpm": cpm, "budget": {"total": 1000}, "creatives": [creative]});
+    merged(plain, changes)
+}
+
+/// A request for one such banner, which waits long enough for any machine.
+fn request(changes: Value) -> Value {
+    merged(json!({"id": "auction-1", "tmax": 10_000, "imp": [{"id": "1", "banner": {"w": 300, "h": 250}}]}), changes)
+}
+
+fn merged(mut object: Value, changes: Value) -> Value {
+    object.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    object
+}
+
+fn file(campaigns: &[Value]) -> String {
+    json!({"rates": {"EUR": 1.25}, "campaigns": campaigns}).to_string()
+}
+
+fn serve(campaigns: &[Value], flags: &[&str]) -> Bidloop {
+    let server = Bidloop::start(&[("campaigns.json", &file(campaigns))], flags);
+    server.wait_until_ready();
+    server
+}
+
+/// What the tests do to a server.
+trait Trading {
+    fn bids(&self, request: &Value) -> Vec<Value>;
+    /// The first bid on a request with `changes`.
+    fn bid(&self, changes: Value) -> Option<Value>;
+    /// The campaign of that bid, or nothing.
+    fn winner(&self, changes: Value) -> String;
+    /// Calls `nurl`, `burl` or `lurl`, and gives the status.
+    fn notify(&self, bid: &Value, url: &str, price: &str) -> u16;
+    /// A figure from `campaigns/spend`.
+    fn figure(&self, campaign: &str, name: &str) -> i64;
+    fn metric(&self, series: &str) -> f64;
+    fn rewrite(&self, campaigns: &[Value]);
+}
+
+impl Trading for Bidloop {
+    fn bids(&self, request: &Value) -> Vec<Value> {
+        let reply = http::post(self.public, "/bid", request.to_string());
+        if reply.status == 204 { Vec::new() } else { reply.json()["seatbid"][0]["bid"].as_array().unwrap().clone() }
+    }
+
+    fn bid(&self, changes: Value) -> Option<Value> {
+        self.bids(&request(changes)).into_iter().next()
+    }
+
+    fn winner(&self, changes: Value) -> String {
+        self.bid(changes).map_or(String::new(), |bid| bid["cid"].as_str().unwrap().into())
+    }
+
+    fn notify(&self, bid: &Value, url: &str, price: &str) -> u16 {
+        http::get(self.public, &exchange::notice_path(&bid[url], price)).status
+    }
+
+    /// An acknowledgement waits for Redis only briefly, and a report waits for a whole round.
+    fn figure(&self, campaign: &str, name: &str) -> i64 {
+        self.call("campaigns/report", json!([]));
+        let read = || Some(http::post(self.private, "/campaigns/spend.json", json!([campaign]).to_string()));
+        support::wait_for("spend to be known", || read().filter(|reply| reply.status != 503)).json()[name]
+            .as_i64()
+            .unwrap()
+    }
+
+    fn metric(&self, series: &str) -> f64 {
+        let text = http::get(self.private, "/metrics").text();
+        text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok()).unwrap_or(f64::NAN)
+    }
+
+    fn rewrite(&self, campaigns: &[Value]) {
+        std::fs::write(self.folder.path().join("campaigns.json"), file(campaigns)).unwrap();
+    }
+}

@@ -1,0 +1,117 @@
+//! Segments, frequency caps and privacy.
+
+use serde_json::{Value, json};
+
+use crate::support::proxy::Proxy;
+use crate::support::{Redis, http, wait_until};
+use crate::{Trading, campaign, request, serve};
+
+fn user(id: &str) -> Value {
+    json!({"user": {"id": id}})
+}
+
+fn capped(impressions: u32, seconds: u32) -> [Value; 2] {
+    [
+        campaign("capped", 2.0, json!({"cap": {"impressions": impressions, "seconds": seconds}})),
+        campaign("all", 1.0, json!({})),
+    ]
+}
+
+#[test]
+fn segments_are_put_read_and_forgotten() {
+    let server = serve(&[campaign("runners", 2.0, json!({"target": {"segment": ["run"]}}))], &[]);
+    let id = "a} {b\r\n";
+    for segments in [json!(["swim", "run"]), json!("swim, run"), json!({"segments": ["swim", "run"]})] {
+        server.call("users/put", json!([id, segments]));
+        assert_eq!(server.call("users/get", json!([id]))["segments"], json!(["swim", "run"]));
+        assert_eq!([server.winner(user(id)), server.winner(user("bob"))], ["runners", ""]);
+        assert_eq!([(); 2].map(|()| server.call("users/forget", json!([id]))), [true, false]);
+        assert_eq!(server.winner(user(id)), "");
+    }
+    for arguments in
+        [json!(["", ["a"]]), json!(["u".repeat(257), ["a"]]), json!(["u", ["a,b"]]), json!(["u", ["s".repeat(65_537)]])]
+    {
+        assert_eq!(http::post(server.private, "/users/put.json", arguments.to_string()).status, 400);
+    }
+}
+
+#[test]
+fn a_cap_counts_each_won_bid_once_and_for_its_user_only() {
+    let server = serve(&capped(2, 3600), &[]);
+    let seen = || server.call("users/get", json!(["ann"]))["impressions"]["capped"].as_i64().unwrap_or(0);
+    server.notify(&server.bid(user("ann")).unwrap(), "lurl", "");
+    for count in 1..=2 {
+        let bid = server.bid(user("ann")).unwrap();
+        assert_eq!(bid["cid"], "capped");
+        ["nurl", "nurl", "burl"].map(|url| server.notify(&bid, url, "1"));
+        wait_until("the impression to count", || seen() == count);
+    }
+    assert_eq!(
+        [server.winner(user("ann")), server.winner(user("bob")), server.winner(json!({}))],
+        ["all", "capped", "all"]
+    );
+}
+
+#[test]
+fn one_request_with_many_impressions_does_not_pass_a_cap() {
+    let server = serve(&capped(2, 3600), &[]);
+    let imps = ["1", "2", "3"].map(|id| json!({"id": id, "banner": {"w": 300, "h": 250}}));
+    let bids = server.bids(&request(json!({"imp": imps, "user": {"id": "ann"}})));
+    assert_eq!(Vec::from_iter(bids.iter().map(|bid| &bid["cid"])), ["capped", "capped", "all"]);
+}
+
+#[test]
+fn expired_impressions_leave_redis_and_segments_stay() {
+    let redis = Redis::start();
+    let server = serve(&capped(1, 1), &["--redis", &redis.url()]);
+    ["ann", "bob"].map(|id| server.notify(&server.bid(user(id)).unwrap(), "nurl", "1"));
+    redis.cli(&["HSET", "bidloop:user:{ann}", "segments", "run"]);
+    wait_until("both to be counted", || redis.cli(&["INFO", "commandstats"]).contains("cmdstat_hdel"));
+    wait_until("the sweep", || redis.cli(&["EXISTS", "bidloop:user:{bob}", "bidloop:cap-expiries:1"]) == "0");
+    wait_until("the segments to be alone", || redis.cli(&["HGETALL", "bidloop:user:{ann}"]) == "segments\nrun");
+    assert_eq!(server.winner(user("ann")), "capped");
+}
+
+#[test]
+fn a_win_that_comes_while_redis_is_away_is_charged_and_capped_on_its_return() {
+    let mut redis = Redis::start();
+    let server = serve(&capped(1, 3600), &["--redis", &redis.url()]);
+    let bid = server.bid(user("ann")).unwrap();
+    redis.process.kill();
+    assert_eq!(server.notify(&bid, "nurl", "1"), 204);
+    redis.restart();
+    wait_until("the cap to bind", || server.winner(user("ann")) == "all");
+    assert_eq!(server.figure("capped", "spent_micros"), 1000);
+}
+
+#[test]
+fn a_private_user_is_not_looked_up_stored_logged_or_put_into_a_url() {
+    let redis = Redis::start();
+    let proxy = Proxy::start(redis.port);
+    let server = serve(&capped(5, 3600), &["--redis", &proxy.redis_url()]);
+    let win = |id: &str, signal: Value| {
+        let bid = server.bid(crate::merged(user(id), signal)).unwrap();
+        server.notify(&bid, "nurl", "1");
+        bid
+    };
+    let url_length = |bid: &Value| bid["nurl"].as_str().unwrap().len();
+    let (private, anonymous) = ("private-person".repeat(4), win("", json!({})));
+    for signal in [
+        json!({"regs": {"coppa": 1}}),
+        json!({"regs": {"gdpr": 1}}),
+        json!({"regs": {"us_privacy": "1YYN"}}),
+        json!({"device": {"lmt": 1}}),
+        json!({"device": {"dnt": 1}}),
+    ] {
+        let bid = win(&private, signal.clone());
+        assert!(bid["cid"] == "all" && url_length(&bid) <= url_length(&anonymous) + 4, "{signal}");
+        server.call("bidder/explain", json!([request(crate::merged(user(&private), signal))]));
+    }
+    assert_eq!(win("willing-person", json!({}))["cid"], "capped");
+    assert!(proxy.requests().contains("willing-person") && !proxy.requests().contains("private-person"));
+
+    let read = |name: &str| std::fs::read(server.folder.path().join("bidloop-data").join(name)).unwrap();
+    let kept = String::from_utf8_lossy(&[read("events.db"), read("events.db-wal")].concat()).into_owned()
+        + &server.process.log();
+    assert!(kept.contains("capped-ad") && !kept.contains("-person"));
+}
