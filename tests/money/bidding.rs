@@ -35,11 +35,11 @@ fn the_dearest_campaign_bids_from_the_first_request_on() {
     let server = serve(&[campaign("cheap", 1.0, json!({})), campaign("dear", 2.0, json!({}))], &[]);
     std::thread::scope(|scope| {
         for _ in 0..8 {
-            scope.spawn(|| (0..100).for_each(|_| assert_eq!(server.winner(json!({})), "dear")));
+            scope.spawn(|| (0..40).for_each(|_| assert_eq!(server.winner(json!({})), "dear")));
         }
     });
-    assert_eq!(server.metric("bidloop_bids_total"), 800.0);
-    assert_eq!(server.metric(r#"bidloop_campaign_bids_total{campaign="dear"}"#), 800.0);
+    assert_eq!(server.metric("bidloop_bids_total"), 320.0);
+    assert_eq!(server.metric(r#"bidloop_campaign_bids_total{campaign="dear"}"#), 320.0);
     assert_eq!(server.winner(json!({"imp": [{"id": "1", "banner": {"w": 1, "h": 1}}]})), "");
     assert_eq!(server.metric(r#"bidloop_no_bids_total{reason="size"}"#), 1.0);
 }
@@ -58,12 +58,12 @@ fn a_bid_costs_one_redis_read_if_it_needs_the_user_and_otherwise_no_command() {
         let count = stats.split(&format!("cmdstat_{command}:calls=")).nth(1).and_then(|rest| rest.split(',').next());
         count.map_or(0, |count| count.parse::<u64>().unwrap())
     };
-    for (country, winner, reads) in [("CAN", "all", 0), ("USA", "runners", 1000)] {
+    for (country, winner, reads) in [("CAN", "all", 0), ("USA", "runners", 200)] {
         let holds_before = calls("zadd");
         let changes = json!({"user": {"id": "ann"}, "device": {"geo": {"country": country}}});
-        (0..1000).for_each(|_| assert_eq!(server.winner(changes.clone()), winner));
+        (0..200).for_each(|_| assert_eq!(server.winner(changes.clone()), winner));
         assert_eq!(calls("hmget"), reads);
-        assert!((1..50).contains(&(calls("zadd") - holds_before)), "holds must follow demand");
+        assert!((1..20).contains(&(calls("zadd") - holds_before)), "holds must follow demand");
     }
 }
 

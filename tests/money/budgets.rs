@@ -106,7 +106,7 @@ fn a_budget_lowered_on_one_instance_binds_the_others_until_it_is_raised() {
     assert!(other.bid(json!({})).is_none());
 
     redis.cli(&["FLUSHALL"]);
-    [&reloaded, &other].map(|server| server.figure("c", "held_micros"));
+    assert_eq!([&reloaded, &other].map(|server| server.figure("c", "spent_micros")), [0, 0]);
     other.wait_until_ready();
     assert!(other.bid(json!({})).is_none());
     reloaded.rewrite(&[budget_for(1_000_000)]);
@@ -118,7 +118,7 @@ fn a_budget_lowered_on_one_instance_binds_the_others_until_it_is_raised() {
 fn a_pause_binds_every_instance_and_outlives_restarts_and_a_loss_of_redis() {
     let redis = Redis::start();
     let [mut first, second] = [(); 2].map(|()| serve(&[budget_for(1_000_000)], &["--redis", &redis.url(), SECRET]));
-    [&first, &second].map(|server| server.bid(json!({})).unwrap());
+    assert_eq!([first.winner(json!({})), second.winner(json!({}))], ["c"; 2]);
     first.call("campaigns/pause", json!(["c"]));
     second.figure("c", "held_micros");
     assert_eq!([first.winner(json!({})), second.winner(json!({})), second.winner(json!({"test": 1}))], [""; 3]);

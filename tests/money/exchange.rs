@@ -39,8 +39,8 @@ impl Plan {
     pub fn new(servers: impl IntoIterator<Item = SocketAddr>) -> Self {
         Self {
             servers: servers.into_iter().collect(),
-            connections: 4,
-            pause: Duration::from_millis(5),
+            connections: 12,
+            pause: Duration::from_millis(20),
             win_rate: 0.5,
             repeat_rate: 0.2,
             longest_delay: Duration::from_millis(300),
@@ -207,7 +207,7 @@ impl Caller {
             let due = due.map(|first| first.remove_entry());
             drop(notices);
             let Some(((_, number), path)) = due else {
-                thread::sleep(Duration::from_millis(5));
+                thread::sleep(Duration::from_millis(20));
                 continue;
             };
             if let Some(reply) = self.post(&path, "") {

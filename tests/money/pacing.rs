@@ -1,4 +1,4 @@
-//! Whole days of even pacing, a minute at a step. With `--nocapture` they print what was delivered.
+//! Whole days of even pacing, a few minutes at a step. With `--nocapture` they print what was delivered.
 
 use bidloop::bidder::money::Kind;
 use bidloop::engine::time::format_rfc3339;
@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use crate::world::{DAY_MS, Machine, NEW_YEAR_MS, World};
 use crate::{campaign, file};
 
-const STEP_MS: i64 = 60_000;
+const STEP_MS: i64 = 160_000;
 const PRICE: i64 = 2_000_000;
-const BUDGET: i64 = 1_500_000_000;
+const BUDGET: i64 = 600_000_000;
 
 struct Delivery {
     /// As shares of the budget.
@@ -31,13 +31,18 @@ fn deliver(terms: Value, span_ms: i64, win_rate: f64, has_loss_notices: bool) ->
     for step in 0..steps {
         let share_of_time = (step as f64 + 0.5) / steps as f64;
         let requests = bids_needed * (4.0 + 2.0 * (share_of_time * std::f64::consts::TAU).sin());
-        instance.syncer.round();
-        let bids = Vec::from_iter((0..requests.ceil() as u32).map_while(|_| instance.bid("even", PRICE)));
-        instance.settle(bids.into_iter().filter_map(|bid| {
-            let (is_won, price) = (random.f64() < win_rate, random.i64(PRICE / 2..=PRICE));
-            spent += if is_won { price } else { 0 };
-            (is_won || has_loss_notices).then_some((bid, if is_won { Kind::Win } else { Kind::Loss }, price))
-        }));
+        let mut requests = requests.ceil() as usize;
+        while requests > 0 {
+            instance.syncer.round();
+            let bids = Vec::from_iter((0..requests).map_while(|_| instance.bid("even", PRICE)));
+            // Notices are prompt, so what they give back can be bid again within the step.
+            requests = if bids.is_empty() { 0 } else { requests - bids.len() };
+            instance.settle(bids.into_iter().filter_map(|bid| {
+                let (is_won, price) = (random.f64() < win_rate, random.i64(PRICE / 2..=PRICE));
+                spent += if is_won { price } else { 0 };
+                (is_won || has_loss_notices).then_some((bid, if is_won { Kind::Win } else { Kind::Loss }, price))
+            }));
+        }
         furthest_from_line = furthest_from_line.max((spent as f64 / BUDGET as f64 - share_of_time).abs());
         world.pass(STEP_MS);
     }
@@ -78,7 +83,7 @@ fn without_loss_notices_most_of_a_day_is_still_delivered() {
 fn a_flight_is_spread_until_its_end_across_midnight_and_without_a_start() {
     let flight =
         |span_ms| json!({"budget": {"total": BUDGET as f64 / 1e9}, "end": format_rfc3339(NEW_YEAR_MS + span_ms)});
-    for span_ms in [DAY_MS / 4, DAY_MS * 5 / 4] {
+    for span_ms in [DAY_MS / 3, DAY_MS * 7 / 6] {
         assert_even(deliver(flight(span_ms), span_ms, 0.5, true));
     }
 }

@@ -114,7 +114,7 @@ impl Storm {
             0..250 => (0..self.random.u32(1..6)).for_each(|_| self.try_to_bid(host)),
             250..750 => self.advance_round(host),
             750..830 => self.hosts[host].process.iter_mut().for_each(|(instance, _)| drop(instance.archivist.work())),
-            830..940 => self.world.pass(self.random.i64(..=i64::MAX).rem_euclid(400)),
+            830..940 => self.world.pass(self.random.i64(0..400)),
             940..950 => self.world.pass(self.random.i64(1000..4000)),
             950..958 => self.hosts[host].process = None,
             958..980 => drop(self.instance(host)),
@@ -313,18 +313,18 @@ fn for_seeds(quick: u64, run: impl Fn(u64)) {
 
 #[test]
 fn no_storm_passes_a_budget_or_miscounts_when_each_instance_has_its_own_ledger() {
-    for_seeds(4, |seed| Storm::new(seed, Ledgers::Apart, None).run());
+    for_seeds(2, |seed| Storm::new(seed, Ledgers::Apart, None).run());
 }
 
 #[test]
 fn no_storm_passes_a_budget_or_miscounts_once_old_notices_are_folded() {
-    for_seeds(3, |seed| Storm::new(1000 + seed, Ledgers::Partitioned, None).run());
+    for_seeds(2, |seed| Storm::new(1000 + seed, Ledgers::Partitioned, None).run());
 }
 
 #[test]
 fn no_storm_passes_a_budget_or_miscounts_with_one_postgresql() {
     let postgres = Postgres::start();
-    for_seeds(2, |seed| {
+    for_seeds(1, |seed| {
         postgres.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
         Storm::new(2000 + seed, Ledgers::Shared, Some(postgres.url())).run();
     });

@@ -43,7 +43,7 @@ fn a_cap_counts_each_won_bid_once_and_for_its_user_only() {
     for count in 1..=2 {
         let bid = server.bid(user("ann")).unwrap();
         assert_eq!(bid["cid"], "capped");
-        ["nurl", "nurl", "burl"].map(|url| server.notify(&bid, url, "1"));
+        assert_eq!(["nurl", "nurl", "burl"].map(|url| server.notify(&bid, url, "1")), [204; 3]);
         wait_until("the impression to count", || seen() == count);
     }
     assert_eq!(
@@ -64,7 +64,7 @@ fn one_request_with_many_impressions_does_not_pass_a_cap() {
 fn expired_impressions_leave_redis_and_segments_stay() {
     let redis = Redis::start();
     let server = serve(&capped(1, 1), &["--redis", &redis.url()]);
-    ["ann", "bob"].map(|id| server.notify(&server.bid(user(id)).unwrap(), "nurl", "1"));
+    assert_eq!(["ann", "bob"].map(|id| server.notify(&server.bid(user(id)).unwrap(), "nurl", "1")), [204; 2]);
     redis.cli(&["HSET", "bidloop:user:{ann}", "segments", "run"]);
     wait_until("both to be counted", || redis.cli(&["INFO", "commandstats"]).contains("cmdstat_hdel"));
     wait_until("the sweep", || redis.cli(&["EXISTS", "bidloop:user:{bob}", "bidloop:cap-expiries:1"]) == "0");

@@ -57,7 +57,7 @@ pub struct World {
 pub struct Machine {
     pub store: Store,
     skew_ms: i64,
-    pub folder: TempDir,
+    _folder: TempDir,
 }
 
 pub struct Instance {
@@ -81,7 +81,7 @@ impl Machine {
         // Memory is as good as a disk here, where only processes crash, and it syncs faster.
         let folder = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
         let store = Store::open(folder.path(), store::Config { database, ..Default::default() }).unwrap();
-        Self { store, skew_ms, folder }
+        Self { store, skew_ms, _folder: folder }
     }
 
     pub fn count(&self, table: &str) -> i64 {
