@@ -34,7 +34,10 @@ pub(super) fn syntax_error(text: &str, error: &serde_json::Error) -> Faults {
         [0xc2, 0xa0, ..] => "replace the non-breaking space with a plain one",
         [b']' | b'}', ..] if before.trim_ascii_end().ends_with(b",") => "remove the comma before this bracket",
         _ if cause.starts_with("control character") => "write a line break in a string as \\n, and a tab as \\t",
-        _ if cause.starts_with("trailing characters") => "the file must hold one object, with a \"campaigns\" list",
+        _ if cause.starts_with("trailing characters") || before.trim_ascii().is_empty() => {
+            "the file must hold one object, from { to }, with nothing around it"
+        }
+        _ if cause == "expected value" => "write a plain number, text in double quotes, true, false or null",
         _ => "look for a missing comma or quote just before this; a quote inside a string is written \\\"",
     };
     fatal(text.as_bytes(), offset, format!("not JSON ({cause}): {cure}"))
