@@ -65,7 +65,7 @@ fn simulate_and_the_server_agree_to_the_micro_despite_late_repeated_and_lost_not
     // The second run begins with money already spent.
     let reports = [report(&server, flags), report(&server, flags)];
     for report in &reports {
-        assert!(report["wins"].as_u64() > report["server"]["impressions"].as_u64(), "{report}");
+        assert!(report["wins"].as_u64() > report["server"]["wins"].as_u64(), "{report}");
         assert!(report["requests"] == 300 && report["server"]["spent_micros"].as_u64() > Some(0), "{report}");
         assert_eq!(report["exchange"], report["server"]);
     }

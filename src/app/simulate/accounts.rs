@@ -13,6 +13,8 @@ const SPEND: &str = "/campaigns/spend.json";
 
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct Spend {
+    pub wins: i64,
+    /// The wins that were billed.
     pub impressions: i64,
     pub spent_micros: i64,
 }
@@ -26,7 +28,7 @@ pub struct Line {
     pub server: Spend,
     /// Wins whose notices were all lost. The exchange would invoice them, and the server cannot know.
     pub unnotified: i64,
-    /// Wins in another currency. Without the rate we cannot add them up, so then only impressions are compared.
+    /// Wins in another currency. Without the rate we cannot add them up, so then only the counts are compared.
     pub foreign: i64,
     #[serde(skip)]
     owed_nanos: i64,
@@ -37,9 +39,17 @@ pub struct Line {
 impl Line {
     pub fn agrees(&self) -> bool {
         // The server rounds its opening and closing figures to whole micros.
-        let same_money = (self.server.spent_micros.saturating_mul(1000).abs_diff(self.owed_nanos)) < 1000;
-        self.server.impressions == self.exchange.impressions && (same_money || self.foreign > 0)
+        let same_money = self.server.spent_micros.saturating_mul(1000).abs_diff(self.owed_nanos) < 1000;
+        let same_counts =
+            (self.server.wins, self.server.impressions) == (self.exchange.wins, self.exchange.impressions);
+        same_counts && (same_money || self.foreign > 0)
     }
+}
+
+/// Which of a win's notices were not lost.
+pub struct Sent {
+    pub win: bool,
+    pub bill: bool,
 }
 
 pub struct Accounts {
@@ -72,14 +82,15 @@ impl Accounts {
     }
 
     /// Books a win at a CPM in micros, which is its cost in nanos.
-    pub fn charge(&self, campaign: &str, currency: Currency, nanos: i64, notified: bool) {
+    pub fn charge(&self, campaign: &str, currency: Currency, nanos: i64, sent: Sent) {
         let mut books = self.books();
         let line = books.lines.get_mut(campaign).expect("the account was opened");
-        if !notified {
+        if !sent.win && !sent.bill {
             line.unnotified += 1;
             return;
         }
-        line.exchange.impressions += 1;
+        line.exchange.wins += 1;
+        line.exchange.impressions += i64::from(sent.bill);
         if currency == self.currency {
             line.owed_nanos = line.owed_nanos.saturating_add(nanos);
             line.exchange.spent_micros = line.owed_nanos / 1000;
@@ -93,6 +104,7 @@ impl Accounts {
         let Books { server, lines } = &mut *self.books();
         for (campaign, line) in lines.iter_mut() {
             let now = ask(server, campaign)?;
+            line.server.wins = now.wins - line.opening.wins;
             line.server.impressions = now.impressions - line.opening.impressions;
             line.server.spent_micros = now.spent_micros - line.opening.spent_micros;
         }

@@ -11,7 +11,7 @@ use bidloop::bidder::openrtb::{Currency, Request, parse_micros};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::accounts::Accounts;
+use super::accounts::{Accounts, Sent};
 use super::client::Client;
 use super::random::Random;
 use super::{GLANCE, Plan};
@@ -156,9 +156,9 @@ impl<'a> Exchange<'a> {
             let mut post = |url, price, loss| notice_target(url, price, loss).map(|it| self.post(it, random, outbox));
             if won {
                 let text = format!("{}.{:06}", price / 1_000_000, price % 1_000_000);
-                let notified = post(&bid.nurl, &text, "0")? | post(&bid.burl, &text, "0")?;
+                let sent = Sent { win: post(&bid.nurl, &text, "0")?, bill: post(&bid.burl, &text, "0")? };
                 if !is_test {
-                    self.accounts.charge(&bid.cid, currency, price, notified);
+                    self.accounts.charge(&bid.cid, currency, price, sent);
                 }
             } else {
                 post(&bid.lurl, "", OUTBID)?;

@@ -84,7 +84,9 @@ fn run(options: &Options) -> Result {
     if report.accounts_agree {
         return Ok(());
     }
-    Err("the accounts differ; is other traffic reaching the server, or is --currency not the campaign file's?".into())
+    Err("the accounts differ; look for other traffic, a --currency that is not the campaign file's, \
+         or bills lost on their way to a server with --charge-on bill"
+        .into())
 }
 
 fn plan(options: &Options, currency: Currency) -> Result<Plan> {

@@ -43,6 +43,7 @@ impl Report {
             tally.latencies_us[..rank].last().map_or(0.0, |&micros| f64::from(micros) / 1000.0)
         };
         let total = |side: fn(&Line) -> Spend| Spend {
+            wins: campaigns.values().map(|line| side(line).wins).sum(),
             impressions: campaigns.values().map(|line| side(line).impressions).sum(),
             spent_micros: campaigns.values().map(|line| side(line).spent_micros).sum(),
         };
@@ -72,8 +73,8 @@ impl fmt::Display for Report {
             return write!(f, "Nothing was bid. The function bidder/explain says why not, for any request.");
         }
 
-        writeln!(f, "{:24}{:>26}{:>26}", "", "by the exchange", "by the server")?;
-        writeln!(f, "{:24}{:>10}{currency:>16}{:>10}{currency:>16}", "Campaign", "wins", "wins")?;
+        writeln!(f, "{:20}{:>32}{:>32}", "", "by the exchange", "by the server")?;
+        writeln!(f, "{:20}{columns}{columns}", "Campaign", columns = format!("     wins   billed{currency:>14}"))?;
         let mut lines = Vec::from_iter(&self.campaigns);
         lines.sort_by_key(|(_, line)| (line.agrees(), Reverse(line.exchange.spent_micros)));
         for (campaign, line) in lines.iter().take(MOST_ROWS) {
@@ -94,9 +95,9 @@ impl fmt::Display for Report {
 }
 
 fn write_row(f: &mut fmt::Formatter, name: &str, sides: [Spend; 2]) -> fmt::Result {
-    write!(f, "{name:24}")?;
+    write!(f, "{name:20}")?;
     for side in sides {
-        write!(f, "{:>10}{:>16.6}", side.impressions, side.spent_micros as f64 / 1e6)?;
+        write!(f, "{:>9}{:>9}{:>14.6}", side.wins, side.impressions, side.spent_micros as f64 / 1e6)?;
     }
     writeln!(f)
 }
