@@ -164,13 +164,19 @@ macro_rules! arguments {
     )*)*};
 }
 arguments! {
-    str, String, Cow<'_, str>, Box<str>, Arc<str> => |text, output| output.extend_from_slice(text.as_bytes());
-    [u8], Vec<u8> => |bytes, output| output.extend_from_slice(bytes);
+    str, String, Cow<'_, str>, Box<str>, Arc<str> => |text, output| put_bytes(output, text.as_bytes());
+    [u8], Vec<u8> => |bytes, output| put_bytes(output, bytes);
     u16, u32, usize => |number, output| resp::put_digits(output, *number as u64);
     u64 => |number, output| resp::put_digits(output, *number);
     i32, isize => |number, output| resp::put_signed(output, *number as i64);
     i64 => |number, output| resp::put_signed(output, *number);
     f64, fmt::Arguments<'_> => |value, output| drop(write!(output, "{value}"));
+}
+
+/// Leaves room for what follows, so that a large value is not moved again for two more bytes.
+fn put_bytes(output: &mut Vec<u8>, bytes: &[u8]) {
+    output.reserve(bytes.len() + 32);
+    output.extend_from_slice(bytes);
 }
 
 impl<const N: usize> Argument for [u8; N] {

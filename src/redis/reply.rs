@@ -188,7 +188,7 @@ impl<T: FromReply> FromReply for Option<T> {
     }
 
     fn from_reply(reply: Reply) -> Result<Self, Error> {
-        if let Value::Nil | Value::NilArray = reply.value() { Ok(None) } else { T::from_reply(reply).map(Some) }
+        if let b"$-1\r\n" | b"*-1\r\n" = &reply.0[..] { Ok(None) } else { T::from_reply(reply).map(Some) }
     }
 }
 

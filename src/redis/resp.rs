@@ -6,8 +6,8 @@ use std::fmt;
 
 const MOST_REPLY_BYTES: usize = 512 << 20;
 const MOST_NESTING: usize = 128;
-/// A sign, nineteen digits and a line end.
-const LONGEST_NUMBER: usize = 22;
+/// Enough for any `i64`, and too few to overflow a `u64`.
+const MOST_DIGITS: usize = 19;
 
 /// A reply or a part of one, borrowed from a [`Reply`](super::Reply). Looking at it allocates nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -182,6 +182,7 @@ fn elements(value: Value) -> usize {
 }
 
 /// The scalar or the array header at the front of `input`, and its length.
+#[inline(always)]
 fn head(input: &[u8]) -> Result<Option<(Value<'_>, usize)>, Malformed> {
     let Some((&kind, rest)) = input.split_first() else { return Ok(None) };
     if let b'+' | b'-' = kind {
@@ -211,22 +212,22 @@ fn head(input: &[u8]) -> Result<Option<(Value<'_>, usize)>, Malformed> {
 }
 
 /// The number on the line at the front of `input`, and the line's length.
+#[inline]
 fn number(input: &[u8]) -> Result<Option<(i64, usize)>, Malformed> {
     const BROKEN: Malformed = "a number is malformed";
-    let first_digit = usize::from(input.first() == Some(&b'-'));
-    let (sign, mut number) = (if first_digit == 1 { -1 } else { 1 }, 0i64);
-    for (at, &byte) in input.iter().enumerate().skip(first_digit) {
-        match (byte, input.get(at + 1)) {
-            (b'0'..=b'9', _) if at < LONGEST_NUMBER => {
-                let digit = sign * i64::from(byte - b'0');
-                number = number.checked_mul(10).and_then(|number| number.checked_add(digit)).ok_or(BROKEN)?;
-            }
-            (b'\r', Some(b'\n')) if at > first_digit => return Ok(Some((number, at + 2))),
-            (b'\r', None) => break,
-            _ => return Err(BROKEN),
-        }
+    let is_negative = input.first() == Some(&b'-');
+    let (mut rest, mut magnitude, mut digits) = (&input[is_negative.into()..], 0u64, 0);
+    while let ([digit @ b'0'..=b'9', after @ ..], ..MOST_DIGITS) = (rest, digits) {
+        (rest, magnitude, digits) = (after, magnitude * 10 + u64::from(digit - b'0'), digits + 1);
     }
-    Ok(None)
+    match rest {
+        [b'\r', b'\n', ..] if digits > 0 => {
+            let number = if is_negative { 0i64.checked_sub_unsigned(magnitude) } else { magnitude.try_into().ok() };
+            Ok(Some((number.ok_or(BROKEN)?, input.len() - rest.len() + 2)))
+        }
+        [] | [b'\r'] => Ok(None),
+        _ => Err(BROKEN),
+    }
 }
 
 pub(super) fn put_digits(output: &mut Vec<u8>, number: u64) {
@@ -256,11 +257,13 @@ pub(super) fn put_string(output: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) 
     fill(output);
     let mut length = output.len() - start;
     output.extend_from_slice(b"\r\n");
-    let (end, more_digits) = (output.len(), length.max(1).ilog10() as usize);
-    if more_digits > 0 {
-        output.resize(end + more_digits, 0);
-        output.copy_within(start - 2..end, start - 2 + more_digits);
+    if length < 10 {
+        output[start - 3] += length as u8;
+        return;
     }
+    let (end, more_digits) = (output.len(), length.ilog10() as usize);
+    output.resize(end + more_digits, 0);
+    output.copy_within(start - 2..end, start - 2 + more_digits);
     for digit in output[start - 3..start - 2 + more_digits].iter_mut().rev() {
         (*digit, length) = (b'0' + (length % 10) as u8, length / 10);
     }
