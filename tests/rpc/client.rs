@@ -136,3 +136,13 @@ fn a_call_that_cannot_be_written_is_refused_before_it_is_sent() {
     assert!(cause(client.call("a/b", ["x".repeat(16 << 20)]).wait()).contains("16 MiB"));
     assert!(Client::connect("not an address").is_err());
 }
+
+#[test]
+fn a_connection_that_stays_silent_is_replaced() {
+    let (listener, _client) = mock(ClientConfig { timeout: Duration::ZERO, ..patient() });
+    let mut silent = Peer::accept(&listener);
+    while let Some(ping) = silent.receive() {
+        assert_eq!(parts(&ping).1, Body::Ping);
+    }
+    assert_eq!(parts(&Peer::accept(&listener).receive().unwrap()).1, Body::Ping);
+}

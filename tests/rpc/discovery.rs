@@ -9,7 +9,7 @@ use bidloop::rpc::{Error, Functions};
 
 use crate::command::run_call;
 use crate::fixture::{Demo, patient};
-use crate::support::{Bidloop, Redis, free_port, wait_until};
+use crate::support::{self, Bidloop, Redis, free_port, wait_until};
 
 const SECRET: &str = "the same on every instance of this test";
 
@@ -122,4 +122,18 @@ fn call_all_finds_the_private_redis() {
     let server = Bidloop::start(&[], &[]);
     assert!(run_call(server.folder.path(), &["--all"]).unwrap().contains("system/sleep [ms]"));
     assert!(run_call(server.folder.path(), &["--all", "no/such"]).unwrap_err().contains("no server announces"));
+}
+
+#[test]
+fn discovery_and_lua_functions_work_on_a_redis_cluster() {
+    let redis = support::cluster::Cluster::start(3);
+    let files = [("functions/a/count.lua", "-- keys: 1\nreturn redis.call('INCR', KEYS[1])")];
+    let server = Bidloop::start(&files, &["--redis", &redis.url()]);
+    let redis_client = redis::Client::connect(&redis.url()).unwrap();
+    let cluster = Cluster::connect(&redis_client, Choice::Random, patient()).unwrap();
+    wait_until("the announcement", || !cluster.servers().is_empty());
+    assert_eq!(cluster.servers()[0].0, server.rpc.to_string());
+    let keys = ["a", "b", "c"];
+    assert_eq!(BTreeSet::from(keys.map(|key| redis.owner_of(key))).len(), 3, "the keys must be on different nodes");
+    assert_eq!(keys.map(|key| cluster.call("a/count", (key,)).wait()), [Ok(1), Ok(1), Ok(1)]);
 }
