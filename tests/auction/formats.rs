@@ -22,7 +22,7 @@ fn a_banner_bids_only_where_its_size_type_and_markup_are_permitted() {
     ]);
     expect_outcomes(&campaign, &request, sizes);
     let contents = json!([
-        [{}, {"imp.0.banner.mimes": ["image/png"]}, "mime"],
+        [{}, {"imp.0.banner.mimes": ["image/gif"]}, "mime"],
         [{"creatives.0.banner.mimes": "image/jpeg"}, {"imp.0.banner.mimes": ["image/JPG"]}, "bid"],
         [{"creatives.0.adm": "<SCRIPT src=//a.example/></SCRIPT>"}, {"imp.0.banner.btype": [3]}, "banner_type"],
         [{}, {"imp.0.banner.btype": [1, 3, 4]}, "bid"],

@@ -2,11 +2,13 @@
 
 mod allocations;
 mod commands;
+mod effort;
 mod file;
 mod fixtures;
 mod formats;
 mod hostile;
 mod markup;
+mod minimal;
 mod prices;
 mod requests;
 mod rules;

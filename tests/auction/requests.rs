@@ -108,3 +108,23 @@ fn a_response_may_be_gzip_only_where_that_is_accepted() {
     let headers = ["gzip", "br, GZIP;q=0.5", "gzip;q=0", "gzip; q=0.000, br", "deflate", ""];
     assert_eq!(headers.map(gzip::is_accepted), [true, true, false, false, false, false]);
 }
+
+#[test]
+fn an_opt_out_counts_whatever_the_other_places_for_it_say() {
+    for privacy in [
+        r#""regs": {"us_privacy": "1YYN", "ext": {"us_privacy": "1---"}}"#,
+        r#""regs": {"ext": {"us_privacy": "1YYN"}, "us_privacy": "1YNN"}"#,
+        r#""ext": {"us_privacy": ["1YYN"]}"#,
+    ] {
+        let body = format!(r#"{{"id": "r", "imp": [{{"id": "1"}}], "user": {{"id": "u"}}, {privacy}}}"#);
+        assert_eq!(Request::parse(body.as_bytes()).unwrap().user_id(), None, "{privacy}");
+    }
+}
+
+#[test]
+fn gzip_members_are_joined_and_a_damaged_body_does_not_spoil_the_next() {
+    let (short, long) = (gzip::compress(b"ab"), gzip::compress(&[b'c'; 5000]));
+    assert!(long.len() < 500);
+    assert!(gzip::inflate(&long[..20]).is_err() && gzip::inflate(&[&short[..], b"x"].concat()).is_err());
+    assert_eq!(*gzip::inflate(&[short, long].concat()).unwrap(), [&b"ab"[..], &[b'c'; 5000]].concat());
+}

@@ -1,6 +1,6 @@
 //! The auction alone, from a request's bytes to the response's, as the book grows.
 //!
-//! `cargo bench --bench auction -- CAMPAIGNS ROUNDS` runs only the ordinary request, for a profiler.
+//! `cargo bench --bench auction -- CAMPAIGNS ROUNDS SHAPE` runs only one of [`SHAPES`], from 0, for a profiler.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -13,6 +13,8 @@ use fastrand::Rng;
 const SIZES: [(u32, u32); 5] = [(300, 250), (728, 90), (320, 50), (160, 600), (300, 600)];
 const COUNTRIES: [&str; 10] = ["USA", "CAN", "GBR", "DEU", "FRA", "JPN", "BRA", "IND", "AUS", "MEX"];
 const REQUESTS: usize = 500;
+const SHAPES: [&str; 5] =
+    ["ordinary", "gzip in", "gzip in and out", "100 KiB of unused fields", "5,000 blocked advertisers"];
 
 /// A request's body, and its user's segments.
 type Case = (Vec<u8>, String);
@@ -20,10 +22,10 @@ type Case = (Vec<u8>, String);
 fn main() {
     let mut random = Rng::with_seed(1);
     let numbers = Vec::from_iter(std::env::args().filter_map(|word| word.parse().ok()));
-    if let [campaigns, rounds] = numbers[..] {
+    if let [campaigns, rounds, shape] = numbers[..] {
         let book = Book::parse(campaign_file(campaigns, &mut random).as_bytes()).unwrap();
-        let cases = requests(campaigns, 3, &mut random);
-        let bids: usize = (0..rounds).map(|_| answer_all(&book, &cases, false)).sum();
+        let (cases, gzip_out) = shaped(SHAPES[shape], campaigns, &mut random);
+        let bids: usize = (0..rounds).map(|_| answer_all(&book, &cases, gzip_out)).sum();
         return println!("{bids} bids on {} requests", rounds * REQUESTS);
     }
 
@@ -47,23 +49,27 @@ fn main() {
     }
 
     println!("\nrequest, at 10,000 campaigns      bytes  µs a request  to the ordinary one");
-    let ordinary = requests(10_000, 3, &mut random);
-    let zipped = Vec::from_iter(ordinary.iter().map(|(body, segments)| (gzip::compress(body), segments.clone())));
-    let padding =
-        format!(r#"{{"ext":[{}],"#, [r#"{"source":"ids.example","uids":[{"id":"0123456789"}]}"#; 1900].join(","));
-    let padded =
-        Vec::from_iter(ordinary.iter().map(|(body, it)| ([padding.as_bytes(), &body[1..]].concat(), it.clone())));
-    let baseline = time(&books[2], &ordinary, false);
-    for (name, cases, gzip_out) in [
-        ("ordinary", &ordinary, false),
-        ("gzip in", &zipped, false),
-        ("gzip in and out", &zipped, true),
-        ("100 KiB of unused fields", &padded, false),
-        ("5,000 blocked advertisers", &requests(100_000, 5_000, &mut random), false),
-    ] {
-        let micros = time(&books[2], cases, gzip_out);
-        println!("{name:30}{:9}{micros:14.2}{:20.1}x", cases[0].0.len(), micros / baseline);
+    let mut baseline = None;
+    for shape in SHAPES {
+        let (cases, gzip_out) = shaped(shape, 10_000, &mut random);
+        let micros = time(&books[2], &cases, gzip_out);
+        println!("{shape:30}{:9}{micros:14.2}{:20.1}x", cases[0].0.len(), micros / *baseline.get_or_insert(micros));
     }
+}
+
+/// Requests of one of [`SHAPES`], and whether their answers are to be compressed.
+fn shaped(shape: &str, brands: usize, random: &mut Rng) -> (Vec<Case>, bool) {
+    let is_blocking = shape.contains("blocked");
+    let mut cases = if is_blocking { requests(10 * brands, 5_000, random) } else { requests(brands, 3, random) };
+    let padding = [r#"{"source":"ids.example","uids":[{"id":"0123456789"}]}"#; 1900].join(",");
+    for (body, _) in &mut cases {
+        if shape.starts_with("gzip") {
+            *body = gzip::compress(body);
+        } else if shape.contains("unused") {
+            body.splice(1..1, format!(r#""ext":[{padding}],"#).into_bytes());
+        }
+    }
+    (cases, shape.ends_with("out"))
 }
 
 /// Microseconds a request, in the best of a second's rounds.

@@ -4,7 +4,7 @@ use super::{Auction, Reason, native};
 use crate::bidder::campaigns::creative::{BannerAd, Media, SKIPPABLE, StreamAd};
 use crate::bidder::campaigns::index::{Block, Index};
 use crate::bidder::campaigns::{Creative, MediaType};
-use crate::bidder::openrtb::{Banner, Checked, Format, Imp, Native, Request, Stream, names};
+use crate::bidder::openrtb::{Banner, Checked, Format, Imp, Native, Request, Stream};
 
 /// Adds to `block` every campaign that [`check`] could pass, and gives the reason that applies to the rest.
 pub(super) fn add_campaigns_that_may_fit(imp: &Imp, index: &Index, block: &mut Block, number: usize) -> Reason {
@@ -66,7 +66,7 @@ fn legible<T>(slot: Option<&Checked<T>>) -> Result<&T, Reason> {
 }
 
 #[inline]
-fn banner_slot<'i>(imp: &'i Imp) -> Result<&'i Banner<'i>, Reason> {
+fn banner_slot<'i>(imp: &'i Imp) -> Result<&'i Banner, Reason> {
     let slot = legible(imp.banner.as_ref())?;
     Reason::InvalidFormat.unless(imp.instl.0 || names_a_size(slot)).map(|()| slot)
 }
@@ -74,7 +74,7 @@ fn banner_slot<'i>(imp: &'i Imp) -> Result<&'i Banner<'i>, Reason> {
 #[inline]
 fn stream_slot<'i>(slot: Option<&'i Checked<Stream>>) -> Result<&'i Stream<'i>, Reason> {
     let slot = legible(slot)?;
-    Reason::InvalidFormat.unless(!slot.mimes.is_empty())?;
+    Reason::InvalidFormat.unless(!slot.mimes.is_absent())?;
     Reason::Pod.unless(slot.podid.is_empty() && slot.poddur == 0)?;
     Reason::DurationFloor.unless(!slot.duration_floors.apply()).map(|()| slot)
 }
@@ -111,35 +111,30 @@ fn check_banner(request: &Request, imp: &Imp, slot: &Banner, ad: &BannerAd) -> R
         imp.instl.0 && !names_a_size(slot) && ad.w <= w && ad.h <= h
     };
     Reason::Size.unless(has_exact_size(slot, ad) || flexible_size(slot, ad).is_some() || fits_screen())?;
-    let accepted = match &*ad.mimes {
-        _ if slot.mimes.is_empty() => true,
-        [] => lists_mime(&slot.mimes, "text/html"),
-        mimes => mimes.iter().all(|mime| lists_mime(&slot.mimes, mime)),
-    };
-    Reason::Mime.unless(accepted)?;
+    let loads_are_listed = !ad.mimes.is_empty() && ad.mimes.iter().all(|mime| slot.mimes.contains(mime));
+    Reason::Mime
+        .unless(slot.mimes.is_absent() || loads_are_listed || ad.is_html && slot.mimes.contains("text/html"))?;
     Reason::BannerType.unless(!slot.btype.meets(ad.kinds))
 }
 
 fn check_stream(slot: &Stream, ad: &StreamAd, creative: &Creative) -> Result<(), Reason> {
-    let within = |value, least, most| value >= least && (most == 0 || value <= most);
-    Reason::Mime.unless(ad.mimes.iter().any(|mime| lists_mime(&slot.mimes, mime)))?;
+    // What the creative does not state is zero, which passes only where there is no limit.
+    let within = |value, least, most| value >= least && (most == 0 || (1..=most).contains(&value));
+    let playable = || ad.files.iter().filter(|file| slot.mimes.contains(&file.mime));
+    Reason::Mime.unless(playable().next().is_some())?;
     Reason::Duration.unless(match &*slot.rqddurs {
         [] => within(ad.duration, slot.minduration, slot.maxduration),
-        exact => exact.contains(&ad.duration),
+        exact => ad.duration > 0 && exact.contains(&ad.duration),
     })?;
-    Reason::Protocol.unless(slot.protocols.allows(ad.protocol))?;
-    Reason::Bitrate.unless(within(ad.bitrate, slot.minbitrate, slot.maxbitrate))?;
+    Reason::Protocol.unless(slot.protocols.is_empty() || ad.protocol > 0 && slot.protocols.contains(ad.protocol))?;
+    Reason::Bitrate.unless(playable().any(|file| within(file.bitrate, slot.minbitrate, slot.maxbitrate)))?;
     Reason::Playback.unless(slot.linearity.allows(ad.linearity) && slot.delivery.allows(ad.delivery))?;
-    Reason::Playback.unless(slot.boxingallowed != Some(0) || same_shape((ad.w, ad.h), (slot.w, slot.h)))?;
+    Reason::Playback.unless(slot.boxingallowed != Some(0) || ad.w > 0 && same_shape((ad.w, ad.h), (slot.w, slot.h)))?;
     Reason::Playback.unless(slot.skip != Some(0) || !creative.attr.contains(SKIPPABLE))
-}
-
-pub(super) fn lists_mime(listed: &[impl AsRef<str>], mime: &str) -> bool {
-    listed.iter().any(|name| names::mime(name.as_ref()).eq_ignore_ascii_case(mime))
 }
 
 fn allows_language(request: &Request, creative: &Creative) -> bool {
     const WORDLESS: &str = "xx";
-    let is_allowed = |ours: &str| request.wlang.iter().any(|tag| names::language(tag).eq_ignore_ascii_case(ours));
-    request.wlang.is_empty() || creative.language.as_deref().is_some_and(|ours| ours == WORDLESS || is_allowed(ours))
+    let is_allowed = |ours| ours == WORDLESS || request.wlang.contains(ours);
+    request.wlang.is_absent() || creative.language.as_deref().is_some_and(is_allowed)
 }

@@ -3,7 +3,7 @@
 use super::candidate::Terms;
 use super::reason::first_success;
 use super::sieve::{bar, keep};
-use super::{Auction, Candidate, Reason, fit, has_seat};
+use super::{Auction, Candidate, Reason, admits_seat, fit};
 use crate::bidder::campaigns::index::Block;
 use crate::bidder::campaigns::{Campaign, Creative};
 use crate::bidder::openrtb::{Checked, Deal, Imp, names};
@@ -47,6 +47,8 @@ pub struct Market<'a> {
     /// The survivors of the last block sifted that have yet to be judged.
     waiting: Block,
     next_block: usize,
+    /// What judging one campaign counts for. Eight entries in the impression's lists cost about as much as the rest.
+    effort: usize,
     closest: Reason,
     /// Whether the search is for campaigns that the user could make eligible.
     for_user: bool,
@@ -64,6 +66,7 @@ impl<'a> Market<'a> {
             closed: entry.err(),
             waiting: Block::default(),
             next_block: 0,
+            effort: 1 + auction.request.imps[position].list_entries() / 8,
             closest: entry.err().unwrap_or(Reason::NoCampaigns),
             for_user: false,
         }
@@ -96,6 +99,9 @@ impl<'a> Market<'a> {
         if self.closed.is_some() || number > 0 && self.is_below_floor(dearest) {
             return false;
         }
+        if !self.can_afford(8 * self.effort + self.auction.sieve.steps()) {
+            return false;
+        }
         self.next_block += 1;
         let mut alive = if self.for_user { self.auction.book.index.needs_user.block(number) } else { Block::FULL };
         match self.sift(&mut alive, number) {
@@ -103,6 +109,15 @@ impl<'a> Market<'a> {
             Err(reason) => self.veto(reason),
         }
         true
+    }
+
+    #[inline]
+    fn can_afford(&mut self, comparisons: usize) -> bool {
+        let can_afford = self.auction.can_afford(comparisons);
+        if !can_afford {
+            self.veto(Reason::TooMuchWork);
+        }
+        can_afford
     }
 
     fn is_below_floor(&self, campaign: &Campaign) -> bool {
@@ -155,20 +170,18 @@ impl<'a> Market<'a> {
     fn allows_categories(&self, campaign: &Campaign) -> bool {
         let request = self.auction.request;
         let comparable = request.cattax.max(1) == campaign.cattax;
-        if request.acat.is_empty() {
+        if request.acat.is_absent() {
             return comparable || request.bcat.is_empty() || campaign.cat.is_empty();
         }
-        let is_listed = |name: &str| request.acat.iter().any(|allowed| allowed.trim().eq_ignore_ascii_case(name));
+        let is_listed = |name| request.acat.contains(name);
         let all_listed = campaign.cat.iter().all(|category| names::category_and_parents(category).any(is_listed));
         comparable && !campaign.cat.is_empty() && all_listed
     }
 
     fn deal_terms(&self, deal: &Checked<Deal>, campaign: &Campaign) -> Result<Terms, Reason> {
-        let is_listed = |name: &str| {
-            deal.wadomain.iter().filter_map(|domain| names::advertiser(domain)).any(|it| it.eq_ignore_ascii_case(name))
-        };
-        let admits_seat = deal.wseat.is_empty() || has_seat(self.auction.book, &deal.wseat);
-        let admits_advertiser = deal.wadomain.is_empty()
+        let is_listed = |name| deal.wadomain.contains(name);
+        let admits_seat = admits_seat(self.auction.book, &deal.wseat);
+        let admits_advertiser = deal.wadomain.is_absent()
             || campaign.adomain.iter().all(|domain| names::host_and_parents(domain).any(is_listed));
         let has_floor = deal.floor.micros.0 > 0;
         Reason::DealTerms.unless(!deal.illegible && admits_seat && admits_advertiser)?;
@@ -204,6 +217,9 @@ impl<'a> Iterator for Market<'a> {
         loop {
             let Some(place) = self.waiting.pop_first() else { if self.refill() { continue } else { return None } };
             let campaign = &self.auction.book.campaigns()[(self.next_block - 1) * Block::CAMPAIGNS + place];
+            if !self.can_afford(self.effort * campaign.creatives().len()) {
+                return None;
+            }
             match self.judge(campaign) {
                 Ok(candidate) => return Some(candidate),
                 Err(reason) => self.veto(reason),

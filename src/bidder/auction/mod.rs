@@ -49,6 +49,8 @@ mod reason;
 mod response;
 mod sieve;
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 pub use candidate::Candidate;
 pub use explain::Verdict;
 pub use market::Market;
@@ -56,8 +58,11 @@ pub use reason::Reason;
 pub use response::{BadNoticeBase, NoticeBase, Response};
 
 use super::campaigns::{Book, Rate};
-use super::openrtb::{Currency, Name, Request};
+use super::openrtb::{Allowed, Currency, Request};
 use sieve::Sieve;
+
+/// How many comparisons of a campaign with an impression one search of the markets may make.
+const MAX_EFFORT: usize = 2_000_000;
 
 /// One request, set against one book at one moment.
 pub struct Auction<'a> {
@@ -70,6 +75,8 @@ pub struct Auction<'a> {
     sieve: Sieve<'a>,
     /// Whether the user has been looked up.
     knows_user: bool,
+    /// Comparisons made so far. Atomic only so that a borrowed auction is `Send`: one handler does all the counting.
+    effort: AtomicUsize,
 }
 
 impl<'a> Auction<'a> {
@@ -77,7 +84,7 @@ impl<'a> Auction<'a> {
     pub fn new(book: &'a Book, request: &'a Request<'a>, notices: &'a NoticeBase, now_ms: i64) -> Self {
         let currency = admit(book, request);
         let sieve = if currency.is_ok() { Sieve::new(book, request, now_ms) } else { Sieve::default() };
-        Self { book, request, notices, now_ms, currency, sieve, knows_user: false }
+        Self { book, request, notices, now_ms, currency, sieve, knows_user: false, effort: AtomicUsize::new(0) }
     }
 
     /// Whether looking the user up could change the outcome: there is a [user id](Request::user_id), and a campaign
@@ -101,7 +108,16 @@ impl<'a> Auction<'a> {
 
     /// Everywhere that one bid may be placed: for each impression its deals, if it has any, and the open auction.
     pub fn markets(&self) -> impl Iterator<Item = Market<'_>> + Send {
+        self.effort.store(0, Relaxed);
         market::Markets::new(self)
+    }
+
+    /// Counts comparisons, and says whether they are still within the limit.
+    #[inline]
+    fn can_afford(&self, comparisons: usize) -> bool {
+        let effort = self.effort.load(Relaxed) + comparisons;
+        self.effort.store(effort, Relaxed);
+        effort <= MAX_EFFORT
     }
 
     /// Why campaigns that need the user cannot bid, if they cannot.
@@ -119,8 +135,8 @@ impl<'a> Auction<'a> {
 fn admit(book: &Book, request: &Request) -> Result<(Currency, Rate), Reason> {
     Reason::NoCampaigns.unless(!book.campaigns().is_empty())?;
     Reason::Unreadable.unless(!request.illegible)?;
-    Reason::Seat
-        .unless((request.wseat.is_empty() || has_seat(book, &request.wseat)) && !has_seat(book, &request.bseat))?;
+    let is_barred = request.bseat.iter().any(|seat| Some(seat.trim()) == book.seat());
+    Reason::Seat.unless(admits_seat(book, &request.wseat) && !is_barred)?;
     let allowed = if request.cur.is_empty() { &[Currency::USD] } else { request.cur.as_slice() };
     if allowed.contains(&book.currency()) {
         return Ok((book.currency(), Rate::PAR));
@@ -128,6 +144,6 @@ fn admit(book: &Book, request: &Request) -> Result<(Currency, Rate), Reason> {
     allowed.iter().find_map(|&currency| Some((currency, book.rate(currency)?))).ok_or(Reason::Currency)
 }
 
-fn has_seat(book: &Book, seats: &[Name]) -> bool {
-    book.seat().is_some_and(|ours| seats.iter().any(|seat| seat.trim() == ours))
+fn admits_seat(book: &Book, seats: &Allowed) -> bool {
+    seats.is_absent() || book.seat().is_some_and(|ours| seats.contains(ours))
 }

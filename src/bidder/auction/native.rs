@@ -1,6 +1,5 @@
 //! Fills a native request's assets from a creative.
 
-use super::fit::lists_mime;
 use crate::bidder::campaigns::creative::{NativeAd, NativeImage, NativeText};
 use crate::bidder::campaigns::markup::{Blank, Markup};
 use crate::bidder::openrtb::{Asset, Checked, ImageAsset, Native, NativeRequest, write_whole};
@@ -37,7 +36,7 @@ fn suits(wanted: &ImageAsset, image: &NativeImage) -> bool {
     (wanted.kind == 0 || wanted.kind == image.kind)
         && side(image.w, wanted.w, wanted.wmin)
         && side(image.h, wanted.h, wanted.hmin)
-        && (wanted.mimes.is_empty() || image.mime.as_ref().is_some_and(|mime| lists_mime(&wanted.mimes, mime)))
+        && (wanted.mimes.is_absent() || image.mime.as_ref().is_some_and(|mime| wanted.mimes.contains(mime)))
 }
 
 /// Appends the reply, escaped for the inside of the `adm` string.

@@ -83,6 +83,7 @@ reasons! {
     BudgetSpent "budget_spent" "The campaign's budget is spent or set aside for other bids.",
     UserUnavailable "user_unavailable" "The campaign has segments or a cap, and the user was not looked up in time.",
     RedisUnavailable "redis_unavailable" "Budgets cannot be checked, because Redis is not answering.",
+    TooMuchWork "too_much_work" "The request's impressions and lists, times the campaigns that nearly fit, are too many.",
     Late "late" "The answer would have come after the exchange's deadline.",
 }
 

@@ -83,6 +83,10 @@ impl<'a> Sieve<'a> {
         }
     }
 
+    pub fn steps(&self) -> usize {
+        self.steps.len()
+    }
+
     fn push(&mut self, step: Step<'a>) {
         if self.steps.capacity() == 0 {
             self.steps = Vec::with_capacity(32);
@@ -97,8 +101,9 @@ impl<'a> Sieve<'a> {
             match *step {
                 Step::Match(set) => set.add_to(&mut matched, number),
                 Step::Require(choosy, reason) => {
-                    matched.merge(&choosy.block(number), |matched, choosy| matched | !choosy);
-                    keep(alive, &std::mem::take(&mut matched), reason)?;
+                    matched.merge(alive, |matched, alive| matched & alive);
+                    choosy.remove_from(alive, number);
+                    reason.unless(alive.merge(&std::mem::take(&mut matched), |alive, matched| alive | matched))?;
                 }
                 Step::Bar(set, reason) => bar(alive, set, number, reason)?,
             }
@@ -116,5 +121,5 @@ pub(super) fn keep(alive: &mut Block, kept: &Block, reason: Reason) -> Result<()
 /// Takes `barred` out of `alive`, which is block `number`, and fails for `reason` if nothing is left.
 #[inline]
 pub(super) fn bar(alive: &mut Block, barred: &Set, number: usize, reason: Reason) -> Result<(), Reason> {
-    reason.unless(barred.is_empty() || alive.merge(&barred.block(number), |alive, barred| alive & !barred))
+    reason.unless(barred.is_empty() || barred.remove_from(alive, number))
 }

@@ -72,23 +72,31 @@ pub(crate) struct BannerAd {
     pub h: u32,
     /// Which of the kinds in a request's `btype` the markup is.
     pub kinds: Codes,
-    /// Everything it loads. None means plain HTML.
+    /// Everything it loads, if that is known.
     pub mimes: Box<[Box<str>]>,
+    /// Whether the file names no types, so that it also passes as plain HTML.
+    pub is_html: bool,
     pub adm: Markup,
 }
 
+/// A video or an audio ad. A number that nobody has stated is zero.
 #[derive(Debug)]
 pub(crate) struct StreamAd {
     pub w: u32,
     pub h: u32,
     /// The alternatives it comes in.
-    pub mimes: Box<[Box<str>]>,
+    pub files: Box<[Rendition]>,
     pub duration: u32,
     pub protocol: u32,
-    pub bitrate: u32,
     pub linearity: u32,
     pub delivery: u32,
     pub adm: Markup,
+}
+
+#[derive(Debug)]
+pub(crate) struct Rendition {
+    pub mime: Box<str>,
+    pub bitrate: u32,
 }
 
 /// The parts of a native reply. Each [`Markup`] is JSON text, to go inside the bid's `adm` string.

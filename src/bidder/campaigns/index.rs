@@ -28,6 +28,11 @@ impl Block {
         self.0[campaign / 64 % WORDS] |= 1 << (campaign % 64);
     }
 
+    #[inline]
+    fn remove(&mut self, campaign: usize) {
+        self.0[campaign / 64 % WORDS] &= !(1 << (campaign % 64));
+    }
+
     /// Replaces each word with `combine(word, other's word)`, and says whether any campaign is left.
     #[inline]
     pub fn merge(&mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) -> bool {
@@ -72,12 +77,18 @@ impl Set {
     pub fn add_to(&self, block: &mut Block, number: usize) {
         match self {
             Self::Dense(blocks) => _ = block.merge(&blocks[number], |ours, theirs| ours | theirs),
+            Self::Sparse(members) => in_block(members, number).for_each(|member| block.insert(member)),
+        }
+    }
+
+    /// Takes the members that fall in block `number` out of `block`, and says whether any campaign is left.
+    #[inline]
+    pub fn remove_from(&self, block: &mut Block, number: usize) -> bool {
+        match self {
+            Self::Dense(blocks) => block.merge(&blocks[number], |ours, theirs| ours & !theirs),
             Self::Sparse(members) => {
-                let first = members.partition_point(|&member| (member as usize) < number * Block::CAMPAIGNS);
-                let members = members[first..].iter().map(|&member| member as usize);
-                members
-                    .take_while(|member| member / Block::CAMPAIGNS == number)
-                    .for_each(|member| block.insert(member));
+                in_block(members, number).for_each(|member| block.remove(member));
+                block.0.iter().any(|&word| word != 0)
             }
         }
     }
@@ -107,6 +118,12 @@ impl Set {
             *self = Self::Dense(dense.into());
         }
     }
+}
+
+#[inline]
+fn in_block(members: &[u32], number: usize) -> impl Iterator<Item = usize> {
+    let first = members.partition_point(|&member| (member as usize) < number * Block::CAMPAIGNS);
+    members[first..].iter().map(|&member| member as usize).take_while(move |member| member / Block::CAMPAIGNS == number)
 }
 
 /// A quick hash. Only the operator's file chooses what is stored, so no request can crowd a table.
@@ -182,18 +199,24 @@ impl Values {
     }
 
     pub fn get(&self, value: &[u8]) -> Option<&Set> {
+        // A host of many labels is looked up once for each, so a long one must not be read each time.
+        if value.len() > MAX_VALUE_BYTES {
+            return None;
+        }
         if self.match_case || !value.iter().any(u8::is_ascii_uppercase) {
             return self.sets.get(value);
         }
         let mut buffer = [0; MAX_VALUE_BYTES];
-        let folded = buffer.get_mut(..value.len())?;
+        let folded = &mut buffer[..value.len()];
         folded.iter_mut().zip(value).for_each(|(folded, byte)| *folded = byte.to_ascii_lowercase());
         self.sets.get(&*folded)
     }
 
-    fn push(&mut self, value: &[u8], campaign: u32) {
-        let value = if self.match_case { value.to_vec() } else { value.to_ascii_lowercase() };
-        self.sets.entry(value.into()).or_default().push(campaign);
+    fn push(&mut self, mut value: Box<[u8]>, campaign: u32) {
+        if !self.match_case {
+            value.make_ascii_lowercase();
+        }
+        self.sets.entry(value).or_default().push(campaign);
     }
 }
 
@@ -239,15 +262,15 @@ impl Index {
     }
 
     /// Campaigns must come in order of index.
-    pub(super) fn push(&mut self, campaign: &Campaign, terms: &[Term], deals_only: bool) {
+    pub(super) fn push(&mut self, campaign: &Campaign, terms: Vec<Term>, deals_only: bool) {
         let member = campaign.index;
         for term in terms {
             let facet = &mut self.facets[term.about as usize];
             if term.wanted {
                 facet.choosy.push(member);
-                facet.wanted.push(&term.value, member);
+                facet.wanted.push(term.value, member);
             } else {
-                facet.shunned.push(&term.value, member);
+                facet.shunned.push(term.value, member);
             }
         }
         for creative in campaign.creatives() {
@@ -256,7 +279,7 @@ impl Index {
                 self.sizes.entry(size_key(banner.w, banner.h)).or_default().push(member);
             }
         }
-        campaign.deals.iter().for_each(|deal| self.deals.push(deal.as_bytes(), member));
+        campaign.deals.iter().for_each(|deal| self.deals.push(deal.as_bytes().into(), member));
         if deals_only {
             self.deals_only.push(member);
         }

@@ -113,7 +113,7 @@ pub(super) fn is_insecure(source: &str) -> bool {
     let mut pieces = source.split("http:").peekable();
     while let (Some(before), Some(after)) = (pieces.next(), pieces.peek()) {
         let word = before.rsplit(char::is_whitespace).next().unwrap_or(before);
-        let is_namespace = word.starts_with("xmlns") || word.starts_with("xsi:");
+        let is_namespace = (word.starts_with("xmlns") || word.starts_with("xsi:")) && !word.contains('>');
         if after.starts_with(['/', '\\']) && !is_namespace {
             return true;
         }

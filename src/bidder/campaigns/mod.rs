@@ -99,6 +99,7 @@ pub struct Campaign {
     needs_user: bool,
     creatives: Box<[Creative]>,
     pub(crate) adomain: Box<[Box<str>]>,
+    /// In capitals.
     pub(crate) cat: Box<[Box<str>]>,
     pub(crate) cattax: u32,
     /// Sorted.

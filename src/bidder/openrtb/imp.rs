@@ -1,16 +1,18 @@
 //! An impression: the formats it offers, its floor and its deals.
 
-use super::Currency;
-use super::lenient::{Checked, Codes, Flag, Id, Micros, Name, object};
+use serde::de::{MapAccess, SeqAccess};
+
+use super::lenient::{Checked, Codes, Field, Flag, Id, Micros, Name, Scalar, object, read_items};
 use super::native::Native;
 use super::request::MAX_IMPRESSIONS;
+use super::{Allowed, Currency};
 
 /// One ad slot on offer.
 #[derive(Debug, Default)]
 pub struct Imp<'a> {
     id: Id<'a>,
     tagid: Name<'a>,
-    pub(crate) banner: Option<Checked<Banner<'a>>>,
+    pub(crate) banner: Option<Checked<Banner>>,
     pub(crate) video: Option<Box<Checked<Stream<'a>>>>,
     pub(crate) audio: Option<Box<Checked<Stream<'a>>>>,
     pub(crate) native: Option<Box<Checked<Native>>>,
@@ -50,6 +52,15 @@ impl Imp<'_> {
         &self.id.0
     }
 
+    /// How many sizes, deals, durations, assets and trackers a campaign may have to be compared with.
+    pub(crate) fn list_entries(&self) -> usize {
+        let sizes = self.banner.as_ref().map_or(0, |banner| banner.formats.len());
+        let durations = |slot: &Option<Box<Checked<Stream>>>| slot.as_ref().map_or(0, |slot| slot.rqddurs.len());
+        let native = self.native.as_ref().map(|native| native.request());
+        let native = native.map_or(0, |native| native.assets.len() + native.eventtrackers.len());
+        sizes + durations(&self.video) + durations(&self.audio) + native + self.pmp.deals.len()
+    }
+
     /// The publisher's name for the placement.
     pub fn tagid(&self) -> Option<&str> {
         Some(&*self.tagid).filter(|tagid| !tagid.is_empty())
@@ -71,28 +82,28 @@ pub(crate) struct Quantity {
 object!(Quantity as qty; rules { "multiplier" => qty.multiplier, } hints {});
 
 #[derive(Debug, Default)]
-pub(crate) struct Banner<'a> {
+pub(crate) struct Banner {
     pub size: Format,
     pub formats: Vec<Format>,
     pub btype: Codes,
     pub battr: Codes,
     pub api: Codes,
-    pub mimes: Vec<Name<'a>>,
+    pub mimes: Allowed,
 }
 
-object!(Banner<'a> as banner;
+object!(Banner as banner;
     rules {
         "w" => banner.size.w,
         "h" => banner.size.h,
         "format" => banner.formats,
         "btype" => banner.btype,
         "battr" => banner.battr,
-        "mimes" => banner.mimes,
+        "mimes" => banner.mimes.of_mimes(),
     }
     hints { "api" => banner.api, }
 );
 
-impl Banner<'_> {
+impl Banner {
     /// The sizes permitted: `format` if it lists any, else `w` and `h`.
     pub fn sizes(&self) -> &[Format] {
         if self.formats.is_empty() { std::slice::from_ref(&self.size) } else { &self.formats }
@@ -133,7 +144,7 @@ impl Format {
 /// A video or audio slot.
 #[derive(Debug, Default)]
 pub(crate) struct Stream<'a> {
-    pub mimes: Vec<Name<'a>>,
+    pub mimes: Allowed,
     pub minduration: u32,
     pub maxduration: u32,
     pub rqddurs: Vec<u32>,
@@ -156,7 +167,7 @@ pub(crate) struct Stream<'a> {
 
 object!(Stream<'a> as stream;
     rules {
-        "mimes" => stream.mimes,
+        "mimes" => stream.mimes.of_mimes(),
         "minduration" => stream.minduration,
         "maxduration" => stream.maxduration,
         "rqddurs" => stream.rqddurs,
@@ -169,8 +180,7 @@ object!(Stream<'a> as stream;
         "boxingallowed" => stream.boxingallowed,
         "podid" => stream.podid,
         "poddur" => stream.poddur,
-        "mincpmpersec" => stream.duration_floors.per_second,
-        "durfloors" => stream.duration_floors.ranges,
+        "mincpmpersec" | "durfloors" => stream.duration_floors,
     }
     hints {
         "api" => stream.api,
@@ -183,23 +193,35 @@ object!(Stream<'a> as stream;
 
 /// Floors that depend on the ad's length. We only need to know whether there are any.
 #[derive(Debug, Default)]
-pub(crate) struct DurationFloors {
-    per_second: Micros,
-    ranges: Vec<DurationRange>,
-}
+pub(crate) struct DurationFloors(bool);
 
 impl DurationFloors {
     pub fn apply(&self) -> bool {
-        self.per_second.0 > 0 || self.ranges.iter().any(|range| range.floor.0 > 0)
+        self.0
     }
 }
 
-#[derive(Debug, Default)]
-struct DurationRange {
-    floor: Micros,
+/// Reads a floor per second, or a list of ranges that each have a floor.
+impl<'a> Field<'a> for DurationFloors {
+    fn scalar(&mut self, value: Scalar<'a>) -> bool {
+        let mut floor = Micros::default();
+        let legible = floor.scalar(value);
+        self.0 |= floor.0 > 0;
+        legible
+    }
+
+    fn list<A: SeqAccess<'a>>(&mut self, items: A) -> Result<bool, A::Error> {
+        read_items(self, items)
+    }
+
+    fn object<A: MapAccess<'a>>(&mut self, members: A) -> Result<bool, A::Error> {
+        DurationRange(self).object(members)
+    }
 }
 
-object!(DurationRange as range; rules { "bidfloor" => range.floor, } hints {});
+struct DurationRange<'f>(&'f mut DurationFloors);
+
+object!(DurationRange<'_> as range; rules { "bidfloor" => *range.0, } hints {});
 
 #[derive(Debug, Default)]
 pub(crate) struct Pmp<'a> {
@@ -217,8 +239,8 @@ pub(crate) struct Deal<'a> {
     pub id: Id<'a>,
     pub floor: Floor,
     at: u32,
-    pub wseat: Vec<Name<'a>>,
-    pub wadomain: Vec<Name<'a>>,
+    pub wseat: Allowed,
+    pub wadomain: Allowed,
     pub duration_floors: DurationFloors,
 }
 
@@ -228,10 +250,9 @@ object!(Deal<'a> as deal;
         "bidfloor" => deal.floor.micros,
         "bidfloorcur" => deal.floor.currency,
         "at" => deal.at,
-        "wseat" => deal.wseat,
-        "wadomain" => deal.wadomain,
-        "mincpmpersec" => deal.duration_floors.per_second,
-        "durfloors" => deal.duration_floors.ranges,
+        "wseat" => deal.wseat.of_seats(),
+        "wadomain" => deal.wadomain.of_advertisers(),
+        "mincpmpersec" | "durfloors" => deal.duration_floors,
     }
     hints {}
 );

@@ -59,8 +59,9 @@ macro_rules! object {
                 let $this = self;
                 #[allow(unused_mut, reason = "some objects hold only hints")]
                 let mut legible = true;
-                while let Some(key) = members.next_key_seed(Key)? {
-                    match &*key {
+                let mut unescaped = String::new();
+                while let Some(key) = members.next_key_seed(Key(&mut unescaped))? {
+                    match key {
                         $($rule => legible &= members.next_value_seed(Fill(&mut $ruled))?,)*
                         $($hint => _ = members.next_value_seed(Fill(&mut $hinted))?,)*
                         _ => _ = members.next_value::<serde::de::IgnoredAny>()?,
@@ -80,7 +81,20 @@ pub(super) enum Scalar<'a> {
     Text(Cow<'a, str>),
 }
 
-impl Scalar<'_> {
+impl<'a> Scalar<'a> {
+    #[inline]
+    pub fn into_text(self) -> Name<'a> {
+        #[cold]
+        fn digits(number: impl ToString) -> Name<'static> {
+            number.to_string().into()
+        }
+        match self {
+            Self::Text(text) => text,
+            Self::Integer(integer) => digits(integer),
+            Self::Fraction(fraction) => digits(fraction),
+        }
+    }
+
     #[inline]
     fn number(&self) -> Option<f64> {
         match self {
@@ -161,13 +175,9 @@ pub(crate) type Name<'a> = Cow<'a, str>;
 impl<'a> Field<'a> for Name<'a> {
     const MOST: usize = 10_000;
 
-    #[inline]
+    #[inline(always)]
     fn scalar(&mut self, value: Scalar<'a>) -> bool {
-        *self = match value {
-            Scalar::Text(text) => text,
-            Scalar::Integer(integer) => integer.to_string().into(),
-            Scalar::Fraction(fraction) => fraction.to_string().into(),
-        };
+        *self = value.into_text();
         true
     }
 }
@@ -175,9 +185,7 @@ impl<'a> Field<'a> for Name<'a> {
 /// Text that cannot borrow, because it was inside a string itself.
 impl<'a> Field<'a> for String {
     fn scalar(&mut self, value: Scalar<'a>) -> bool {
-        let mut name = Name::default();
-        name.scalar(value);
-        *self = name.into_owned();
+        *self = value.into_text().into_owned();
         true
     }
 }
@@ -245,13 +253,19 @@ impl<'a> Field<'a> for Codes {
         value.whole().map(|code| *self = self.with(code)).is_some()
     }
 
-    fn list<A: SeqAccess<'a>>(&mut self, mut items: A) -> Result<bool, A::Error> {
-        let mut legible = true;
-        while let Some(item_legible) = items.next_element_seed(Fill(self))? {
-            legible &= item_legible;
-        }
-        Ok(legible)
+    fn list<A: SeqAccess<'a>>(&mut self, items: A) -> Result<bool, A::Error> {
+        read_items(self, items)
     }
+}
+
+/// Reads every item of a list into the same `set`.
+#[inline]
+pub(super) fn read_items<'a, A: SeqAccess<'a>>(set: &mut impl Field<'a>, mut items: A) -> Result<bool, A::Error> {
+    let mut legible = true;
+    while let Some(item_legible) = items.next_element_seed(Fill(set))? {
+        legible &= item_legible;
+    }
+    Ok(legible)
 }
 
 /// Implements [`Field`] for a type that holds another, by handing each value to the `$inner` that `$this` yields.
@@ -290,14 +304,14 @@ impl<'a, T: Field<'a> + Default> Field<'a> for Next<'_, T> {
     forward!(next => push_default(next.0); object: MapAccess);
 }
 
-#[inline]
+#[inline(always)]
 fn push_default<T: Default>(list: &mut Vec<T>) -> &mut T {
     let at = list.len();
     if list.capacity() == 0 {
         // Most lists are short, and the allocator is quickest with small blocks.
         *list = Vec::with_capacity((512 / size_of::<T>()).clamp(1, 8));
     }
-    list.push(T::default());
+    list.resize_with(at + 1, T::default);
     &mut list[at]
 }
 
@@ -426,31 +440,33 @@ impl<'a, T: Field<'a>> Visitor<'a> for Fill<'_, T> {
     }
 }
 
-/// Reads an object's key, borrowing it unless it holds an escape.
-pub(super) struct Key;
+/// Reads an object's key. One that holds an escape is kept in the string.
+pub(super) struct Key<'k>(pub &'k mut String);
 
-impl<'a> DeserializeSeed<'a> for Key {
-    type Value = Name<'a>;
+impl<'a: 'k, 'k> DeserializeSeed<'a> for Key<'k> {
+    type Value = &'k str;
 
     #[inline]
-    fn deserialize<D: Deserializer<'a>>(self, json: D) -> Result<Name<'a>, D::Error> {
+    fn deserialize<D: Deserializer<'a>>(self, json: D) -> Result<&'k str, D::Error> {
         json.deserialize_str(self)
     }
 }
 
-impl<'a> Visitor<'a> for Key {
-    type Value = Name<'a>;
+impl<'a: 'k, 'k> Visitor<'a> for Key<'k> {
+    type Value = &'k str;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a key")
     }
 
     #[inline]
-    fn visit_borrowed_str<E: Error>(self, key: &'a str) -> Result<Name<'a>, E> {
-        Ok(key.into())
+    fn visit_borrowed_str<E: Error>(self, key: &'a str) -> Result<&'k str, E> {
+        Ok(key)
     }
 
-    fn visit_str<E: Error>(self, key: &str) -> Result<Name<'a>, E> {
-        Ok(key.to_owned().into())
+    #[cold]
+    fn visit_str<E: Error>(self, key: &str) -> Result<&'k str, E> {
+        key.clone_into(self.0);
+        Ok(self.0)
     }
 }

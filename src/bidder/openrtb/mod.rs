@@ -3,6 +3,7 @@
 //! A [`Request`] borrows from the body it was parsed from and belongs to the handler that parsed it. This module
 //! knows nothing of campaigns: it says what the exchange offers and restricts, and the auction decides.
 
+mod allowed;
 pub mod gzip;
 mod imp;
 mod lenient;
@@ -11,9 +12,10 @@ mod native;
 mod price;
 mod request;
 
+pub(crate) use allowed::Allowed;
 pub use imp::Imp;
 pub(crate) use imp::{Banner, Deal, Floor, Format, Stream};
-pub(crate) use lenient::{Checked, Codes, Name};
+pub(crate) use lenient::{Checked, Codes};
 pub(crate) use native::{Asset, ImageAsset, Native, NativeRequest};
 pub use price::{Currency, parse_micros, write_micros};
 pub(crate) use price::{parse_scaled, write_whole};

@@ -2,6 +2,7 @@
 
 use serde::de::MapAccess;
 
+use super::Allowed;
 use super::lenient::{Checked, Codes, Field, Flag, Scalar, object, read_document};
 
 #[derive(Debug, Default)]
@@ -107,7 +108,7 @@ pub(crate) struct ImageAsset {
     pub h: u32,
     pub wmin: u32,
     pub hmin: u32,
-    pub mimes: Vec<String>,
+    pub mimes: Allowed,
 }
 
 object!(ImageAsset as image;
@@ -117,7 +118,7 @@ object!(ImageAsset as image;
         "h" => image.h,
         "wmin" => image.wmin,
         "hmin" => image.hmin,
-        "mimes" => image.mimes,
+        "mimes" => image.mimes.of_mimes(),
     }
     hints {}
 );

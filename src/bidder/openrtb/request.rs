@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use super::lenient::{Checked, Codes, Flag, Id, Name, object, read_document};
-use super::{Currency, Imp, gzip, names};
+use serde::de::SeqAccess;
+
+use super::lenient::{Checked, Codes, Field, Flag, Id, Name, Scalar, object, read_document, read_items};
+use super::{Allowed, Currency, Imp, gzip, names};
 
 pub(super) const MAX_IMPRESSIONS: usize = 256;
 const MAX_USER_ID_BYTES: usize = 256;
@@ -19,14 +21,14 @@ pub struct Request<'a> {
     tmax: u32,
     test: f64,
     pub(crate) cur: Vec<Currency>,
-    pub(crate) wseat: Vec<Name<'a>>,
+    pub(crate) wseat: Allowed,
     pub(crate) bseat: Vec<Name<'a>>,
     pub(crate) bcat: Vec<Name<'a>>,
-    pub(crate) acat: Vec<Name<'a>>,
+    pub(crate) acat: Allowed,
     pub(crate) cattax: u32,
     pub(crate) badv: Vec<Name<'a>>,
     pub(crate) bapp: Vec<Name<'a>>,
-    pub(crate) wlang: Vec<Name<'a>>,
+    pub(crate) wlang: Allowed,
     pub(crate) site: Option<Venue<'a>>,
     pub(crate) app: Option<Venue<'a>>,
     pub(crate) dooh: Option<Venue<'a>>,
@@ -39,14 +41,14 @@ pub struct Request<'a> {
 object!(Request<'a> as request;
     rules {
         "cur" => request.cur,
-        "wseat" => request.wseat,
+        "wseat" => request.wseat.of_seats(),
         "bseat" => request.bseat,
         "bcat" => request.bcat,
-        "acat" => request.acat,
+        "acat" => request.acat.of_categories(),
         "cattax" => request.cattax,
         "badv" => request.badv,
         "bapp" => request.bapp,
-        "wlang" | "wlangb" => request.wlang,
+        "wlang" | "wlangb" => request.wlang.of_languages(),
     }
     hints {
         "id" => request.id,
@@ -113,7 +115,8 @@ impl<'a> Request<'a> {
             return None;
         }
         // All zeros stand for every user who has opted out.
-        let names_somebody = |id: &&str| id.len() <= MAX_USER_ID_BYTES && id.bytes().any(|b| !b"0- ".contains(&b));
+        let names_somebody =
+            |id: &&str| id.len() <= MAX_USER_ID_BYTES && id.bytes().any(|b| !matches!(b, b'0' | b'-' | b' '));
         [&self.user.buyeruid, &self.device.ifa, &self.user.id].into_iter().map(|id| &*id.0).find(names_somebody)
     }
 
@@ -214,7 +217,7 @@ object!(User<'a> as user; rules {} hints { "id" => user.id, "buyeruid" => user.b
 #[derive(Default)]
 struct Regs<'a> {
     restricted: Flag,
-    us_privacy: Name<'a>,
+    us_privacy: OptOut,
     gpp: Name<'a>,
     gpp_sid: Codes,
 }
@@ -232,11 +235,25 @@ object!(Regs<'a> as regs;
 
 impl Regs<'_> {
     fn forbid_ids(&self) -> bool {
-        let opted_out = !matches!(self.us_privacy.as_bytes(), [] | [_, _, b'N' | b'n' | b'-', _]);
         // We cannot read a GPP string, so any section in force may hold an opt-out. Sections -1 and 0 mean none.
         let no_section = Codes::default().with(0);
         let gpp_applies = if self.gpp_sid.is_empty() { !self.gpp.is_empty() } else { !no_section.covers(self.gpp_sid) };
-        self.restricted.0 || opted_out || gpp_applies
+        self.restricted.0 || self.us_privacy.0 || gpp_applies
+    }
+}
+
+/// Whether any of a request's US privacy strings states an opt-out, or is malformed.
+#[derive(Default)]
+struct OptOut(bool);
+
+impl<'a> Field<'a> for OptOut {
+    fn scalar(&mut self, value: Scalar<'a>) -> bool {
+        self.0 |= !matches!(value.into_text().as_bytes(), [_, _, b'N' | b'n' | b'-', _]);
+        true
+    }
+
+    fn list<A: SeqAccess<'a>>(&mut self, items: A) -> Result<bool, A::Error> {
+        read_items(self, items)
     }
 }
 

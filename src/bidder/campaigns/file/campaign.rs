@@ -72,7 +72,7 @@ pub(super) fn read(node: Node, utc_offset_ms: i64, ids: &mut HashSet<Box<str>>) 
         creatives: creatives.filter_map(|node| creative::read(node, &advertiser, &mut creative_ids)).collect(),
         id: advertiser.campaign_id,
         adomain: advertiser.adomain,
-        cat: advertiser.cat,
+        cat: advertiser.cat.iter().map(|category| category.to_ascii_uppercase().into()).collect(),
         cattax: advertiser.cattax,
         deals,
     };

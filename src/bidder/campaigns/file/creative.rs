@@ -1,15 +1,16 @@
 //! Reads one creative, and renders the part of a bid that never changes.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde::Serialize;
 
 use super::campaign::read_id;
+use super::inspect::{self, Vast};
 use super::native;
 use super::node::{Node, Object, edit_distance};
 use super::targeting::read_language;
 use crate::bidder::campaigns::Creative;
-use crate::bidder::campaigns::creative::{BannerAd, Media, SKIPPABLE, StreamAd};
+use crate::bidder::campaigns::creative::{BannerAd, Media, Rendition, SKIPPABLE, StreamAd};
 use crate::bidder::campaigns::markup::{self, BID_ID, BILL_URL, Markup, Syntax};
 use crate::bidder::openrtb::{Codes, names};
 
@@ -118,8 +119,8 @@ impl BidMembers {
         let (w, h) = match media {
             Media::Banner(banner) => (banner.w, banner.h),
             Media::Video(stream) | Media::Audio(stream) => {
-                self.add("dur", Some(stream.duration));
-                self.add("protocol", Some(stream.protocol));
+                self.add("dur", (stream.duration > 0).then_some(stream.duration));
+                self.add("protocol", (stream.protocol > 0).then_some(stream.protocol));
                 (stream.w, stream.h)
             }
             Media::Native(_) => (0, 0),
@@ -159,14 +160,20 @@ fn read_media(object: &Object, findings: &mut Findings) -> Option<Media> {
     Some(if key == "video" { Media::Video(stream) } else { Media::Audio(stream) })
 }
 
-pub(super) fn read_size(object: &Object) -> (u32, u32) {
+/// A size that may be left out, but not by half.
+pub(super) fn read_optional_size(object: &Object) -> Option<(u32, u32)> {
+    object.get("w").or(object.get("h")).map(|_| read_size(object))
+}
+
+fn read_size(object: &Object) -> (u32, u32) {
     let side = |key, example| object.require(key, example).and_then(|node| node.whole(1..=MAX_PIXELS)).unwrap_or(0);
     (side("w", "300"), side("h", "250"))
 }
 
 pub(super) fn read_mime(node: Node) -> Option<Box<str>> {
     let name = Some(node.name()?).filter(|name| name.split('/').count() == 2);
-    Some(names::mime(&name.or_else(|| node.expected("one MIME type, such as \"video/mp4\" or \"image/png\""))?).into())
+    let name = name.or_else(|| node.expected("one MIME type, such as \"video/mp4\" or \"image/png\""))?;
+    Some(names::mime(&name).to_ascii_lowercase().into())
 }
 
 fn read_banner(node: Node, source: &str) -> Option<BannerAd> {
@@ -177,27 +184,48 @@ fn read_banner(node: Node, source: &str) -> Option<BannerAd> {
     let folded = source.to_ascii_lowercase();
     let kinds: Codes = TAGS.iter().filter(|(tag, _)| folded.contains(tag)).map(|(_, kind)| *kind).collect();
     let kinds = if kinds.is_empty() { kinds.with(TEXT) } else { kinds };
-    Some(BannerAd { w, h, kinds, mimes: banner.list("mimes", read_mime), adm: Markup::new(source, Syntax::Html) })
+    let declared: Box<[_]> = banner.list("mimes", read_mime);
+    let is_html = declared.is_empty();
+    let mimes = if is_html { inspect::picture_types(&folded) } else { declared };
+    Some(BannerAd { w, h, kinds, mimes, is_html, adm: Markup::new(source, Syntax::Html) })
 }
 
+/// What the file leaves out is read from the VAST.
 fn read_stream(node: Node, is_video: bool, source: &str) -> Option<StreamAd> {
     const VIDEO_KEYS: &[&str] = &["mimes", "duration", "protocol", "bitrate", "delivery", "linearity", "w", "h"];
     const LINEAR: u32 = 1;
+    const OVERLAY: u32 = 2;
+    const STREAMING: u32 = 1;
     const PROGRESSIVE: u32 = 2;
     let stream = node.object(if is_video { VIDEO_KEYS } else { &VIDEO_KEYS[..5] })?;
-    let required = |key, example, most| stream.require(key, example).and_then(|node| node.whole(1..=most)).unwrap_or(0);
-    let mimes = stream.require("mimes", if is_video { "[\"video/mp4\"]" } else { "[\"audio/mpeg\"]" });
-    let mimes = mimes.map(|node| node.some_items("name the media files' types")).unwrap_or_default();
-    let (w, h) = if is_video { read_size(&stream) } else { (0, 0) };
+    let folded = source.to_ascii_lowercase();
+    let vast = Vast::read(&folded);
+    let size = || read_optional_size(&stream).or(vast.files.iter().map(|file| file.size).find(|&(w, h)| w.min(h) > 0));
+    let (w, h) = is_video.then(size).flatten().unwrap_or_default();
+    // A bid names one version, so of several it is the document's own.
+    let protocols: Vec<u32> = stream.list("protocol", |node| node.whole(1..=Codes::HIGHEST));
+    let protocol = protocols.first().copied().filter(|_| !protocols.contains(&vast.protocol));
+    let linearity = is_video.then(|| stream.whole("linearity", 2)).flatten();
+    let is_streamed = !vast.files.is_empty() && vast.files.iter().all(|file| file.is_streamed);
     Some(StreamAd {
         w,
         h,
-        mimes: mimes.into_iter().filter_map(read_mime).collect(),
-        duration: required("duration", "15 (seconds)", 86_400),
-        protocol: required("protocol", "3 (VAST 3.0 inline)", Codes::HIGHEST),
-        bitrate: required("bitrate", "1200 (Kbps)", 1_000_000),
-        linearity: is_video.then(|| stream.get("linearity")?.whole(1..=2)).flatten().unwrap_or(LINEAR),
-        delivery: stream.get("delivery").and_then(|node| node.whole(1..=3)).unwrap_or(PROGRESSIVE),
+        files: read_renditions(&stream, &vast, if is_video { "[\"video/mp4\"]" } else { "[\"audio/mpeg\"]" }),
+        duration: stream.whole("duration", 86_400).unwrap_or(vast.seconds),
+        protocol: protocol.unwrap_or(vast.protocol),
+        linearity: linearity.unwrap_or(if vast.is_overlay { OVERLAY } else { LINEAR }),
+        delivery: stream.whole("delivery", 3).unwrap_or(if is_streamed { STREAMING } else { PROGRESSIVE }),
         adm: Markup::new(source, Syntax::Xml),
     })
+}
+
+fn read_renditions(stream: &Object, vast: &Vast, example: &str) -> Box<[Rendition]> {
+    // Every request lists the types it takes, so a creative of no known type could never bid.
+    let mimes = if vast.files.is_empty() { stream.require("mimes", example) } else { stream.get("mimes") };
+    let mimes = mimes.map(|node| node.some_items("name the media files' types")).unwrap_or_default();
+    let mimes: BTreeSet<_> = mimes.into_iter().filter_map(read_mime).collect();
+    let bitrate = stream.whole("bitrate", 1_000_000);
+    let found = vast.files.iter().filter(|file| mimes.is_empty() || mimes.contains(file.mime));
+    let files = found.map(|file| (file.mime, file.bitrate)).chain(mimes.iter().map(|mime| (&**mime, 0)));
+    files.map(|(mime, found)| Rendition { mime: mime.into(), bitrate: bitrate.unwrap_or(found) }).collect()
 }

@@ -2,6 +2,7 @@
 
 mod campaign;
 mod creative;
+mod inspect;
 mod locate;
 mod native;
 mod node;
@@ -70,7 +71,7 @@ fn shelve(book: &mut Book, mut entries: Vec<Entry>) {
     book.campaigns.reserve_exact(entries.len());
     for (index, Entry { mut campaign, terms, deals_only }) in (0..).zip(entries) {
         campaign.index = index;
-        book.index.push(&campaign, &terms, deals_only);
+        book.index.push(&campaign, terms, deals_only);
         book.campaigns.push(campaign);
     }
     book.index.compact(book.campaigns.len());

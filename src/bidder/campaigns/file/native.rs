@@ -2,13 +2,21 @@
 
 use serde_json::{Value, json};
 
-use super::creative::{Findings, read_mime, read_size};
-use super::node::Node;
+use super::creative::{Findings, read_mime, read_optional_size};
+use super::inspect::picture_type;
+use super::node::{Node, Object};
 use crate::bidder::campaigns::creative::{NativeAd, NativeImage, NativeText};
 use crate::bidder::campaigns::markup::{BID_ID, BILL_URL, Markup, Syntax};
 
-/// The data asset types of the Native specification, from 1.
-const DATA_TYPES: &[&str] = &[
+/// The keys of a native creative, and then the data asset types of the Native specification, from 1.
+const KEYS: &[&str] = &[
+    "title",
+    "link",
+    "images",
+    "icon",
+    "logo",
+    "trackers",
+    "data",
     "sponsored",
     "desc",
     "rating",
@@ -22,31 +30,57 @@ const DATA_TYPES: &[&str] = &[
     "displayurl",
     "ctatext",
 ];
+const DATA_TYPES: &[&str] = KEYS.split_at(7).1;
 /// Its image asset types, from 1.
 const IMAGE_TYPES: &[&str] = &["icon", "logo", "main"];
 
 pub(super) fn read(node: Node, findings: &mut Findings) -> Option<NativeAd> {
-    let native = node.object(&["title", "link", "images", "data", "trackers"])?;
-    let link = native.require("link", "\"https://shoes.example/\"").and_then(|node| read_url(node, findings));
+    let native = node.object(KEYS)?;
+    let link = native.require("link", "\"https://shoes.example/\"");
+    let link = link.and_then(|node| read_url(node.unwrapped(&["url"])?, findings));
     let titles = native.require("title", "\"Shoes for the long run\"");
     let titles = titles.map(|node| node.some_items("add a title")).unwrap_or_default().into_iter();
-    let mut data = Vec::new();
-    if let Some(object) = native.get("data").and_then(|node| node.object(DATA_TYPES)) {
-        for (kind, key) in (1..).zip(DATA_TYPES) {
-            data.append(
-                &mut object.list(key, |node| read_text(node, kind, |text| member("data", json!({"value": text})))),
-            );
-        }
+    let title = |node: Node| read_text(node.unwrapped(&["text"])?, 0, |text| member("title", json!({"text": text})));
+    let mut data = read_named_data(&native);
+    match native.get("data") {
+        Some(node) if node.json.starts_with('[') => data.extend(node.items().into_iter().filter_map(read_typed_data)),
+        Some(node) => data.extend(node.object(DATA_TYPES).iter().flat_map(read_named_data)),
+        None => {}
+    }
+    let mut images = Vec::new();
+    for (key, kind) in [("images", 3), ("icon", 1), ("logo", 2)] {
+        images.append(&mut native.list(key, |node| read_image(node, kind, findings)));
     }
     let pixels: Vec<String> = native.list("trackers", |node| read_url(node, findings));
     let events = pixels.iter().map(|url| json!({"event": 1, "method": 1, "url": url})).collect();
     Some(NativeAd {
         link: member("link", json!({"url": link})),
-        titles: titles.filter_map(|node| read_text(node, 0, |text| member("title", json!({"text": text})))).collect(),
+        titles: titles.filter_map(title).collect(),
         data,
-        images: native.list("images", |node| read_image(node, findings)),
+        images,
         trackers: (!pixels.is_empty()).then(|| (member("eventtrackers", events), member("imptrackers", json!(pixels)))),
     })
+}
+
+/// Reads texts such as `"desc": "…"`.
+fn read_named_data(object: &Object) -> Vec<NativeText> {
+    (1..).zip(DATA_TYPES).flat_map(|(kind, key)| object.list::<_, Vec<_>>(key, |node| read_data(node, kind))).collect()
+}
+
+/// Reads `{"type": 2, "value": "…"}`.
+fn read_typed_data(node: Node) -> Option<NativeText> {
+    let data = node.object(&["type", "value"])?;
+    let kind = data.require("type", "\"desc\"").and_then(|node| read_kind(node, DATA_TYPES));
+    read_data(data.require("value", "\"Light and fast\"")?, kind?)
+}
+
+fn read_data(node: Node, kind: u32) -> Option<NativeText> {
+    read_text(node, kind, |text| member("data", json!({"value": text})))
+}
+
+/// Reads an asset's type, by its name or its number.
+fn read_kind(node: Node, names: &[&str]) -> Option<u32> {
+    if node.scaled(0).is_some() { node.whole(1..=names.len() as u32) } else { Some(node.choice(names)? as u32 + 1) }
 }
 
 fn member(key: &str, value: Value) -> Markup {
@@ -71,17 +105,22 @@ fn read_url(node: Node, findings: &mut Findings) -> Option<String> {
     }
 }
 
-fn read_image(node: Node, findings: &mut Findings) -> Option<NativeImage> {
-    let image = node.object(&["type", "url", "w", "h", "mime"])?;
-    let kind = image.require("type", "\"main\"").and_then(|node| node.choice(IMAGE_TYPES));
-    let url = image.require("url", "\"https://cdn.example/shoes.png\"").and_then(|node| read_url(node, findings));
-    let (w, h) = read_size(&image);
-    let mime = image.get("mime").and_then(read_mime);
+/// Reads an image, or its address alone. A side that is not stated is zero, and suits only assets that leave it open.
+fn read_image(node: Node, usual_kind: u32, findings: &mut Findings) -> Option<NativeImage> {
+    let (url, kind, size, mime) = if node.json.starts_with('"') {
+        (Some(node), None, None, None)
+    } else {
+        let image = node.object(&["type", "url", "w", "h", "mime"])?;
+        let url = image.require("url", "\"https://cdn.example/shoes.png\"");
+        let kind = image.get("type").and_then(|node| read_kind(node, IMAGE_TYPES));
+        (url, kind, read_optional_size(&image), image.get("mime").and_then(read_mime))
+    };
+    let (url, (w, h)) = (read_url(url?, findings)?, size.unwrap_or_default());
     Some(NativeImage {
-        kind: kind? as u32 + 1,
+        kind: kind.unwrap_or(usual_kind),
         w,
         h,
-        mime,
-        member: member("img", json!({"url": url?, "w": w, "h": h})),
+        mime: mime.or_else(|| picture_type(&url.to_ascii_lowercase()).map(Box::from)),
+        member: member("img", if size.is_some() { json!({"url": url, "w": w, "h": h}) } else { json!({"url": url}) }),
     })
 }

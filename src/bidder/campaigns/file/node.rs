@@ -14,6 +14,25 @@ use serde_json::value::RawValue;
 use crate::bidder::campaigns::index::MAX_VALUE_BYTES;
 use crate::bidder::openrtb::parse_scaled;
 
+/// Other ordinary names for the keys of creatives, and the key that each stands for.
+const SPELLINGS: &[(&str, &str)] = &[
+    ("width", "w"),
+    ("height", "h"),
+    ("dur", "duration"),
+    ("mime", "mimes"),
+    ("protocols", "protocol"),
+    ("apis", "api"),
+    ("vast", "adm"),
+    ("url", "link"),
+    ("image", "images"),
+    ("img", "images"),
+    ("imptrackers", "trackers"),
+    ("description", "desc"),
+    ("body", "desc"),
+    ("cta", "ctatext"),
+    ("sponsor", "sponsored"),
+];
+
 /// A fault: the address of the value that it is about, and the message.
 pub(super) type Note = (usize, String);
 
@@ -77,7 +96,9 @@ impl<'a> Node<'a> {
         let mut object = Object { node: self, keys, values: vec![None; keys.len()], misspelt: Vec::new() };
         for (key, value) in members {
             let name = key.string().unwrap_or_default();
-            if let Some(at) = keys.iter().position(|known| *known == name) {
+            let position = |name: &str| keys.iter().position(|known| *known == name);
+            let respelt = || position(SPELLINGS.iter().find(|(other, _)| *other == name)?.1);
+            if let Some(at) = position(&name).or_else(respelt) {
                 if object.values[at].replace(value).is_some() {
                     key.note("this key is given twice; keep one");
                 }
@@ -89,6 +110,11 @@ impl<'a> Node<'a> {
             }
         }
         Some(object)
+    }
+
+    /// The value itself, or what it holds if it is written as an object with only `key`.
+    pub fn unwrapped(self, key: &'static [&'static str; 1]) -> Option<Self> {
+        if self.json.starts_with('{') { self.object(key)?.require(key[0], "\"…\"") } else { Some(self) }
     }
 
     /// The contents, if this is a string. Notes nothing.
@@ -118,8 +144,8 @@ impl<'a> Node<'a> {
     }
 
     pub fn whole(self, range: RangeInclusive<u32>) -> Option<u32> {
-        let thousandths = self.scaled(3).filter(|thousandths| thousandths % 1000 == 0);
-        let number = thousandths.and_then(|thousandths| u32::try_from(thousandths / 1000).ok());
+        let thousandths = || self.scaled(3).filter(|thousandths| thousandths % 1000 == 0);
+        let number = self.json.parse().ok().or_else(|| u32::try_from(thousandths()? / 1000).ok());
         let number = number.filter(|number| range.contains(number));
         number.or_else(|| self.expected(format_args!("a whole number from {} to {}", range.start(), range.end())))
     }
@@ -157,6 +183,11 @@ impl<'a> Object<'a> {
             self.node.note(format!("\"{key}\" is missing; add it, as in \"{key}\": {example}"));
         }
         value
+    }
+
+    /// The whole number under `key`, from 1 to `most`.
+    pub fn whole(&self, key: &str, most: u32) -> Option<u32> {
+        self.get(key)?.whole(1..=most)
     }
 
     /// Whether a missing key may only be misspelt, which has been noted already.
