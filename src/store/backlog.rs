@@ -15,6 +15,8 @@ use rusqlite::Connection;
 use super::{Error, Reader, Rows, Table};
 use crate::engine::{Backoff, lock, log, metrics};
 
+/// For a store without PostgreSQL, where nothing waits.
+pub(super) const NO_LIMIT: u64 = u64::MAX;
 const ROWS_PER_CLAIM: i64 = 20_000;
 
 pub(super) struct Backlog {
@@ -126,6 +128,9 @@ impl Backlog {
     }
 
     pub(super) fn measure(&self, connection: &Connection) {
+        if self.limit_bytes == NO_LIMIT {
+            return;
+        }
         let ask = |pragma| connection.prepare_cached(pragma)?.query_row([], |row| row.get::<_, u64>(0));
         if let (Ok(pages), Ok(free), Ok(size)) =
             (ask("PRAGMA page_count"), ask("PRAGMA freelist_count"), ask("PRAGMA page_size"))

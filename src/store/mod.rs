@@ -98,7 +98,8 @@ impl Store {
     pub fn open(folder: &Path, config: Config) -> Result<Self, Error> {
         let database = config.database.as_deref().map(|url| Database::new(url, true)).transpose()?;
         let folder_lock = Mutex::new(Some(sqlite::lock_folder(folder)?));
-        let (backlog, retention) = (Backlog::new(config.journal_bytes), Retention::new(config.retention));
+        let backlog = Backlog::new(if database.is_some() { config.journal_bytes } else { backlog::NO_LIMIT });
+        let retention = Retention::new(config.retention);
         let journal = Journal::open(folder, backlog.clone(), retention.clone(), config.batch.batch_rows)?;
         let batcher = Arc::new(Batcher::start(config.batch, journal).map_err(no_thread)?);
         let parts = Parts { batcher, backlog, retention, reader: Reader::new(Some(folder), database), folder_lock };

@@ -32,22 +32,25 @@ pub(super) fn lock_folder(folder: &Path) -> Result<File, Error> {
 }
 
 pub(super) fn open_for_writing(path: &Path) -> Result<Connection, Error> {
-    let connection = open(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+    let (connection, version) = open(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
     // FULL, because a commit is what acknowledges a row. A longer log means fewer checkpoints of the same pages.
-    let settings = format!(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;
-         PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 67108864;
-         BEGIN IMMEDIATE; {CREATE_VERSIONS}; PRAGMA user_version = {FILE_VERSION}; COMMIT"
-    );
-    connection.execute_batch(&settings).map_err(|error| cannot_open(path, error))?;
+    let mut sql = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;
+                   PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 67108864;"
+        .to_owned();
+    // Only a new file is written to, so that a server can start on a full disk and forward what is there.
+    if version != FILE_VERSION {
+        sql += &format!("BEGIN IMMEDIATE; {CREATE_VERSIONS}; PRAGMA user_version = {FILE_VERSION}; COMMIT");
+    }
+    connection.execute_batch(&sql).map_err(|error| cannot_open(path, error))?;
     Ok(connection)
 }
 
 pub(super) fn open_for_reading(path: &Path) -> Result<Connection, Error> {
-    open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
+    open(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map(|(connection, _)| connection)
 }
 
-fn open(path: &Path, access: OpenFlags) -> Result<Connection, Error> {
+/// Also returns the file's version, which is 0 while it is new.
+fn open(path: &Path, access: OpenFlags) -> Result<(Connection, i64), Error> {
     let open = || {
         let connection = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
         connection.busy_timeout(BUSY_TIMEOUT)?;
@@ -55,7 +58,7 @@ fn open(path: &Path, access: OpenFlags) -> Result<Connection, Error> {
         Ok((connection.query_row("PRAGMA user_version", [], |row| row.get::<_, i64>(0))?, connection))
     };
     match open().map_err(|error| cannot_open(path, error))? {
-        (..=FILE_VERSION, connection) => Ok(connection),
+        (version @ ..=FILE_VERSION, connection) => Ok((connection, version)),
         (found, _) => Err(Error::Rejected(format!(
             "{} has a newer schema, version {found}, and this program knows version {FILE_VERSION}; \
              upgrade bidloop, or choose another --data",

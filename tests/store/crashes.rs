@@ -27,7 +27,7 @@ impl Load {
     fn call(&self, client: &mut http::Client) -> std::io::Result<http::Reply> {
         let call = self.sent.fetch_add(1, Relaxed);
         // The server makes up every other call's ids, which must not repeat after a restart.
-        let id = |row| (call % 2 == 0).then(|| format!("{call}.{row}"));
+        let id = |row| call.is_multiple_of(2).then(|| format!("{call}.{row}"));
         let row = |row| json!({"id": id(row), "unit": call.to_string(), "field": "f", "value": row});
         let reply =
             client.post("/log/write.json", json!([Value::from_iter((0..ROWS_PER_CALL).map(row))]).to_string())?;
@@ -244,13 +244,15 @@ mod with_postgres {
     }
 
     #[test]
-    fn rows_still_reach_postgres_from_a_full_disk() {
+    fn rows_still_reach_postgres_from_a_full_disk_even_after_a_restart() {
         let (folder, redis, load) = (tempfile::tempdir().unwrap(), Redis::start(), Load::default());
         let mut postgres = Postgres::start();
         postgres.stop();
         let flags = ["--redis", &redis.url(), "--database", &postgres.url()];
-        let (_process, mut client) = on_a_small_disk(folder.path(), &flags);
+        let (mut process, mut client) = on_a_small_disk(folder.path(), &flags);
         fill_the_disk(&load, &mut client);
+        process.kill();
+        let _restarted = on_a_small_disk(folder.path(), &flags);
         postgres.restart();
         let tally = || postgres.psql().args(["-c", TALLY]).output().unwrap().stdout;
         let calls = load.acknowledged.lock().unwrap().len();

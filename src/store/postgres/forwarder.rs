@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rusqlite::types::ValueRef;
 
-use super::wire::Fault;
+use super::wire::{Fault, PROMPT};
 use super::{Database, Session};
 use crate::batch::{Batcher, Failure, Sink, deliver};
 use crate::engine::metrics::Counter;
@@ -128,10 +128,17 @@ impl Forwarder {
     }
 
     fn session(&mut self) -> Result<&mut Session, Fault> {
-        let session = self.session.take().map_or_else(|| self.database.connect(), Ok)?;
+        let session = self.session.take().map_or_else(|| self.connect(), Ok)?;
         let session = self.session.insert(session);
-        session.wire.set_timeout(WRITE_TIMEOUT)?;
         session.check(self.table, true).map(|()| session)
+    }
+
+    fn connect(&self) -> Result<Session, Fault> {
+        let mut session = self.database.connect()?;
+        // The server gives up first. If we did, each retry would leave one more of its connections waiting for a lock.
+        session.wire.run(&format!("SET statement_timeout = {}", (WRITE_TIMEOUT - PROMPT).as_millis()))?;
+        session.wire.set_timeout(WRITE_TIMEOUT)?;
+        Ok(session)
     }
 
     /// The next connection looks up the host and the tables afresh, which a failover or a dropped table needs.
