@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rusqlite::types::ToSqlOutput;
+use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{CachedStatement, Connection, ErrorCode, Transaction, TransactionBehavior};
 
 use super::backlog::{Backlog, Reservation};
@@ -16,6 +16,8 @@ use crate::batch::{Failure, Item, Sink};
 use crate::engine::metrics::Counter;
 use crate::engine::{Priority, earliest, log};
 
+/// A statement of many rows opens its tables and indexes once for all of them.
+const ROWS_PER_STATEMENT: usize = 25;
 const UPKEEP_RETRY: Duration = Duration::from_secs(1);
 
 /// One caller's part of a transaction.
@@ -74,7 +76,8 @@ pub(super) struct Journal {
 
 struct Inserter {
     table: &'static Table,
-    sql: String,
+    sql_for_one: String,
+    sql_for_many: String,
     /// We number rows ourselves. SQLite would start again at 1 in an emptied table, behind the forwarders.
     last_rowid: i64,
     /// Rows that the open transaction has added.
@@ -116,11 +119,18 @@ impl Journal {
                 Change::Insert { rows, .. } => {
                     let index = inserters.iter().position(|inserter| inserter.table.name == rows.table.name);
                     let index = index.expect("a writer's table is attached");
+                    let (inserter, mut packed) = (&mut inserters[index], &rows.packed[..]);
+                    for _ in 0..rows.len() / ROWS_PER_STATEMENT {
+                        let mut statement = connection.prepare_cached(&inserter.sql_for_many)?;
+                        inserter.insert(&mut statement, &mut packed, ROWS_PER_STATEMENT)?;
+                    }
                     let (_, statement) = match &mut prepared {
                         Some(last) if last.0 == index => last,
-                        other => other.insert((index, connection.prepare_cached(&inserters[index].sql)?)),
+                        other => other.insert((index, connection.prepare_cached(&inserter.sql_for_one)?)),
                     };
-                    inserters[index].insert(statement, rows)?;
+                    while !packed.is_empty() {
+                        inserter.insert(statement, &mut packed, 1)?;
+                    }
                 }
                 Change::Delete { sql, parameters, .. } => {
                     sqlite::bound(connection, sql, parameters)?.raw_execute()?;
@@ -143,12 +153,16 @@ fn create(connection: &Connection, table: &'static Table, inserters: &mut Vec<In
     connection.execute_batch(&table.create_sql(type_name, " STRICT"))?;
     let (name, columns, places) = (table.name, table.column_names(), table.list(|_, _| "?".into()));
     if inserters.iter().all(|inserter| inserter.table.name != name) {
-        // Not OR IGNORE, which would also hide a missing value.
-        let sql = format!("INSERT INTO \"{name}\" (rowid, {columns}) VALUES (?, {places}) ON CONFLICT (id) DO NOTHING");
+        // OR IGNORE would also hide a missing value. OR FAIL saves SQLite from preparing to undo one statement.
+        let sql = |rows| {
+            let values = vec![format!("(?, {places})"); rows].join(", ");
+            format!("INSERT OR FAIL INTO \"{name}\" (rowid, {columns}) VALUES {values} ON CONFLICT (id) DO NOTHING")
+        };
         let last = format!("SELECT coalesce(max(rowid), 0) FROM \"{name}\"");
         inserters.push(Inserter {
             table,
-            sql,
+            sql_for_one: sql(1),
+            sql_for_many: sql(ROWS_PER_STATEMENT),
             last_rowid: connection.query_row(&last, [], |row| row.get(0))?,
             added: 0,
             written: Counter::new("bidloop_rows_written_total", "New rows committed to SQLite.", &[("table", name)]),
@@ -158,17 +172,17 @@ fn create(connection: &Connection, table: &'static Table, inserters: &mut Vec<In
 }
 
 impl Inserter {
-    fn insert(&mut self, statement: &mut CachedStatement, rows: &Rows) -> rusqlite::Result<()> {
-        let mut packed = &rows.packed[..];
-        while !packed.is_empty() {
-            statement.raw_bind_parameter(1, self.last_rowid + 1)?;
-            for (field, position) in unpack(rows.table, &mut packed).zip(2..) {
+    /// Inserts the first `count` rows of `packed`, and moves past them.
+    fn insert(&mut self, statement: &mut CachedStatement, packed: &mut &[u8], count: usize) -> rusqlite::Result<()> {
+        let mut positions = 1..;
+        for _ in 0..count {
+            self.last_rowid += 1;
+            let fields = [ValueRef::Integer(self.last_rowid)].into_iter().chain(unpack(self.table, packed));
+            for (field, position) in fields.zip(&mut positions) {
                 statement.raw_bind_parameter(position, ToSqlOutput::Borrowed(field))?;
             }
-            let added = statement.raw_execute()?;
-            self.last_rowid += added as i64;
-            self.added += added as u64;
         }
+        self.added += statement.raw_execute()? as u64;
         Ok(())
     }
 }

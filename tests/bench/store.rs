@@ -29,11 +29,13 @@ fn main() {
     let ours = write(&serve(&single, &[]), 256, 1, 150_000);
     compare("one row a call, 256 connections", ours, "a commit for each row", bare(single.path(), 1, 3000), 10.0);
 
-    write(&serve(&small, &[]), 4, 1000, LARGE_TABLE / 10);
+    let ours = write(&serve(&small, &[]), 1, 1000, LARGE_TABLE / 10);
+    let theirs = bare(small.path(), 1000, LARGE_TABLE / 10);
+    compare("1,000 rows a call, 1 connection", ours, "a commit for each 1,000", theirs, 0.4);
     let server = serve(&large, &[]);
-    let ours = write(&server, 4, 1000, LARGE_TABLE);
+    let ours = write(&server, 16, 1000, LARGE_TABLE);
     compare(
-        "1,000 rows a call, 4 connections",
+        "1,000 rows a call, 16 connections",
         ours,
         "one bare transaction",
         bare(large.path(), LARGE_TABLE, LARGE_TABLE),
