@@ -5,7 +5,7 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use super::auction::{self, Auction, Candidate, Reason};
+use super::auction::{self, Auction, Candidate, NoticeBase, Reason};
 use super::money::{BidId, Claim, Draw, Edition, Moment, Ticket, Window};
 use super::openrtb::{self, Imp, gzip};
 use super::users::Record;
@@ -53,7 +53,7 @@ impl Bidder {
             Ok(request) => request,
             Err(fault) => return bad_request(&fault),
         };
-        match self.run_auction(&request, exchange, http.received()).await {
+        match self.run_auction(&request, exchange, &http).await {
             Ok(json) if accepts_gzip(&http) => {
                 Response::new(200, "application/json", gzip::compress(&json)).header("content-encoding", "gzip")
             }
@@ -69,11 +69,11 @@ impl Bidder {
         &self,
         request: &openrtb::Request<'_>,
         exchange: &str,
-        received: Instant,
+        http: &Request,
     ) -> Result<Vec<u8>, Reason> {
         let (config, treasury) = (&self.0.config, &self.0.treasury);
         let tmax = request.tmax().map_or(config.default_tmax, |ms| Duration::from_millis(ms.into())).min(LONGEST_TMAX);
-        let (deadline, started) = (received + tmax - config.tmax_margin.min(tmax / 3), Instant::now());
+        let (deadline, started) = (http.received() + tmax - config.tmax_margin.min(tmax / 3), Instant::now());
         if started >= deadline {
             return Err(Reason::Late);
         }
@@ -81,7 +81,9 @@ impl Bidder {
         if !treasury.may_draw(now) {
             return Err(Reason::RedisUnavailable);
         }
-        let mut auction = Auction::new(&edition.book, request, &config.notice_base, now.unix_ms);
+        let own_base = config.notices_follow_host.then(|| base_at_host(http)).flatten();
+        let notice_base = own_base.as_ref().unwrap_or(&config.notice_base);
+        let mut auction = Auction::new(&edition.book, request, notice_base, now.unix_ms);
         let mut record = None;
         if let Some(id) = request.user_id().filter(|_| config.pricing.is_some() || auction.needs_user()) {
             // Some time is kept for the campaigns that can bid without the user.
@@ -187,6 +189,10 @@ impl<'a> Bidding<'a> {
         self.capped.extend(campaign.cap().map(|_| (campaign.index(), candidate.imp())));
         parts.meters.bids.add(1);
     }
+}
+
+fn base_at_host(http: &Request) -> Option<NoticeBase> {
+    NoticeBase::new(&format!("http://{}", str::from_utf8(http.header("host")?).ok()?)).ok()
 }
 
 fn accepts_gzip(http: &Request) -> bool {

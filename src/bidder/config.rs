@@ -19,6 +19,8 @@ pub struct Config {
     pub tmax_margin: Duration,
     /// For a request that states none.
     pub default_tmax: Duration,
+    /// Whether notice URLs name the host that each request came to, for a server that does not know its own address.
+    pub notices_follow_host: bool,
     pub(super) notice_base: NoticeBase,
     pub(super) exchanges: Option<(Vec<String>, Gate)>,
     pub(super) pricing: Option<Box<dyn BoxedPricing>>,
@@ -32,6 +34,7 @@ impl Config {
             money: Settings { window, charges_wins: true, is_alone: false, signer },
             tmax_margin: Duration::from_millis(20),
             default_tmax: Duration::from_millis(120),
+            notices_follow_host: false,
             notice_base: NoticeBase::new(public_url)?,
             exchanges: None,
             pricing: None,

@@ -159,27 +159,31 @@ impl Bidder {
     pub fn report(&self, days: &Days) -> Result<Value, Error> {
         let (treasury, range) = (&self.0.treasury, days.range()?);
         treasury.write_bid_counts();
-        let (report, mut rows, mut sum) = (treasury.ledger().report(range)?, Vec::new(), Tally::default());
-        for (day, tallies) in &report {
-            for (campaign, tally) in
-                tallies.iter().filter(|(id, _)| days.campaign.as_ref().is_none_or(|only| only == *id))
-            {
-                if rows.len() == MOST_REPORT_ROWS {
-                    let cure = "narrow it with `from`, `to` or `campaign`";
-                    return Err(Error::Invalid(format!("the report has over {MOST_REPORT_ROWS} rows; {cure}")));
-                }
-                let mut row = figures(tally);
-                (row["day"], row["campaign"]) = (format_date(day * DAY_MS).into(), campaign.as_str().into());
+        let mut report = treasury.ledger().report(range)?;
+        if let Some(only) = &days.campaign {
+            report.values_mut().for_each(|tallies| tallies.retain(|campaign, _| campaign == only));
+        }
+        if report.values().map(BTreeMap::len).sum::<usize>() > MOST_REPORT_ROWS {
+            let cure = "narrow it with `from`, `to` or `campaign`";
+            return Err(Error::Invalid(format!("the report has over {MOST_REPORT_ROWS} rows; {cure}")));
+        }
+        let (mut rows, mut sum) = (Vec::new(), Tally::default());
+        for (day, tallies) in report {
+            for (campaign, tally) in tallies {
+                let mut row = figures(&tally);
+                (row["day"], row["campaign"]) = (format_date(day * DAY_MS).into(), campaign.into());
                 rows.push(row);
-                sum.add(*tally);
+                sum.add(tally);
             }
         }
-        Ok(json!({
+        let mut described = json!({
             "covers": if treasury.ledger().is_shared() { "all instances" } else { "this instance only" },
             "currency": treasury.edition().book.currency().as_str(),
             "total": figures(&sum),
-            "rows": Value::Array(rows),
-        }))
+        });
+        // `json!` would copy them.
+        described["rows"] = rows.into();
+        Ok(described)
     }
 
     /// Replaces a user's segments.

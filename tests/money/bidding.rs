@@ -3,7 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use bidloop::bidder::campaigns::Book;
 use bidloop::bidder::openrtb::gzip;
+use bidloop::bidder::{Bidder, Config};
+use bidloop::engine::Server;
+use bidloop::redis;
+use bidloop::store::Store;
 use serde_json::{Value, json};
 
 use crate::support::http::{self, Client};
@@ -166,6 +171,7 @@ fn flags_that_would_put_money_at_risk_stop_the_start() {
         ("--public-url=bidder.example", "http:// or https://"),
         ("--bid-key=hunter2", "NAME=KEY"),
         ("--bid-key=a=hunter2,b=hunter2", "the same key"),
+        (&format!("--bid-key={}=hunter2", "n".repeat(65)), "up to 64 bytes"),
         ("--notice-window=0", "from 1 to 86400"),
         ("--charge-on=loss", "`win` or `bill`"),
         ("--campaigns=absent.json", "cannot read absent.json"),
@@ -200,4 +206,25 @@ fn the_pricing_example_shades_bids_by_a_value_in_redis() {
     assert_eq!(wait_for("a bid", || price("plain.example")), 2.0);
     redis.cli(&["MSET", "shade:cheap.example", "0.6", "shade:poor.example", "0.1", "shade:rich.example", "3"]);
     assert_eq!(["cheap.example", "poor.example", "rich.example"].map(price), [Some(1.2), None, Some(2.0)]);
+}
+
+#[test]
+fn a_bidder_that_does_not_know_its_address_gives_the_one_that_it_was_reached_at() {
+    let (redis, folder) = (Redis::start(), tempfile::tempdir().unwrap());
+    let (client, store) =
+        (redis::Client::connect(&redis.url()).unwrap(), Store::open(folder.path(), Default::default()).unwrap());
+    let mut config = Config::new("http://unknown.example", b"secret").unwrap();
+    config.notices_follow_host = true;
+    let book = Book::parse(file(&[campaign("c", 2.0, json!({}))]).as_bytes()).unwrap();
+    let (bidder, mut server) = (Bidder::start(book, config, &client, &store).unwrap(), Server::default());
+    let address = server.listen("127.0.0.1:0", bidder.routes()).unwrap();
+    let _running = server.start().unwrap();
+    let (mut exchange, body) = (Client::connect(address).unwrap(), request(json!({})).to_string());
+    let post = || {
+        exchange
+            .request("POST", "/bid", &[("host", "bidder.example:8080")], &body)
+            .ok()
+            .filter(|reply| reply.status == 200)
+    };
+    assert!(wait_for("a bid", post).text().contains(r#""nurl":"http://bidder.example:8080/win?t="#));
 }

@@ -8,6 +8,7 @@ mod faults;
 mod notices;
 mod operating;
 mod pacing;
+mod protocol;
 mod simulation;
 #[path = "../support/mod.rs"]
 mod support;

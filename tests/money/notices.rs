@@ -64,9 +64,11 @@ fn a_price_that_cannot_be_read_is_charged_as_the_bid_and_marked() {
         "NaN",
         "%00",
         "%ff",
+        &"x".repeat(200),
     ];
     prices.iter().for_each(|price| assert_eq!(charge(&server, json!({}), &[("nurl", price)]), 2500, "{price}"));
     assert_eq!(server.call("campaigns/report", json!([]))["total"]["estimated"], prices.len());
+    assert!(export(&server, &[]).0.iter().any(|line| line.contains(&format!(",{},", "x".repeat(128)))));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use bidloop::store::{Column, Rows, Store, Table};
 use serde_json::{Value, json};
 
 use crate::support::{Bidloop, http};
@@ -112,4 +113,31 @@ fn explain_refuses_more_verdicts_than_anyone_could_read() {
     let server = serve(&Vec::from_iter((0..500).map(|number| campaign(&number.to_string(), 1.0, json!({})))), &[]);
     let imps = Vec::from_iter((0..201).map(|number| json!({"id": number, "banner": {"w": 300, "h": 250}})));
     assert_refused(&server, "bidder/explain", json!([request(json!({"imp": imps})), {"limit": 500}]), "lower `limit`");
+}
+
+#[test]
+fn a_report_of_too_many_rows_asks_to_be_narrowed() {
+    let mut server = serve(&[], &[]);
+    server.process.kill();
+    let store = Store::open(&server.folder.path().join("bidloop-data"), Default::default()).unwrap();
+    const COLUMNS: &[Column] = &[
+        Column::text("id"),
+        Column::integer("time"),
+        Column::text("campaign"),
+        Column::integer("day"),
+        Column::integer("bids"),
+    ];
+    static BID_COUNTS: Table = Table::new("bid_counts", 1, COLUMNS);
+    let mut rows = Rows::new(&BID_COUNTS);
+    for day in 0..=200_000i64 {
+        rows.push(&[day.to_string().into(), 0.into(), "c".into(), day.into(), 1.into()]).unwrap();
+    }
+    store.attach(&BID_COUNTS).unwrap().write(rows).wait().unwrap();
+    store.close();
+    server.restart();
+    assert_refused(&server, "campaigns/report", json!([]), "narrow it");
+    assert_eq!(
+        server.call("campaigns/report", json!([{"from": "2027-01-01", "to": "2027-01-31"}]))["total"]["bids"],
+        31
+    );
 }

@@ -50,14 +50,14 @@ pub struct World {
     pub client: Client,
     pub file: String,
     pub window_s: u32,
-    _redis: Redis,
+    pub redis: Redis,
 }
 
 /// What outlives an instance's process.
 pub struct Machine {
     pub store: Store,
     skew_ms: i64,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 pub struct Instance {
@@ -81,7 +81,14 @@ impl Machine {
         // Memory is as good as a disk here, where only processes crash, and it syncs faster.
         let folder = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
         let store = Store::open(folder.path(), store::Config { database, ..Default::default() }).unwrap();
-        Self { store, skew_ms, _folder: folder }
+        Self { store, skew_ms, folder }
+    }
+
+    /// Opens the store again, to delete notices after a day.
+    pub fn with_retention(self) -> Self {
+        self.store.close();
+        let config = store::Config { retention: Some(Duration::from_secs(86_400)), ..Default::default() };
+        Self { store: Store::open(self.folder.path(), config).unwrap(), ..self }
     }
 
     pub fn count(&self, table: &str) -> i64 {
@@ -96,7 +103,7 @@ impl World {
     pub fn new(file: String, window_s: u32, start_ms: i64) -> Self {
         let redis = Redis::start_with(&["--enable-debug-command", "yes"]);
         let time = Arc::new(Time { true_ms: start_ms.into(), ..Time::default() });
-        Self { time, client: Client::connect(&redis.url()).unwrap(), file, window_s, _redis: redis }
+        Self { time, client: Client::connect(&redis.url()).unwrap(), file, window_s, redis }
     }
 
     pub fn now_ms(&self) -> i64 {

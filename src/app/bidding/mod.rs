@@ -68,13 +68,7 @@ fn config(options: &Options, data: &Path, listen: SocketAddr) -> Result<Config> 
     let config =
         Config::new(&url, keys::secret(options, data)?.as_bytes()).map_err(|fault| format!("--public-url: {fault}"))?;
     let mut config = keys::admit_exchanges(config, options, listen, &url)?;
-    if listen.ip().is_unspecified() && !options.is_given("public-url") {
-        let cure = "set --public-url to where they reach this server";
-        log::warn(
-            "no_public_url",
-            format_args!("notice URLs start with {url}, which other machines cannot call; {cure}"),
-        );
-    }
+    config.notices_follow_host = listen.ip().is_unspecified() && !options.is_given("public-url");
     let millis =
         |name, least| options.number(name, least..=10_000).map(|ms| Duration::from_millis(ms.unwrap_or(least)));
     (config.tmax_margin, config.default_tmax) = (millis("tmax-margin", 0)?, millis("default-tmax", 1)?);

@@ -19,6 +19,7 @@
 mod archive;
 mod claim;
 mod clock;
+mod holds;
 mod inbox;
 pub mod ledger;
 mod notice;

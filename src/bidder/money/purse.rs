@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::BidId;
-use super::script::{Grant, Stated};
+use super::script::{Demand, Grant, Stated};
 use crate::bidder::auction::Reason;
 use crate::engine::{Abandoned, Promise, Resolver, lock, promise};
 
@@ -14,6 +14,8 @@ use crate::engine::{Abandoned, Promise, Resolver, lock, promise};
 const MOST_BIDS_PER_HOLD: u16 = 32_768;
 /// What a campaign is first asked for.
 const FIRST_BIDS: i64 = 16;
+/// The most that a hold may be of what was drawn on the one before.
+const GROWTH: i64 = 64;
 /// Keeps every amount exact in Lua's JSON.
 const MOST_MICROS_PER_HOLD: i64 = 10_000_000_000_000;
 /// A hold that would run out sooner than this cannot wait for the next regular round.
@@ -82,8 +84,8 @@ pub(super) struct Pocket {
     asked: Option<Urgency>,
     /// The price of the latest bid to want a hold.
     need: i64,
-    /// What the last hold suggests asking for.
-    appetite: i64,
+    /// How much was drawn on the last hold, and in how long.
+    last_use: (i64, i64),
     waiters: Vec<Resolver<(), Abandoned>>,
     waiting_micros: i64,
 }
@@ -104,15 +106,6 @@ struct Refusal {
     from_price: i64,
     ask_again_ms: i64,
     until_ms: i64,
-}
-
-/// How much to ask Redis for.
-pub(super) struct Demand {
-    /// One bid: less is of no use.
-    pub(super) need: i64,
-    /// The bids that are waiting.
-    pub(super) waiting: i64,
-    pub(super) want: i64,
 }
 
 impl Pocket {
@@ -149,12 +142,20 @@ impl Pocket {
     }
 
     /// `None` if no hold is wanted.
-    pub(super) fn demand(&self, now_ms: i64, life_ms: i64) -> Option<Demand> {
+    pub(super) fn demand(&self, now_ms: i64) -> Option<Demand> {
         self.asked?;
-        let most = (self.need * i64::from(MOST_BIDS_PER_HOLD)).min(MOST_MICROS_PER_HOLD);
-        let appetite = self.hold.as_ref().map_or(self.appetite, |hold| hold.appetite(now_ms, life_ms));
-        let waiting = self.waiting_micros.min(most);
-        Some(Demand { need: self.need, waiting, want: appetite.max(FIRST_BIDS * self.need).max(4 * waiting).min(most) })
+        let limit = (self.need * i64::from(MOST_BIDS_PER_HOLD)).min(MOST_MICROS_PER_HOLD);
+        let (drawn, in_ms) = self.hold.as_ref().map_or(self.last_use, |hold| hold.usage(now_ms));
+        let least = (FIRST_BIDS * self.need).max(4 * self.waiting_micros).min(limit);
+        Some(Demand {
+            need: self.need,
+            waiting: self.waiting_micros.min(limit),
+            // The next hold is fetched when half of this one is drawn, and traffic varies.
+            per_second: 5 * drawn * 1000 / 2 / in_ms.max(1),
+            least,
+            // A burst is not yet a rate.
+            most: (drawn * GROWTH).clamp(least, limit),
+        })
     }
 
     /// Whether the hold has nothing for the bid that is asking, so that what is left of it should go back first.
@@ -163,9 +164,9 @@ impl Pocket {
     }
 
     /// Ends drawing on the hold.
-    pub(super) fn close(&mut self, now_ms: i64, life_ms: i64) -> Option<Hold> {
+    pub(super) fn close(&mut self, now_ms: i64) -> Option<Hold> {
         let hold = self.hold.take()?;
-        self.appetite = hold.appetite(now_ms, life_ms);
+        self.last_use = hold.usage(now_ms);
         if hold.drawn < hold.grant.amount {
             self.forget_refusal(Some(Reason::BudgetSpent));
         }
@@ -223,9 +224,8 @@ impl Hold {
         Some(if left_ms < HURRY_MS { Urgency::Now } else { Urgency::NextRound })
     }
 
-    /// Twice what a whole life would draw at this hold's rate, but growing by steps: a burst is not yet a rate.
-    fn appetite(&self, now_ms: i64, life_ms: i64) -> i64 {
-        (self.drawn * 2 * life_ms / (now_ms - self.start_ms).max(1)).min(self.drawn * 32)
+    fn usage(&self, now_ms: i64) -> (i64, i64) {
+        (self.drawn, now_ms - self.start_ms)
     }
 
     /// The day, and the bids since this was last called.

@@ -104,7 +104,7 @@ pub(super) struct Call {
     pub nonce: String,
     pub member: Member,
     pub book: BookTerms,
-    /// For how long a hold may be drawn on.
+    /// The longest that a hold may be drawn on.
     pub life: i64,
     pub entries: Entries,
     pub asks: Vec<Ask>,
@@ -205,9 +205,22 @@ pub(super) struct Ask {
     #[serde(with = "hexadecimal")]
     pub number: u64,
     pub terms: Terms,
-    pub want: i64,
-    pub waiting: i64,
+    pub demand: Demand,
     pub window: i64,
+}
+
+/// How much an instance could use.
+#[derive(Serialize)]
+pub(super) struct Demand {
+    /// One bid. It is sent with the terms.
+    #[serde(skip)]
+    pub need: i64,
+    /// The bids that are waiting.
+    pub waiting: i64,
+    /// The rate to provide for, within the two bounds.
+    pub per_second: i64,
+    pub least: i64,
+    pub most: i64,
 }
 
 /// What the ledger has to tell Redis.

@@ -1,7 +1,6 @@
 //! The sync thread's state. A round tells Redis what this instance has settled, and brings back holds.
 //!
-//! Only that thread opens and closes holds. Every part of a round may be repeated, so after a failure the
-//! next round simply says it again.
+//! Every part of a round may be repeated, so after a failure the next round simply says it again.
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -9,12 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::holds::Holds;
 use super::inbox::{Entry, Observer, Stamp};
 use super::ledger::Memory;
-use super::purse::{Hold, Pocket, Purse};
-use super::script::{
-    Answer, Ask, BookTerms, Call, Entries, Grant, Limit, Member, Outcome, Peer, Reply, Response, Stated, Terms,
-};
+use super::purse::{Pocket, Purse};
+use super::script::{Answer, BookTerms, Call, Entries, Limit, Member, Outcome, Peer, Response};
 use super::{CLOCK_SLACK_MS, LATEST_NOTICE_MS, Obstacle, Treasury, Window};
 use crate::bidder::Error;
 use crate::bidder::auction::Reason;
@@ -28,9 +26,6 @@ const LEASE_MS: i64 = 1000;
 const GRACE_MS: i64 = 1000;
 /// The most of each kind of thing in one round, so that Redis is never busy for long.
 const MOST_PER_ROUND: usize = 1000;
-/// How long a refusal stands: while held money may come back, and otherwise.
-const BRIEF_REFUSAL_MS: i64 = 600;
-const LONG_REFUSAL_MS: i64 = 3000;
 
 /// See the [module](super).
 pub struct Syncer {
@@ -41,18 +36,10 @@ pub struct Syncer {
     numbers: u64,
     epoch: String,
     recall: String,
-    /// Holds that may still be open, by the end of their life and their number.
-    open: BTreeMap<(i64, u64), (Arc<Purse>, Window)>,
-    /// Closed holds that Redis has not acknowledged, and those that the journal lacks.
-    unsent: Vec<Stated>,
-    unwritten: Vec<Stated>,
+    holds: Holds,
     /// The budgets that reloads have changed, and the campaigns among them that Redis has yet to hear of.
     limits: BTreeMap<Box<str>, Limit>,
     unsent_limits: Vec<Box<str>>,
-    /// Bids by campaign and day, since they were last written.
-    tally: BTreeMap<(Box<str>, i32), i64>,
-    tallied_ms: i64,
-    last_due_ms: i64,
     is_leaving: bool,
     /// Since when Redis has been closed, unless that has been logged.
     closed_ms: Option<i64>,
@@ -78,21 +65,16 @@ impl Round {
 
 impl Syncer {
     pub(super) fn new(treasury: Arc<Treasury>, memory: Memory) -> Self {
-        let (run, now) = (random(), treasury.now());
+        let run = random();
         Self {
+            holds: Holds::new(treasury.clone(), memory.last_due_ms),
             treasury,
             run,
             numbers: run,
             epoch: String::new(),
             recall: String::new(),
-            open: BTreeMap::new(),
-            unsent: Vec::new(),
-            unwritten: Vec::new(),
             limits: BTreeMap::new(),
             unsent_limits: Vec::new(),
-            tally: BTreeMap::new(),
-            tallied_ms: now.steady_ms,
-            last_due_ms: memory.last_due_ms,
             is_leaving: false,
             closed_ms: None,
             memory,
@@ -119,16 +101,11 @@ impl Syncer {
     /// Gives all holds back and tells the others not to wait for this instance. Nothing may draw or settle any more.
     pub fn leave(mut self) {
         self.is_leaving = true;
-        self.close_all();
+        self.holds.close_all();
         while {
             self.round();
             self.treasury.is_heard() && take(&mut lock(&self.treasury.inbox.mail).is_urgent)
         } {}
-    }
-
-    /// How long holds are drawn on.
-    fn life_ms(&self) -> i64 {
-        (i64::from(self.treasury.window_s(Window::Usual)) * 1000 / 8).clamp(1000, 10_000)
     }
 
     fn next_number(&mut self) -> u64 {
@@ -153,39 +130,18 @@ impl Syncer {
         if let Some(limits) = reloaded {
             self.take_in_reload(limits);
         }
-        self.close_expired(now.steady_ms);
+        self.holds.close_expired(now.steady_ms);
         let edition = treasury.edition();
         let (mut asks, mut pockets) = (Vec::new(), Vec::new());
-        for ((campaign, window), purse) in wanted {
-            let Some(campaign) = edition.book.campaign(&campaign) else {
-                // A request that began before a reload.
-                purse.with_pocket(window, |pocket| {
-                    pocket.refuse(Reason::Paused, 0, now.steady_ms, BRIEF_REFUSAL_MS);
-                    pocket.answered()
-                });
-                continue;
-            };
-            let demand = purse.with_pocket(window, |pocket| {
-                if pocket.is_used_up(now.steady_ms) {
-                    self.close(&purse, pocket, now.steady_ms);
-                }
-                pocket.demand(now.steady_ms, self.life_ms())
-            });
-            if let Some(demand) = demand {
-                let (terms, window_ms) =
-                    (Terms::of(campaign, demand.need), i64::from(treasury.window_s(window)) * 1000);
-                asks.push(Ask {
-                    number: self.next_number(),
-                    terms,
-                    want: demand.want,
-                    waiting: demand.waiting,
-                    window: window_ms,
-                });
+        for ((_, window), purse) in wanted {
+            let number = self.next_number();
+            if let Some(ask) = self.holds.ask(&edition.book, &purse, window, number, now.steady_ms) {
+                asks.push(ask);
                 pockets.push((purse, window));
             }
         }
 
-        let mut told = Entries { holds: last(&mut self.unsent, 2 * MOST_PER_ROUND), ..Entries::default() };
+        let mut told = Entries { holds: last(&mut self.holds.unsent, 2 * MOST_PER_ROUND), ..Entries::default() };
         told.limits.extend(last(&mut self.unsent_limits, MOST_PER_ROUND).iter().map(|id| self.limits[id].clone()));
         for (_, (entry, _)) in &entries {
             match entry {
@@ -193,12 +149,12 @@ impl Syncer {
                 Entry::Pause(pause) => told.pauses.push(pause.clone()),
             }
         }
-        let has_more = has_more || !self.unsent.is_empty() || !self.unsent_limits.is_empty();
+        let has_more = has_more || !self.holds.unsent.is_empty() || !self.unsent_limits.is_empty();
         let call = Call {
             nonce: format!("{:x}", self.next_number()),
             member: self.member(mark, has_overflowed, has_more),
             book: BookTerms::of(&edition.book, *lock(&treasury.loaded_ms)),
-            life: self.life_ms(),
+            life: self.holds.life_ms(),
             entries: told,
             asks,
         };
@@ -223,7 +179,7 @@ impl Syncer {
             mark,
             stored: mark.min(progress.stored_ms),
             folded: progress.folded_ms,
-            leaves: (self.is_leaving && !has_more).then_some(self.last_due_ms),
+            leaves: (self.is_leaving && !has_more).then_some(self.holds.last_due_ms),
             peers: self.memory.peers.clone(),
             silence: if is_alone { 0 } else { window_ms.max(5000) },
             grace: if is_alone { 0 } else { GRACE_MS },
@@ -237,7 +193,7 @@ impl Syncer {
             self.limits.insert(limit.campaign.clone(), limit);
         }
         *lock(&self.treasury.loaded_ms) = None;
-        self.close_all();
+        self.holds.close_all();
         // A purse that no edition has is of a campaign that is gone.
         let edition = self.treasury.edition();
         lock(&self.treasury.purses)
@@ -258,7 +214,7 @@ impl Syncer {
         for (purse, window) in &round.pockets {
             purse.with_pocket(*window, Pocket::answered);
         }
-        self.write_tally(self.is_leaving || round.wants_bid_counts);
+        self.holds.write_tally(self.is_leaving || round.wants_bid_counts);
     }
 
     fn take_failure(&mut self, round: &mut Round, obstacle: Obstacle, error: Option<Error>) -> Option<Obstacle> {
@@ -267,12 +223,7 @@ impl Syncer {
             let cause = error.map_or(obstacle.text().into(), |error| error.to_string());
             log::error("bidding_stopped", format_args!("budgets cannot be checked: {cause}"));
         }
-        // Redis may have granted them all the same.
-        for ask in &round.call.asks {
-            let due = self.treasury.now().unix_ms + ask.window;
-            self.unsent.push(Stated::new(ask.number, &ask.terms.campaign, Grant { amount: 0, day: 0, life: 0, due }));
-        }
-        self.unsent.append(&mut round.call.entries.holds);
+        self.holds.give_up(&round.call.asks, take(&mut round.call.entries.holds));
         self.unsent_limits.extend(round.call.entries.limits.drain(..).map(|limit| limit.campaign));
         let mut mail = lock(&self.treasury.inbox.mail);
         mail.entries.extend(round.entries.drain(..));
@@ -280,7 +231,6 @@ impl Syncer {
             mail.entries.values_mut().for_each(|(_, observer)| *observer = None);
         }
         drop(mail);
-        self.write_holds(Vec::new());
         Some(obstacle)
     }
 
@@ -296,7 +246,7 @@ impl Syncer {
         if self.recall != answer.recall {
             let pauses = answer.pauses.into_iter().map(|pause| (pause.campaign.clone(), pause));
             *lock(&treasury.pauses) = pauses.collect();
-            self.close_all();
+            self.holds.close_all();
         }
         (self.epoch, self.recall) = (answer.epoch, answer.recall);
 
@@ -312,7 +262,7 @@ impl Syncer {
         round.entries.clear();
 
         self.remember(answer.peers, skew_ms, answer.open);
-        self.take_replies(round, answer.replies);
+        self.holds.take_replies(&round.call.asks, &answer.replies, &round.pockets, round.began_ms);
         if answer.open {
             treasury.lease_ms.store(round.began_ms + LEASE_MS, Relaxed);
         }
@@ -352,104 +302,6 @@ impl Syncer {
         if peers != self.memory.peers || (skew_ms - self.memory.skew_ms).abs() > CLOCK_SLACK_MS / 4 {
             (self.memory.peers, self.memory.skew_ms) = (peers, skew_ms);
             self.treasury.ledger.write_memory(&mut self.memory);
-        }
-    }
-
-    fn take_replies(&mut self, round: &Round, replies: Vec<Reply>) {
-        let asks = || round.call.asks.iter().zip(&replies);
-        let granted =
-            asks().filter_map(|(ask, reply)| Some(Stated::new(ask.number, &ask.terms.campaign, reply.grant()?)));
-        let is_written = self.write_holds(granted.collect());
-        let now_ms = self.treasury.now().steady_ms;
-        for ((ask, reply), (purse, window)) in asks().zip(&round.pockets) {
-            purse.with_pocket(*window, |pocket| match *reply {
-                Reply::Granted(grant) if is_written => {
-                    self.close(purse, pocket, now_ms);
-                    pocket.fill(ask.number, grant, round.began_ms);
-                    self.open.insert((round.began_ms + grant.life, ask.number), (purse.clone(), *window));
-                    self.last_due_ms = self.last_due_ms.max(grant.due);
-                }
-                Reply::Granted(grant) => {
-                    self.unsent.push(Stated::new(ask.number, &purse.campaign, Grant { amount: 0, ..grant }));
-                    pocket.refuse(Reason::RedisUnavailable, 0, now_ms, BRIEF_REFUSAL_MS);
-                }
-                Reply::Refused { why, may_return } => {
-                    let for_ms = if may_return { BRIEF_REFUSAL_MS } else { LONG_REFUSAL_MS };
-                    pocket.refuse(why.into(), ask.terms.need, now_ms, for_ms);
-                }
-            });
-        }
-    }
-
-    /// Journals new holds, so that they outlive both this process and Redis, and closed ones with them.
-    /// Says whether the new ones are durable.
-    fn write_holds(&mut self, granted: Vec<Stated>) -> bool {
-        let must_wait = !granted.is_empty();
-        let holds = [take(&mut self.unwritten), granted].concat();
-        if holds.is_empty() {
-            return true;
-        }
-        let written = self.treasury.ledger.write_holds(self.treasury.now().unix_ms, &holds);
-        let failure = must_wait.then(|| written.wait().err()).flatten();
-        failure
-            .inspect(|error| log::error("hold_not_journalled", format_args!("no money can be held: {error}")))
-            .is_none()
-    }
-
-    fn close(&mut self, purse: &Purse, pocket: &mut Pocket, now_ms: i64) {
-        if let Some(mut hold) = pocket.close(now_ms, self.life_ms()) {
-            self.count(purse, &mut hold);
-            self.unsent.push(hold.drawn(&purse.campaign));
-            self.unwritten.push(hold.drawn(&purse.campaign));
-        }
-    }
-
-    fn close_expired(&mut self, now_ms: i64) {
-        while let Some(first) = self.open.first_entry().filter(|first| first.key().0 <= now_ms) {
-            let ((_, number), (purse, window)) = first.remove_entry();
-            purse.with_pocket(window, |pocket| {
-                if pocket.hold.as_ref().is_some_and(|hold| hold.number == number) {
-                    self.close(&purse, pocket, now_ms);
-                }
-            });
-        }
-    }
-
-    /// Starts afresh, after the terms have changed.
-    fn close_all(&mut self) {
-        let (treasury, now_ms) = (self.treasury.clone(), self.treasury.now().steady_ms);
-        for purse in lock(&treasury.purses).values() {
-            let is_paused = treasury.is_paused(&purse.campaign);
-            let mut contents = lock(&purse.contents);
-            contents.is_paused = is_paused;
-            for pocket in &mut contents.pockets {
-                self.close(purse, pocket, now_ms);
-                pocket.forget_refusal(None);
-            }
-        }
-        self.open.clear();
-    }
-
-    fn count(&mut self, purse: &Purse, hold: &mut Hold) {
-        if let (day, bids @ 1..) = hold.tally() {
-            *self.tally.entry(((*purse.campaign).into(), day)).or_default() += i64::from(bids);
-        }
-    }
-
-    /// Writes the counts of bids now, or else so seldom that they come to a few rows a second.
-    fn write_tally(&mut self, is_wanted: bool) {
-        let (treasury, now) = (self.treasury.clone(), self.treasury.now());
-        if is_wanted {
-            for purse in lock(&treasury.purses).values() {
-                let pockets = &mut lock(&purse.contents).pockets;
-                pockets.iter_mut().filter_map(|pocket| pocket.hold.as_mut()).for_each(|hold| self.count(purse, hold));
-            }
-        }
-        let interval_ms = (self.tally.len() as i64 * 200).clamp(10_000, 600_000);
-        if !self.tally.is_empty() && (is_wanted || now.steady_ms - self.tallied_ms >= interval_ms) {
-            self.tallied_ms = now.steady_ms;
-            let written = treasury.ledger.write_bid_counts(now.unix_ms, take(&mut self.tally));
-            drop(is_wanted.then(|| written.wait()));
         }
     }
 }

@@ -36,6 +36,15 @@ local function retire_charges(state)
   end
 end
 
+-- A hold's amount and life. One that lasts takes about a hundredth of what is left, so that an instance whose
+-- traffic stops starves nobody. A brief one takes up to an eighth, or what the waiting bids need.
+local function slice(demand, room)
+  local life = floor(max(SHORT_LIFE, min(call.life, 1000 * room / 100 / max(1, demand.per_second))))
+  local wanted = max(demand.least, min(demand.most, demand.per_second * life / 1000))
+  local amount = min(room, max(demand.waiting, min(wanted, room / 8)))
+  return amount, amount > room / 50 and SHORT_LIFE or life
+end
+
 local function grant(ask)
   local terms = ask.terms
   local account = account_on(terms.campaign, day_of(now))
@@ -50,10 +59,8 @@ local function grant(ask)
   if refusal then
     return {refused = {why = refusal, may_return = account.held > 0}}
   end
-  -- Beyond the bids that are waiting, one instance gets only a part of what is left.
-  local amount = min(room, pace, max(ask.waiting, min(ask.want, room / 8)))
-  amount = max(1, floor(amount / terms.need)) * terms.need
-  local life = (amount < ask.want or amount > room / 100) and SHORT_LIFE or call.life
+  local amount, life = slice(ask.demand, room)
+  amount = max(1, floor(min(amount, pace) / terms.need)) * terms.need
   life = min(life, midnight_before(account.day + 1) - now)
   local due = math.ceil((now + life + ask.window + MARGIN) / 1000) * 1000
   change_hold(ask.number, new_hold(ask.number, terms.campaign, account.day, due), amount, 0)
