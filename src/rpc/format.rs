@@ -73,7 +73,12 @@ pub(super) fn too_deep() -> String {
 
 /// serde_json has a limit of its own, but not for the values that it skips or keeps raw.
 fn is_too_deep(json: &[u8]) -> bool {
-    let (mut depth, mut rest) = (0, if json.len() > MOST_NESTING { json } else { &[] });
+    // Counting brackets, in blocks so that it vectorises, clears most texts without a look at their strings.
+    let count = |block: &[u8]| block.iter().map(|byte| u8::from((*byte == b'[') | (*byte == b'{'))).sum::<u8>();
+    if json.len() <= MOST_NESTING || json.chunks(128).map(count).map(usize::from).sum::<usize>() <= MOST_NESTING {
+        return false;
+    }
+    let (mut depth, mut rest) = (0, json);
     while let [byte, after @ ..] = rest {
         rest = after;
         match byte {
