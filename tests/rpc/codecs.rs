@@ -107,8 +107,21 @@ fn edn_is_read_and_written_as_clojure_does() {
         Ok(json!([[[1], [1, 2], "sym", "a", "\n", "é", "é", 1.0 / 3.0, 1, 1.5, 1e21, -0.5, instant]]))
     );
     assert_eq!(read(EDN[2]), Ok(json!([{"u/a": 1, "b": 2, "v/c": 3}])));
-    for faulty in ["{:a}", "[1)", "1 2", "1/0", "007", "1x", r#""\q""#, r"\nope", "##NaN", "{[1] 2}", "#=(+ 1 2)", ":"]
-    {
+    for faulty in [
+        "{:a}",
+        "[1)",
+        "1 2",
+        "1/0",
+        "007",
+        "1x",
+        r#""\q""#,
+        r"\nope",
+        "##NaN",
+        "{[1] 2}",
+        "#=(+ 1 2)",
+        "#:1{a 1}",
+        ":",
+    ] {
         assert!(read(faulty).unwrap_err().contains("at byte"), "{faulty}");
     }
     let written = Format::Edn.encode(&json!({"a": [1, null, "b"], "two words": {}, "u/v": true})).unwrap();

@@ -94,7 +94,7 @@ impl<'a> Reader<'a> {
             [b'#', b':', ..] => {
                 let namespace = &self.token(0)[2..];
                 self.rest = self.rest.trim_ascii_start();
-                self.map(namespace, depth)
+                if starts_a_name(namespace) { self.map(namespace, depth) } else { Err("expected a namespace".into()) }
             }
             [b'#', b'#', ..] => match self.token(0) {
                 "##Inf" | "##-Inf" | "##NaN" if self.writes_json => Err("only finite numbers can be passed".into()),
@@ -230,7 +230,9 @@ impl<'a> Reader<'a> {
                 return Err("expected a value".into());
             }
             _ if namespace.is_empty() => ["", "", name],
-            _ if name.contains('/') => ["", "", name.strip_prefix("_/").unwrap_or(name)],
+            _ if name.contains('/') => {
+                ["", "", name.strip_prefix("_/").filter(|bare| starts_a_name(bare)).unwrap_or(name)]
+            }
             _ => [namespace, "/", name],
         };
         self.repeated_bytes += name[0].len();
@@ -241,6 +243,10 @@ impl<'a> Reader<'a> {
         self.output.extend(name);
         self.write_either("\"", "")
     }
+}
+
+fn starts_a_name(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_alphabetic() || "*!_?$%&=<>".contains(first))
 }
 
 fn deeper(depth: usize) -> Result<usize, String> {
