@@ -81,6 +81,8 @@ fn a_value_that_could_be_misread_is_a_fault_that_names_its_cure() {
         [{"target.hour": 24}, "0 to 23"], [{"target.language": "en-US"}, "without a region"],
         [{"cat": "Sports"}, "IAB18-5"],
         [{"cat": "IAB 7"}, "IAB18-5"], [{"deals_only": true}, "could never bid"],
+        [{"country": "US"}, "move it to the campaign's \"target\""],
+        [{"budget.cap": 3}, "move it to the campaign itself"],
         [{"id": "x".repeat(256)}, "at most 255 bytes"],
     ]);
     expect_faults(file, targeting);
@@ -88,6 +90,7 @@ fn a_value_that_could_be_misread_is_a_fault_that_names_its_cure() {
     let creatives = json!([
         [{"creatives.0.banner": "REMOVE"}, "has no format"], [{"creatives.0.audio": audio}, "already a banner"],
         [{"creatives.0.banner": "REMOVE", "creatives.0.audio": audio}, "not VAST"],
+        [{"creatives.0.banner.adm": "<b>"}, "keep one \"adm\""],
         [{"creatives.0.adm": "<img src={{ bill-url }}>"}, "write {{bill_url}}"],
         [{"creatives.0.adm": "x".repeat((256 << 10) + 1)}, "at most 256 KiB"],
         [{"creatives.1": campaign(json!({}))["creatives"][0]}, "creatives[1].id: this id is used earlier"],

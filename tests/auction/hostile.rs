@@ -36,7 +36,8 @@ fn hostile_requests_are_refused_or_get_well_formed_answers() {
 
 #[test]
 fn hostile_gzip_is_refused_within_the_limit() {
-    let seeds = [STARTER_REQUEST.into(), vec![0; 2 * gzip::MAX_INFLATED_BYTES]].map(|plain| gzip::compress(&plain));
+    let seeds =
+        [STARTER_REQUEST.repeat(4).into(), vec![0; 2 * gzip::MAX_INFLATED_BYTES]].map(|plain| gzip::compress(&plain));
     for body in mutations(&[&seeds[0], &seeds[0], &seeds[0], &seeds[1]]) {
         let length =
             bounded(&body, 4 * gzip::MAX_INFLATED_BYTES, || gzip::inflate(&body).map_or(0, |plain| plain.len()));

@@ -70,6 +70,13 @@ fn a_creatives_keys_may_be_spelt_as_openrtb_and_vast_spell_them() {
 }
 
 #[test]
+fn markup_frameworks_and_skipping_may_be_stated_inside_the_format() {
+    let video = json!({"video": {"mimes": "a/b", "vast": "<VAST/>", "api": [2], "skip": 1}});
+    let rows = json!([[{}, "bid"], [{"api": [1]}, "api"], [{"skip": 0}, "playback"]]);
+    expect(&video, "video", json!({"mimes": "a/b", "api": [2]}), rows);
+}
+
+#[test]
 fn a_native_creative_may_be_flat_or_laid_out_like_a_reply() {
     let (link, picture) = ("https://a.example/", "https://a.example/1.PNG?v=2");
     let flat = json!({"title": "T", "url": link, "image": picture, "icon": picture, "description": "D"});

@@ -3,12 +3,15 @@
 //! `cargo bench --bench auction -- CAMPAIGNS ROUNDS SHAPE` runs only one of [`SHAPES`], from 0, for a profiler.
 
 use std::hint::black_box;
+use std::io::Read;
 use std::time::{Duration, Instant};
 
 use bidloop::bidder::auction::{Auction, NoticeBase, Response};
 use bidloop::bidder::campaigns::Book;
 use bidloop::bidder::openrtb::{Request, gzip};
 use fastrand::Rng;
+use flate2::Compression;
+use flate2::bufread::GzEncoder;
 
 const SIZES: [(u32, u32); 5] = [(300, 250), (728, 90), (320, 50), (160, 600), (300, 600)];
 const COUNTRIES: [&str; 10] = ["USA", "CAN", "GBR", "DEU", "FRA", "JPN", "BRA", "IND", "AUS", "MEX"];
@@ -64,7 +67,9 @@ fn shaped(shape: &str, brands: usize, random: &mut Rng) -> (Vec<Case>, bool) {
     let padding = [r#"{"source":"ids.example","uids":[{"id":"0123456789"}]}"#; 1900].join(",");
     for (body, _) in &mut cases {
         if shape.starts_with("gzip") {
-            *body = gzip::compress(body);
+            let mut zipped = Vec::new();
+            GzEncoder::new(&body[..], Compression::default()).read_to_end(&mut zipped).unwrap();
+            *body = zipped;
         } else if shape.contains("unused") {
             body.splice(1..1, format!(r#""ext":[{padding}],"#).into_bytes());
         }

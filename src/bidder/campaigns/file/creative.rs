@@ -15,6 +15,11 @@ use crate::bidder::campaigns::markup::{self, BID_ID, BILL_URL, Markup, Syntax};
 use crate::bidder::openrtb::{Codes, names};
 
 const KEYS: &[&str] = &["id", "banner", "video", "audio", "native", "adm", "attr", "api", "language", "iurl"];
+/// Those from `adm` on may stand in the format's own object as well as in the creative.
+const BANNER_KEYS: &[&str] = &["w", "h", "mimes", "adm", "api"];
+const VIDEO_KEYS: &[&str] =
+    &["w", "h", "linearity", "skip", "mimes", "duration", "protocol", "bitrate", "delivery", "adm", "api"];
+const AUDIO_KEYS: &[&str] = VIDEO_KEYS.split_at(4).1;
 const MAX_MARKUP_BYTES: usize = 256 << 10;
 const MAX_PIXELS: u32 = 20_000;
 
@@ -33,6 +38,7 @@ pub(super) struct Findings {
     insecure: bool,
     calls_bill_url: bool,
     skippable: bool,
+    apis: Vec<u32>,
 }
 
 impl Findings {
@@ -42,9 +48,11 @@ impl Findings {
         if source.len() > MAX_MARKUP_BYTES {
             return node.expected(format_args!("at most {} KiB, and load the rest by URL", MAX_MARKUP_BYTES >> 10));
         }
-        check_placeholders(node, &source);
+        if source.contains("{{") {
+            check_placeholders(node, &source);
+            self.calls_bill_url |= source.contains(BILL_URL);
+        }
         self.insecure |= markup::is_insecure(&source);
-        self.calls_bill_url |= source.contains(BILL_URL);
         Some(source.into_owned())
     }
 }
@@ -69,16 +77,15 @@ pub(super) fn read(node: Node, advertiser: &Advertiser, ids: &mut HashSet<Box<st
     let object = node.object(KEYS)?;
     let id = read_id(&object, ids);
     let mut attr: Vec<u32> = object.list("attr", |node| node.whole(1..=999_999));
-    let apis: Vec<u32> = object.list("api", |node| node.whole(1..=Codes::HIGHEST));
     let language = object.get("language").and_then(read_language);
     let iurl = object.get("iurl").and_then(Node::text);
-    let mut findings = Findings::default();
+    let mut findings = Findings { apis: read_apis(&object), ..Findings::default() };
     let media = read_media(&object, &mut findings)?;
     if findings.skippable && !attr.contains(&SKIPPABLE) {
         attr.push(SKIPPABLE);
     }
 
-    let mut members = BidMembers::default();
+    let (mut members, apis) = (BidMembers::default(), findings.apis);
     members.add("adomain", Some(&advertiser.adomain));
     members.add("cid", Some(&advertiser.campaign_id));
     members.add("crid", Some(&id));
@@ -102,6 +109,10 @@ pub(super) fn read(node: Node, advertiser: &Advertiser, ids: &mut HashSet<Box<st
         calls_bill_url: findings.calls_bill_url,
         bid_members: members.0.into(),
     })
+}
+
+fn read_apis(object: &Object) -> Vec<u32> {
+    object.list("api", |node| node.whole(1..=Codes::HIGHEST))
 }
 
 #[derive(Default)]
@@ -147,16 +158,26 @@ fn read_media(object: &Object, findings: &mut Findings) -> Option<Media> {
         }
         return Some(Media::Native(native::read(node, findings)?.into()));
     }
-    let adm = object.require("adm", if key == "banner" { "\"<a href=…><img src=…></a>\"" } else { "\"<VAST …>\"" });
+    let (keys, example) = match key {
+        "banner" => (BANNER_KEYS, "\"<a href=…><img src=…></a>\""),
+        _ => (if key == "video" { VIDEO_KEYS } else { AUDIO_KEYS }, "\"<VAST …>\""),
+    };
+    let format = node.object(keys)?;
+    findings.apis.extend(read_apis(&format));
+    if let Some(inner) = object.get("adm").and(format.get("adm")) {
+        inner.note("the creative has markup already; keep one \"adm\"");
+    }
+    let adm = format.get("adm").or_else(|| object.require("adm", example));
     let source = adm.and_then(|adm| findings.read(adm)).unwrap_or_default();
     if key == "banner" {
-        return read_banner(node, &source).map(Media::Banner);
+        return Some(Media::Banner(read_banner(&format, &source)));
     }
     if let Some(adm) = adm.filter(|_| !source.is_empty() && !source.contains("<VAST") && !source.contains("<DAAST")) {
         adm.note("this is not VAST; write the XML itself, and put a tag's URL in a VAST wrapper");
     }
-    findings.skippable = source.contains("skipoffset=");
-    let stream = read_stream(node, key == "video", &source)?.into();
+    let says_skip = key == "video" && format.get("skip").and_then(Node::boolean) == Some(true);
+    findings.skippable = says_skip || source.contains("skipoffset=");
+    let stream = read_stream(&format, key == "video", &source).into();
     Some(if key == "video" { Media::Video(stream) } else { Media::Audio(stream) })
 }
 
@@ -176,47 +197,44 @@ pub(super) fn read_mime(node: Node) -> Option<Box<str>> {
     Some(names::mime(&name).to_ascii_lowercase().into())
 }
 
-fn read_banner(node: Node, source: &str) -> Option<BannerAd> {
+fn read_banner(banner: &Object, source: &str) -> BannerAd {
     const TEXT: u32 = 1;
     const TAGS: [(&str, u32); 3] = [("<img", 2), ("<script", 3), ("<iframe", 4)];
-    let banner = node.object(&["w", "h", "mimes"])?;
-    let (w, h) = read_size(&banner);
+    let (w, h) = read_size(banner);
     let folded = source.to_ascii_lowercase();
     let kinds: Codes = TAGS.iter().filter(|(tag, _)| folded.contains(tag)).map(|(_, kind)| *kind).collect();
     let kinds = if kinds.is_empty() { kinds.with(TEXT) } else { kinds };
     let declared: Box<[_]> = banner.list("mimes", read_mime);
     let is_html = declared.is_empty();
     let mimes = if is_html { inspect::picture_types(&folded) } else { declared };
-    Some(BannerAd { w, h, kinds, mimes, is_html, adm: Markup::new(source, Syntax::Html) })
+    BannerAd { w, h, kinds, mimes, is_html, adm: Markup::new(source, Syntax::Html) }
 }
 
 /// What the file leaves out is read from the VAST.
-fn read_stream(node: Node, is_video: bool, source: &str) -> Option<StreamAd> {
-    const VIDEO_KEYS: &[&str] = &["mimes", "duration", "protocol", "bitrate", "delivery", "linearity", "w", "h"];
+fn read_stream(stream: &Object, is_video: bool, source: &str) -> StreamAd {
     const LINEAR: u32 = 1;
     const OVERLAY: u32 = 2;
     const STREAMING: u32 = 1;
     const PROGRESSIVE: u32 = 2;
-    let stream = node.object(if is_video { VIDEO_KEYS } else { &VIDEO_KEYS[..5] })?;
     let folded = source.to_ascii_lowercase();
     let vast = Vast::read(&folded);
-    let size = || read_optional_size(&stream).or(vast.files.iter().map(|file| file.size).find(|&(w, h)| w.min(h) > 0));
+    let size = || read_optional_size(stream).or(vast.files.iter().map(|file| file.size).find(|&(w, h)| w.min(h) > 0));
     let (w, h) = is_video.then(size).flatten().unwrap_or_default();
     // A bid names one version, so of several it is the document's own.
     let protocols: Vec<u32> = stream.list("protocol", |node| node.whole(1..=Codes::HIGHEST));
     let protocol = protocols.first().copied().filter(|_| !protocols.contains(&vast.protocol));
     let linearity = is_video.then(|| stream.whole("linearity", 2)).flatten();
     let is_streamed = !vast.files.is_empty() && vast.files.iter().all(|file| file.is_streamed);
-    Some(StreamAd {
+    StreamAd {
         w,
         h,
-        files: read_renditions(&stream, &vast, if is_video { "[\"video/mp4\"]" } else { "[\"audio/mpeg\"]" }),
+        files: read_renditions(stream, &vast, if is_video { "[\"video/mp4\"]" } else { "[\"audio/mpeg\"]" }),
         duration: stream.whole("duration", 86_400).unwrap_or(vast.seconds),
         protocol: protocol.unwrap_or(vast.protocol),
         linearity: linearity.unwrap_or(if vast.is_overlay { OVERLAY } else { LINEAR }),
         delivery: stream.whole("delivery", 3).unwrap_or(if is_streamed { STREAMING } else { PROGRESSIVE }),
         adm: Markup::new(source, Syntax::Xml),
-    })
+    }
 }
 
 fn read_renditions(stream: &Object, vast: &Vast, example: &str) -> Box<[Rendition]> {

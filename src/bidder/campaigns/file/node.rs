@@ -33,6 +33,15 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("sponsor", "sponsored"),
 ];
 
+/// Keys that are often put one level too high or too low, and where they belong. Removing one would widen a campaign.
+const HOMES: &[(&[&str], &str)] = &[
+    (&["country", "domain", "devicetype", "os", "hour", "segment"], "the campaign's \"target\" or \"exclude\""),
+    (&["total", "daily", "pacing"], "the campaign's \"budget\""),
+    (&["cap", "start", "end", "cat", "deals", "exclude"], "the campaign itself"),
+    (&["attr"], "the creative itself"),
+    (&["w", "h"], "the creative's \"banner\" or \"video\""),
+];
+
 /// A fault: the address of the value that it is about, and the message.
 pub(super) type Note = (usize, String);
 
@@ -105,6 +114,8 @@ impl<'a> Node<'a> {
             } else if let Some(meant) = closest(&name, keys) {
                 key.note(format!("unknown key; did you mean \"{meant}\"?"));
                 object.misspelt.push(meant);
+            } else if let Some((_, home)) = HOMES.iter().find(|(strays, _)| strays.contains(&&*name)) {
+                key.note(format!("unknown key here; move it to {home}"));
             } else {
                 key.note(format!("unknown key; remove it, or use {}", one_of(keys)));
             }
@@ -151,7 +162,11 @@ impl<'a> Node<'a> {
     }
 
     pub fn boolean(self) -> Option<bool> {
-        self.json.trim_matches('"').parse().ok().or_else(|| self.expected("true or false"))
+        match self.json.trim_matches('"') {
+            "true" | "1" => Some(true),
+            "false" | "0" => Some(false),
+            _ => self.expected("true or false"),
+        }
     }
 
     /// The position of this string among `words`, in any case.
