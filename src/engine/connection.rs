@@ -16,6 +16,9 @@ use super::protocol::{Order, Refusal, Rules, Wire};
 
 /// With this much unsent, nothing more is read or dispatched.
 const MOST_OUTPUT: usize = 256 << 10;
+/// When memory is short, a message may still arrive up to this size, so that health checks and notices
+/// outlast a flood of large ones.
+const SMALL_MESSAGE: usize = 4 << 10;
 /// After this many reads the other connections get their turn.
 const READS_PER_TURN: usize = 4;
 /// How long input is discarded before closing. Closing on unread input would reset the last reply away.
@@ -76,6 +79,8 @@ pub(super) struct Connection {
     at_end_of_input: bool,
     /// No further request will be taken.
     closing: bool,
+    /// The codec has had a message during which it could tell the peer to go elsewhere.
+    warned: bool,
     waiting: Waiting,
     since: Instant,
 }
@@ -105,6 +110,7 @@ impl Connection {
             peer_closed: false,
             at_end_of_input: false,
             closing: false,
+            warned: false,
             waiting: Waiting::FirstMessage,
             since: now,
         }
@@ -198,8 +204,9 @@ impl Connection {
                 self.decode_buffered(turn);
             }
         });
-        // Small messages go on, so that health checks and notices outlast a flood of large ones.
-        if turn.dispatcher.is_out_of_memory() && self.partial_bytes + self.input.len() > buffer.len() {
+        // While a request runs, what is buffered behind it is no half message, and a refusal would pass for its reply.
+        let unfinished = self.partial_bytes + self.input.len() - self.decoded;
+        if turn.dispatcher.is_out_of_memory() && self.takes_requests() && unfinished > SMALL_MESSAGE {
             self.give_up_on_message(Refusal::Overloaded);
         }
         turn.read_buffer = buffer;
@@ -230,7 +237,7 @@ impl Connection {
                 Framed::Whole { dispatched, last } => {
                     self.in_flight += u32::from(dispatched);
                     self.token.request = self.token.request.wrapping_add(1);
-                    (self.partial_bytes, self.closing) = (0, last);
+                    (self.partial_bytes, self.closing, self.warned) = (0, last, turn.draining);
                 }
             }
             (self.waiting, self.since) = (Waiting::RestOfMessage, turn.now);
@@ -282,7 +289,8 @@ impl Connection {
         let is_quiet = self.partial_bytes + self.input.len() == 0;
         let patience = match (self.waiting, stopping_since) {
             (Waiting::FirstMessage | Waiting::NextRequest, Some(stop)) if is_quiet => {
-                return Some(self.since.min(stop) + STOPPING_GRACE);
+                // A peer that was never warned takes a late reply as leave to send another request.
+                return Some(if self.warned { self.since.min(stop) } else { self.since } + STOPPING_GRACE);
             }
             (Waiting::FirstMessage, _) => self.rules.first_message,
             (Waiting::RestOfMessage, _) => self.rules.arrival,

@@ -42,12 +42,14 @@ impl Default for Config {
     fn default() -> Self {
         // This respects the process's CPU set and its cgroup's quota.
         let cores = thread::available_parallelism().map_or(1, usize::from);
+        let workers = cores.div_ceil(2);
         Self {
-            workers: cores.div_ceil(2),
+            workers,
             threads: cores,
             blocking_threads: 64,
             queue: 16_384,
-            buffer_bytes: 512 << 20,
+            // Each worker has an even share, which must hold several of the largest requests.
+            buffer_bytes: workers.max(4) * (128 << 20),
             max_connections: 100_000,
             backlog: 4096,
             stop_timeout: Duration::from_secs(15),
@@ -133,8 +135,11 @@ impl Server {
     /// Starts the threads and returns.
     pub fn start(self) -> io::Result<Running> {
         let Self { config, listeners } = self;
-        if [config.workers, config.threads, config.blocking_threads, config.queue].contains(&0) {
-            return Err(io::Error::other("workers, threads, blocking threads and queue must each be at least 1"));
+        if [config.workers, config.threads, config.blocking_threads, config.queue, config.max_connections].contains(&0)
+        {
+            return Err(io::Error::other(
+                "workers, threads, blocking threads, queue and connections must each be at least 1",
+            ));
         }
         let files = sys::raise_open_file_limit()?;
         let most_connections = config.max_connections.min(files - RESERVED_FILES.min(files / 2));

@@ -72,6 +72,10 @@ impl<'a> Url<'a> {
         let (scheme, rest) = text.trim().split_once("://").ok_or("it does not start with a scheme and ://")?;
         // Splitting at the last @ lets a password hold / ? # and @ unescaped.
         let (login, rest) = rest.rsplit_once('@').filter(|_| !rest.starts_with('/')).unwrap_or(("", rest));
+        // But after `/path?name=` it may as well stand in an option, and a guess could send a secret to the wrong host.
+        if ['/', '?', '='].into_iter().try_fold(login, |rest, mark| Some(rest.split_once(mark)?.1)).is_some() {
+            return Err("its login is unclear; write %40 for an @ in an option, and %3F for a ? in a password");
+        }
         let (user, password) = login.split_once(':').map_or((login, None), |(user, password)| (user, Some(password)));
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (hosts, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));

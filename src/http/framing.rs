@@ -3,6 +3,7 @@
 //! One request of a connection runs at a time, so replies keep their order and unsafe methods never
 //! overlap. A body is always read to its end, or the connection closes: its bytes are never taken for a request.
 
+use std::mem;
 use std::net::SocketAddr;
 
 use super::head::{self, Head};
@@ -14,6 +15,8 @@ use crate::engine::{Frame, Protocol, Refusal, Rules, Step, Wire};
 #[derive(Default)]
 pub struct Session {
     searched: usize,
+    /// A request has just ended.
+    may_skip_line: bool,
     /// Boxed, so that an idle connection stays small.
     awaiting_body: Option<Box<Head>>,
 }
@@ -32,6 +35,11 @@ impl<State: Clone + Send + Sync + 'static> Protocol for Router<State> {
     }
 
     fn decode(&self, session: &mut Session, wire: &mut Wire) -> Step<Request, Manner> {
+        // Old clients send an empty line after a body. Left waiting, it would be timed as a head that never ends.
+        if mem::take(&mut session.may_skip_line) && wire.input == b"\r\n" {
+            wire.input = &[];
+            return Step::Handled;
+        }
         let is_head =
             session.awaiting_body.as_ref().map_or(wire.input.starts_with(b"HEAD "), |head| head.request.manner.is_head);
         self.read_request(session, wire).unwrap_or_else(|Malformed(status, cause)| {
@@ -56,7 +64,7 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
     fn read_request(&self, session: &mut Session, wire: &mut Wire) -> Result<Step<Request, Manner>, Malformed> {
         if let Some(mut head) = session.awaiting_body.take() {
             if head.body.read(&mut wire.input, &mut head.request.bytes)? {
-                return Ok(self.frame(head.request, wire));
+                return Ok(self.frame(head.request, session, wire));
             }
             session.awaiting_body = Some(head);
             return Ok(Step::Incomplete);
@@ -65,7 +73,7 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
             return Ok(Step::Incomplete);
         };
         if head.body.read(&mut wire.input, &mut head.request.bytes)? {
-            return Ok(self.frame(head.request, wire));
+            return Ok(self.frame(head.request, session, wire));
         }
         if head.expects_continue {
             wire.output.extend(b"HTTP/1.1 100 Continue\r\n\r\n");
@@ -74,9 +82,10 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
         Ok(Step::Advanced)
     }
 
-    fn frame(&self, mut request: Request, wire: &Wire) -> Step<Request, Manner> {
+    fn frame(&self, mut request: Request, session: &mut Session, wire: &Wire) -> Step<Request, Manner> {
+        session.may_skip_line = true;
         // Requests that the client has already pipelined are served before it is sent away.
-        if wire.draining && wire.input.is_empty() {
+        if wire.draining && matches!(wire.input, b"" | b"\r\n") {
             request.manner.persistence = Persistence::Close;
         }
         let (priority, receipt) = (self.assign(&mut request), request.manner);

@@ -16,6 +16,7 @@ type Guard = Box<dyn Fn(&Request) -> Option<Response> + Send + Sync>;
 ///
 /// A handler is an `async fn(State, Request) -> impl IntoResponse`, and gets its own clone of the state.
 /// In a pattern, `{name}` matches one segment that is not empty. A literal segment wins over a parameter.
+/// Adding a malformed pattern, or the same route twice, panics.
 pub struct Router<State = ()> {
     state: State,
     routes: Vec<Route>,
@@ -93,17 +94,15 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
             let answering = handler(state.clone(), request);
             Box::pin(async { answering.await.into_response() }) as Answering
         });
-        let literals = segments(pattern).map(|part| (!part.starts_with('{')).then(|| part.to_owned())).collect();
-        let meters = Meters::new(pattern);
-        self.routes.push(Route {
-            method,
-            pattern: pattern.into(),
-            literals,
-            priority: Priority::Normal,
-            handler,
-            meters,
-        });
+        let (literals, meters) = (literals(pattern), Meters::new(pattern));
+        self.add(Route { method, pattern: pattern.into(), literals, priority: Priority::Normal, handler, meters });
         self
+    }
+
+    fn add(&mut self, route: Route) {
+        let is_taken = self.routes.iter().any(|old| old.method == route.method && old.literals == route.literals);
+        assert!(!is_taken, "{} {} has a route already; remove one of the two", route.method, route.pattern);
+        self.routes.push(route);
     }
 
     /// Sets how the route that was added last fares under overload.
@@ -117,7 +116,7 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
     #[must_use]
     pub fn merge<Other>(mut self, other: Router<Other>) -> Self {
         assert!(other.guard.is_none(), "merging would drop a guard; guard the outer router instead");
-        self.routes.extend(other.routes);
+        other.routes.into_iter().for_each(|route| self.add(route));
         self
     }
 
@@ -180,6 +179,17 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
             allowed => Response::text(405, format_args!("this path takes {allowed}")).header("allow", allowed),
         }
     }
+}
+
+fn literals(pattern: &str) -> Vec<Option<String>> {
+    assert!(pattern.starts_with('/'), "the route {pattern} must start with a slash");
+    let literal = |part: &str| {
+        let name = part.strip_prefix('{').and_then(|part| part.strip_suffix('}'));
+        let is_valid = name != Some("") && !name.unwrap_or(part).contains(['{', '}', '*', '?', '#']);
+        assert!(is_valid, "in the route {pattern}, each segment must be plain text or one whole {{name}}");
+        name.is_none().then(|| part.to_owned())
+    };
+    segments(pattern).map(literal).collect()
 }
 
 impl Route {

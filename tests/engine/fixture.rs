@@ -37,7 +37,7 @@ impl Gate {
     }
 
     /// Holds the thread.
-    fn block(&self) {
+    pub fn block(&self) {
         self.entered.fetch_add(1, SeqCst);
         drop(self.opened.wait_while(self.state.lock().unwrap(), |state| !state.0));
     }
@@ -92,6 +92,11 @@ pub fn router(gate: &Arc<Gate>) -> Router<Arc<Gate>> {
             gate.pass().await;
             "waited"
         })
+        .get("/wait-urgently", |gate: Arc<Gate>, _| async move {
+            gate.pass().await;
+            "waited"
+        })
+        .priority(Priority::Urgent)
         .get("/hog", |gate: Arc<Gate>, _| async move {
             gate.block();
             "hogged"

@@ -2,6 +2,8 @@
 
 use std::net::Shutdown;
 
+use bidloop::http::Router;
+
 use crate::fixture::{Fixture, get};
 
 const CHUNKED: &str = "POST /echo HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n";
@@ -222,4 +224,15 @@ fn paths_and_queries_are_decoded_once() {
     assert_eq!(client.get("/say/nothing").unwrap().text(), "", "a literal wins over a parameter");
     assert_eq!(client.get("/query?p=1&q=a+b%26%2B&q=second").unwrap().text(), "a b&+");
     assert_eq!([client.get("/say/").unwrap().status, client.get("/say/a/b").unwrap().status], [404, 404]);
+}
+
+#[test]
+fn a_route_that_could_never_match_as_written_is_refused_at_the_start() {
+    let add = |router: Router, pattern| router.get(pattern, |(), _| async { "" });
+    for pattern in ["hello", "/{name}.json", "/file.{kind}", "/{}", "/{*rest}", "/a?b", "/a/{other}"] {
+        let refused = std::panic::catch_unwind(|| drop(add(add(Router::new(()), "/a/{name}"), pattern)));
+        assert!(refused.is_err(), "{pattern}");
+    }
+    let merged = std::panic::catch_unwind(|| drop(add(Router::new(()), "/a").merge(add(Router::new(()), "/a"))));
+    assert!(merged.is_err());
 }

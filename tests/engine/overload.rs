@@ -1,13 +1,15 @@
 //! More work than there is room or time for.
 
 use std::io::Write;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use bidloop::engine::{Config, Rules};
+use bidloop::engine::{Config, Promise, Rules, Server, unblock};
+use bidloop::http::{Request, Router};
 
-use crate::fixture::{Fixture, config, get};
-use crate::support::{wait_for, wait_until};
+use crate::fixture::{Fixture, Gate, config, get};
+use crate::support::{http, wait_for, wait_until};
 
 #[test]
 fn a_full_queue_refuses_at_once_and_keeps_room_for_what_is_urgent() {
@@ -74,4 +76,52 @@ fn a_greedy_connection_does_not_starve_the_rest() {
         assert_eq!(answered, 50);
         assert!(flood_served < 1_000_000, "the modest client was served while the flood went on");
     });
+}
+
+#[test]
+fn a_request_that_runs_is_not_answered_with_a_refusal_of_the_bytes_behind_it() {
+    let server = Fixture::with(Config { buffer_bytes: 1, ..config() }, Rules::default());
+    // The worker has half a head, and then finds a full read's worth waiting when its turn comes.
+    let mut client = server.send(get("/wait") + "GET /urgent HTTP/1.1\r\n");
+    server.gate.wait_for_entries(1);
+    client.send(format!("Host: a\r\n\r\n{}", get("/urgent").repeat(2000))).unwrap();
+    server.gate.open();
+    assert_eq!(client.read_reply().unwrap().text(), "waited");
+    (0..2001).for_each(|_| assert_eq!(client.read_reply().unwrap().text(), "urgent"));
+}
+
+#[test]
+fn many_modest_half_sent_bodies_cannot_pass_the_memory_allowed_either() {
+    let server = Fixture::with(Config { buffer_bytes: 100_000, ..config() }, Rules::default());
+    let half = format!("POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 60000\r\n\r\n{}", "x".repeat(30_000));
+    let mut crowd = [(); 10].map(|()| server.send(&half));
+    crowd.iter().for_each(|client| client.socket().set_nonblocking(true).unwrap());
+    let refused = wait_for("a refusal", || crowd.iter().position(|client| client.socket().peek(&mut [0]).is_ok()));
+    assert_eq!(crowd[refused].read_reply().unwrap().status, 503);
+    assert_eq!(server.connect().get("/urgent").unwrap().status, 200);
+}
+
+#[test]
+fn urgent_requests_have_a_limit_too() {
+    let server = Fixture::with(Config { queue: 1, ..config() }, Rules::default());
+    let _admitted = Vec::from_iter((0..1025).map(|_| server.send(get("/wait-urgently"))));
+    server.gate.wait_for_entries(1025);
+    assert_eq!(server.connect().get("/urgent").unwrap().status, 503);
+}
+
+#[test]
+fn a_full_blocking_pool_refuses_the_next_job() {
+    async fn fill(gate: Arc<Gate>, _: Request) -> String {
+        let holder = gate.clone();
+        drop(unblock(move || holder.block()));
+        gate.wait_for_entries(1);
+        let (queued, refused) = (Vec::from_iter((0..4096).map(|_| unblock(|| ()))), unblock(|| ()));
+        let refused = refused.await;
+        gate.open();
+        format!("{} {refused:?}", queued.into_iter().flat_map(Promise::wait).count())
+    }
+    let mut server = Server::new(Config { blocking_threads: 1, ..config() });
+    let address = server.listen("127.0.0.1:0", Router::new(Arc::default()).get("/", fill)).unwrap();
+    let _running = server.start().unwrap();
+    assert_eq!(http::get(address, "/").text(), "4096 Err(Overloaded)");
 }

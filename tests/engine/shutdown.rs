@@ -60,3 +60,21 @@ fn a_signal_lets_requests_finish_and_exits_with_success() {
         assert!(process.wait().success());
     }
 }
+
+#[test]
+fn a_client_whose_answer_took_long_is_told_before_its_connection_closes() {
+    let mut server = Fixture::start();
+    let (mut busy, mut idle) = (server.send(get("/wait")), server.connect());
+    idle.get("/hello").unwrap();
+    server.gate.wait_for_entries(1);
+    let running = server.running.take();
+    let stopping = std::thread::spawn(|| drop(running));
+    assert!(idle.is_closed());
+    // Stopping began before the close, so after this its grace is certainly over.
+    std::thread::sleep(Duration::from_secs(1));
+    server.gate.open();
+    assert_eq!(busy.read_reply().unwrap().header("connection"), None);
+    assert_eq!(busy.get("/hello").unwrap().header("connection"), Some("close"));
+    drop(busy);
+    stopping.join().unwrap();
+}

@@ -166,3 +166,17 @@ fn idle_connections_cost_little_memory() {
     let crowd = Vec::from_iter((0..3000).map(|_| connect()));
     assert!(process.resident_kib() < before + crowd.len() as u64, "more than 1 KiB each");
 }
+
+#[test]
+fn an_empty_line_after_a_body_is_not_the_start_of_a_request() {
+    let request = "POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\nhi\r\n";
+    let server = Fixture::with(config(), Rules { arrival: SOON, idle: SOON * 2, ..Rules::default() });
+    let mut client = server.send(request);
+    assert_eq!(client.read_reply().unwrap().text(), "hi");
+    assert!(client.is_closed(), "it is idle, so it gets no 408");
+
+    let mut endless = server.send(format!("{request}{}", "\r\n".repeat(3)));
+    assert_eq!([endless.read_reply().unwrap().status, endless.read_reply().unwrap().status], [200, 400]);
+    server.running.as_ref().unwrap().drain();
+    assert_eq!(server.send(request).read_reply().unwrap().header("connection"), Some("close"));
+}
