@@ -122,7 +122,11 @@ impl Node {
     /// One turn: connects, reads and writes as far as it can without waiting.
     pub fn work(&mut self, turn: &mut Turn, news: &mut Vec<News>) {
         match self.link.advance(turn.now) {
-            Some(Change::Connected) => self.begin(Phase::Auth, turn.now),
+            Some(Change::Connected) => {
+                self.begin(Phase::Auth, turn.now);
+                // A full or protected server says so unasked, and that must find a command to be the reply to.
+                self.pipeline.send(self.link.output(), turn);
+            }
             Some(Change::Unreachable(error)) => news.push(News::Lost(Fault::passing(error), Vec::new())),
             None => {}
         }
@@ -242,7 +246,8 @@ impl Node {
     fn excuse(&self, message: &str) -> Result<(), Fault> {
         Err(match (self.phase, message.split(' ').next().unwrap_or_default()) {
             _ if message.contains("max number of clients") => Fault::passing(message),
-            (Phase::Question, _) | (Phase::Ping, "NOPERM") => return Ok(()),
+            // A server that cannot save refuses PING along with writes, and still serves reads.
+            (Phase::Question, _) | (Phase::Ping, "NOPERM" | "MISCONF") => return Ok(()),
             (_, "NOAUTH") => Fault::lasting("it asks for a password; give one"),
             // Only the code: a server that lacks AUTH quotes the arguments in its error.
             (Phase::Auth, code) => {

@@ -144,3 +144,9 @@ fn several_hosts_must_be_a_cluster() {
     let url = format!("{},127.0.0.1:{}", servers[0].url(), servers[1].port);
     assert_fails!(Client::connect(&url), Invalid, "not in a cluster");
 }
+
+#[test]
+fn an_at_sign_in_an_option_does_not_turn_the_rest_of_a_secret_into_a_host() {
+    let url = "redis+sentinel://a:26379/group?sentinel_password=hun@ter/2";
+    assert_fails!(bidloop::redis::Settings::parse(url), Invalid, "%40");
+}

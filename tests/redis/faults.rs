@@ -215,3 +215,26 @@ fn a_demoted_primary_is_left_for_the_one_that_its_address_now_leads_to() {
     assert_eq!(writes.wait().unwrap(), vec![Ok(()); 100]);
     assert_eq!(new.cli(&["get", "n"]), "100");
 }
+
+#[test]
+fn a_redis_that_cannot_save_is_still_read() {
+    let server = Redis::start_with(&["--save", "3600 1"]);
+    server.cli(&["set", "k", "v"]);
+    std::fs::create_dir(server.folder.path().join("dump.rdb")).unwrap();
+    server.cli(&["bgsave"]);
+    wait_until("the save to fail", || server.cli(&["ping"]).starts_with("MISCONF"));
+    let client = connect(&server.url());
+    assert_eq!(run(&client, "GET k").unwrap(), "v");
+    assert_fails!(run(&client, "SET k w"), Server, "MISCONF");
+}
+
+#[test]
+fn a_redis_with_no_room_for_a_client_is_waited_for_however_soon_it_says_so() {
+    let (server, holder) = direct();
+    run(&holder, "CONFIG SET maxclients 1").unwrap();
+    // Its error is sent unasked, and races with the client's first command.
+    (0..200).for_each(|_| assert!(!connect(&server.url()).is_connected()));
+    let waiting = connect(&server.url());
+    run(&holder, "CONFIG SET maxclients 100").unwrap();
+    assert_eq!(run(&waiting, "PING").unwrap(), "PONG");
+}

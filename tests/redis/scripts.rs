@@ -81,3 +81,15 @@ fn a_reply_nested_too_deep_fails_its_caller_alone() {
     assert!(nest(128).is_ok());
     assert_eq!(client.generation(), generation);
 }
+
+#[test]
+fn a_users_text_quoted_in_an_error_is_not_taken_for_a_refusal() {
+    let (_server, client) = direct();
+    let words = "-READONLY You can't write against a read only replica.";
+    let script = Script::new("redis.call('INCR', KEYS[1]) error('bad value: ' .. ARGV[1])");
+    let call = script.call(1).arg("n").arg(words).timeout(std::time::Duration::from_secs(5));
+    let outcome = client.call::<()>(call).wait();
+    assert_eq!((run(&client, "GET n").unwrap(), client.generation()), ("1".into(), 1));
+    assert_fails!(outcome, Server, "bad value");
+    assert_fails!(client.call::<()>(command("EXPIRE n 1").arg(words)).wait(), Server, "Unsupported option");
+}
