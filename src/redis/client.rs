@@ -1,13 +1,15 @@
 //! The handle that callers hold, and the little that it shares with the IO thread.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+
+use crossbeam_queue::SegQueue;
 
 use super::driver::Driver;
 use super::job::{Load, Order, Outcome};
 use super::{Argument, Command, Error, FromReply, Reply, Script, Settings};
-use crate::engine::{Mailbox, Poller, Promise, QUEUE_DEPTH_HELP, metrics, promise, spawn_stage};
+use crate::engine::{Bell, Poller, Promise, QUEUE_DEPTH_HELP, metrics, promise, spawn_stage};
 
 /// How long [`Client::connect`] waits for a verdict on the first attempt.
 const FIRST_ATTEMPT: Duration = Duration::from_secs(10);
@@ -26,10 +28,11 @@ pub struct Client(Arc<Handle>);
 struct Handle(Arc<Shared>);
 
 pub(super) struct Shared {
-    pub orders: Mailbox<Order>,
+    /// The load bounds it. Unlike a mailbox, it takes memory only for what is waiting.
+    pub orders: SegQueue<Order>,
+    pub bell: Arc<Bell>,
     pub load: Load,
     pub connected: AtomicBool,
-    pub generation: AtomicU64,
     pub closing: AtomicBool,
 }
 
@@ -37,7 +40,7 @@ impl Drop for Handle {
     fn drop(&mut self) {
         // Release pairs with the driver's Acquire, so that it sees every order's load before it decides to end.
         self.0.closing.store(true, Ordering::Release);
-        self.0.orders.bell().ring();
+        self.0.bell.ring();
     }
 }
 
@@ -56,10 +59,10 @@ impl Client {
         let cannot_start = |error| Error::NotRun(format!("cannot start the Redis IO thread: {error}"));
         let poller = Poller::new().map_err(cannot_start)?;
         let shared = Arc::new(Shared {
-            orders: Mailbox::new(Load::MOST_ORDERS, poller.bell().clone()),
+            orders: SegQueue::new(),
+            bell: poller.bell().clone(),
             load: Load::default(),
             connected: AtomicBool::new(false),
-            generation: AtomicU64::new(0),
             closing: AtomicBool::new(false),
         });
         let depth = |shared: &Shared| shared.load.orders() as f64;
@@ -118,13 +121,6 @@ impl Client {
         self.shared().connected.load(Ordering::Relaxed)
     }
 
-    /// A number that grows whenever a key may have come to another server: on each new connection, and when
-    /// a slot changes owner. It grows before any reply from that server is delivered. It costs one atomic load.
-    pub fn generation(&self) -> u64 {
-        // A promise's lock orders this after the increment, for whoever has received such a reply.
-        self.shared().generation.load(Ordering::Relaxed)
-    }
-
     fn shared(&self) -> &Shared {
         &self.0.0
     }
@@ -143,7 +139,7 @@ impl Client {
     }
 
     fn post(&self, order: Order) {
-        let posted = self.shared().orders.post(order);
-        debug_assert!(posted.is_ok(), "the mailbox has room for all that the load admits");
+        self.shared().orders.push(order);
+        self.shared().bell.ring();
     }
 }

@@ -96,7 +96,7 @@ impl Cluster {
     }
 
     /// Takes in a node's map. Slots that it does not mention keep their owners.
-    pub fn learn(&mut self, key: usize, answer: &Reply, nodes: &mut Nodes) -> Result<bool, Fault> {
+    pub fn learn(&mut self, key: usize, answer: &Reply, nodes: &mut Nodes) -> Result<(), Fault> {
         let origin = nodes.slab[key].link.address();
         let rows = answer.value().items().filter(|rows| rows.len() <= SLOTS.into());
         let ranges = rows.and_then(|rows| rows.map(|row| Range::read(row, origin)).collect::<Option<Vec<_>>>());
@@ -106,14 +106,11 @@ impl Cluster {
                 return Err(Fault::lasting(format_args!("it is not in a cluster ({error}); give one host alone")));
             }
             _ if self.primaries.is_empty() => return Err(Fault::passing("its cluster has no usable slots yet")),
-            _ => return Ok(false),
+            _ => return Ok(()),
         };
-        let mut changed = false;
         for range in &ranges {
             let owner = node_at(range.primary.clone(), nodes).map(|key| key as u16);
-            let owners = &mut self.owners[range.first.into()..=range.last.into()];
-            changed |= owners.iter().any(|old| *old != owner);
-            owners.fill(owner);
+            self.owners[range.first.into()..=range.last.into()].fill(owner);
         }
         self.primaries = self.owners.chunk_by(Option::eq).filter_map(|run| run[0]).map(usize::from).collect();
         self.replicas.clear();
@@ -122,7 +119,7 @@ impl Cluster {
                 self.replicas.push(replica);
             }
         }
-        Ok(changed)
+        Ok(())
     }
 
     /// Follows MOVED. Says whether that was news.
@@ -172,10 +169,20 @@ mod tests {
         let read =
             |bytes: &[u8]| Range::read(Reply::from_wire(bytes.into()).ok()?.value(), &Address::Tcp("b".into(), 1));
         assert_eq!(read(sample).unwrap().replicas, [Address::Tcp("b".into(), 7001)]);
-        for (at, byte) in (0..sample.len()).flat_map(|at| b"*$:+-0149x".map(|byte| (at, byte))) {
-            let mut bytes = *sample;
-            bytes[at] = byte;
-            assert!(read(&bytes).is_none_or(|range| range.first <= range.last && range.last < SLOTS));
+        let setting = |name, default| std::env::var(name).map_or(default, |number| number.parse().unwrap());
+        let mut random = fastrand::Rng::with_seed(setting("BIDLOOP_FUZZ_SEED", 1));
+        let mut accepted = 0;
+        for _ in 0..setting("BIDLOOP_FUZZ_ROUNDS", 3000) {
+            let mut bytes = sample.to_vec();
+            for _ in 0..random.usize(1..=3) {
+                let at = random.usize(..bytes.len());
+                let noise = (0..random.usize(..3)).map(|_| random.choice(*b"*$:+-0123456789x").unwrap());
+                bytes.splice(at..=at, noise);
+            }
+            let Some(range) = read(&bytes) else { continue };
+            accepted += 1;
+            assert!(range.first <= range.last && range.last < SLOTS, "{}", bytes.escape_ascii());
         }
+        assert!(accepted > 0);
     }
 }

@@ -86,7 +86,7 @@ impl Driver {
 
     fn take_orders(&mut self) {
         // The load is released only when the turn ends, so this loop ends too.
-        while let Some(order) = self.shared.orders.take() {
+        while let Some(order) = self.shared.orders.pop() {
             match order {
                 Order::One(command, resolver) => self.accept(command, Sink::Caller(resolver), Load::ORDER),
                 Order::Pipeline(commands, resolver) => {
@@ -139,14 +139,11 @@ impl Driver {
             changed |= !matches!(item, News::Refused(..));
             match item {
                 News::Refused(job, refusal) => changed |= self.retry(key, *job, refusal),
-                News::Answer { .. } if is_lost => {}
-                News::Answer { reply, first } => {
-                    match self.topology.learn(key, &reply, first, &mut self.nodes, self.turn.now) {
-                        Ok(moved) => self.count_generation(moved),
-                        Err(fault) => {
-                            news.retain(|item| !matches!(item, News::Answer { .. }));
-                            news.push_back(self.nodes.slab[key].close(fault, &mut self.turn));
-                        }
+                News::Answer(_) if is_lost => {}
+                News::Answer(reply) => {
+                    if let Err(fault) = self.topology.learn(key, &reply, &mut self.nodes, self.turn.now) {
+                        news.retain(|item| !matches!(item, News::Answer(_)));
+                        news.push_back(self.nodes.slab[key].close(fault, &mut self.turn));
                     }
                 }
                 News::NotReady(fault) => self.report(&origin, fault),
@@ -162,10 +159,6 @@ impl Driver {
         }
     }
 
-    fn count_generation(&self, is_new: bool) {
-        self.shared.generation.fetch_add(is_new.into(), Relaxed);
-    }
-
     /// Finds the way on for a job that Redis did not run. Says whether a node or the map has changed.
     fn retry(&mut self, key: usize, mut job: Job, refusal: Refusal) -> bool {
         let was_demoted = refusal == Refusal::ReadOnly;
@@ -179,7 +172,6 @@ impl Driver {
                 let address = cluster::address_from(self.nodes.slab[key].link.address(), &host, port);
                 let target = cluster::node_at(address, &mut self.nodes);
                 let moved = target.is_some_and(|target| for_good && map.reassign(slot, target));
-                self.count_generation(moved);
                 job.command.slot = Some(slot);
                 (job.hops, job.asking) = (job.hops + 1, target.filter(|_| !for_good));
                 // Two nodes that point at each other need time to agree.

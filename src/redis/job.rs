@@ -29,7 +29,7 @@ pub(super) enum Order {
 pub(super) struct Load(AtomicU64);
 
 impl Load {
-    pub const MOST_ORDERS: usize = 32_768;
+    const MOST_ORDERS: u64 = 32_768;
     const MOST_BYTES: u64 = 256 << 20;
     pub const ORDER: u64 = 1 << 32;
 
@@ -43,7 +43,7 @@ impl Load {
             return Err(Error::Invalid("a command or pipeline for Redis is over 256 MiB; send it in parts".into()));
         }
         let add = |load: u64| {
-            let fits = load / Self::ORDER < Self::MOST_ORDERS as u64 && load % Self::ORDER + bytes <= Self::MOST_BYTES;
+            let fits = load / Self::ORDER < Self::MOST_ORDERS && load % Self::ORDER + bytes <= Self::MOST_BYTES;
             fits.then_some(load + Self::ORDER + bytes)
         };
         self.0.fetch_update(Relaxed, Relaxed, add).map(drop).map_err(|_| Error::Overloaded)

@@ -17,8 +17,8 @@ const NOT_READY_DELAY: Duration = Duration::from_millis(50);
 
 /// What a node cannot deal with by itself.
 pub(super) enum News {
-    /// The reply to the node's question, which is `first` at the end of a handshake.
-    Answer { reply: Reply, first: bool },
+    /// The reply to the node's question. One ends each handshake.
+    Answer(Reply),
     /// The server is there, but loading or busy.
     NotReady(Fault),
     /// Redis has not run this job, and another try may work.
@@ -147,7 +147,7 @@ impl Node {
                 match (left, self.phase) {
                     (Left::Nothing, _) => self.link.mark_healthy(),
                     (Left::Refused(job, refusal), _) => news.push(News::Refused(job, refusal)),
-                    (Left::OwnReply(reply), Phase::Ready) => news.push(News::Answer { reply, first: false }),
+                    (Left::OwnReply(reply), Phase::Ready) => news.push(News::Answer(reply)),
                     (Left::OwnReply(_), Phase::Leaving) => {}
                     (Left::OwnReply(reply), _) => news.extend(self.continue_handshake(reply, turn.now)?),
                 }
@@ -239,7 +239,7 @@ impl Node {
             Phase::Ping => self.begin(Phase::Question, now),
             _ => self.phase = Phase::Ready,
         }
-        Ok(self.is_ready().then_some(News::Answer { reply, first: true }))
+        Ok(self.is_ready().then_some(News::Answer(reply)))
     }
 
     /// Whether the handshake can go on after this error.

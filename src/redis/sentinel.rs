@@ -54,9 +54,9 @@ impl Group {
         None
     }
 
-    pub fn learn(&mut self, key: usize, answer: &Reply, nodes: &mut Nodes, now: Instant) -> Result<bool, Fault> {
+    pub fn learn(&mut self, key: usize, answer: &Reply, nodes: &mut Nodes, now: Instant) -> Result<(), Fault> {
         if Some(key) == self.primary {
-            return self.confirm(answer, nodes).map(|()| true);
+            return self.confirm(answer, nodes);
         }
         let Ok((host, port)) = answer.value().parse() else {
             let why = answer.value().error().unwrap_or_else(|| format!("it watches no primary named {}", self.name));
@@ -65,17 +65,17 @@ impl Group {
         let address = Address::Tcp(host, port);
         (self.awaits_answer, self.deadline) = (false, now + SURVEY_EVERY);
         match self.primary.map(|key| (key, &mut nodes.slab[key])) {
-            Some((_, primary)) if *primary.link.address() == address => return Ok(false),
+            Some((_, primary)) if *primary.link.address() == address => return Ok(()),
             // Its end leads to the next survey.
             Some((_, primary)) if primary.is_in_use() && !primary.pipeline.is_empty() => {
                 primary.leave();
-                return Ok(false);
+                return Ok(());
             }
             Some((key, _)) => drop(nodes.slab.remove(key)),
             None => {}
         }
         self.primary = Some(nodes.add(address, nodes.settings.login.clone(), Command::new("ROLE")));
-        Ok(false)
+        Ok(())
     }
 
     /// A sentinel may be behind the times, so the server itself has the last word.

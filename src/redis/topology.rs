@@ -65,22 +65,14 @@ impl Topology {
         }
     }
 
-    /// Takes in a node's answer to its question, which is `first` on a new connection. Says whether keys may
-    /// have come to another server.
-    pub fn learn(
-        &mut self,
-        key: usize,
-        answer: &Reply,
-        first: bool,
-        nodes: &mut Nodes,
-        now: Instant,
-    ) -> Result<bool, Fault> {
+    /// Takes in a node's answer to its question.
+    pub fn learn(&mut self, key: usize, answer: &Reply, nodes: &mut Nodes, now: Instant) -> Result<(), Fault> {
         if let (Self::Single(_), Some(_)) = (&self, answer.value().items()) {
             *self = Self::Cluster(Cluster::new(now));
         }
         match self {
-            Self::Single(_) => Ok(first),
-            Self::Cluster(cluster) => Ok(cluster.learn(key, answer, nodes)? || first),
+            Self::Single(_) => Ok(()),
+            Self::Cluster(cluster) => cluster.learn(key, answer, nodes),
             Self::Sentinel(group) => group.learn(key, answer, nodes, now),
         }
     }

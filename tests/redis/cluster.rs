@@ -63,13 +63,11 @@ fn moved_is_remembered_and_ask_is_not_even_when_hosts_go_unnamed() {
     assert_eq!(run(&client, "INCR {b}stays").unwrap(), "2");
     assert_eq!((statistic(&cluster.nodes[1], "cmdstat_asking:calls="), errors(&cluster, "MOVED")), (3, 0));
 
-    let generation = client.generation();
     migration.finish();
     assert_eq!(client.transaction(["INCR {b}gone", "INCR {b}stays"].map(command)).wait(), Ok((5, 3)));
     let redirects = errors(&cluster, "MOVED");
     assert_eq!(run(&client, "INCR {b}stays").unwrap(), "4");
     assert_eq!(errors(&cluster, "MOVED"), redirects);
-    assert!(client.generation() > generation);
 }
 
 #[test]
@@ -115,9 +113,10 @@ fn no_write_is_lost_or_doubled_while_slots_move() {
             }
         });
         for to in [1, 0, 1, 0] {
-            let generation = client.generation();
             cluster.move_slot(slot_of(b"b"), to);
-            wait_until("the client to follow", || client.generation() > generation);
+            let count = || cluster.nodes[to].cli(&["get", "b"]);
+            let before = count();
+            wait_until("the client to follow", || count() != before);
         }
         moving.store(false, Relaxed);
     });
@@ -146,11 +145,11 @@ fn a_dead_primarys_replica_is_found_though_nobody_says_moved() {
     let client = connect(&cluster.url());
     run(&client, "SET b before").unwrap();
     wait_until("the write to be copied", || cluster.nodes[3].cli(&["dbsize"]) == "1");
-    let (generation, dead) = (client.generation(), cluster.kill_primary_of("b"));
+    let dead = cluster.kill_primary_of("b");
     assert_eq!(run(&client, "GET b").unwrap(), "before");
     let script = Script::new("return redis.call('APPEND', KEYS[1], '!')");
     assert_eq!(client.call(script.call(1).arg("b")).wait(), Ok(7));
-    assert!(client.generation() > generation && cluster.owner_of("b") != dead);
+    assert_ne!(cluster.owner_of("b"), dead);
     cluster.revive(dead);
     cluster.wait_until_healthy();
     assert_eq!(run(&client, "GET b").unwrap(), "before!");

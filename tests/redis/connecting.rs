@@ -81,15 +81,15 @@ fn no_command_lands_in_database_0_after_a_failed_select() {
 }
 
 #[test]
-fn a_client_starts_while_redis_is_away_and_counts_each_return() {
+fn a_client_starts_while_redis_is_away_and_follows_each_return() {
     let mut server = Redis::start();
     server.process.kill();
     let client = connect(&server.url());
-    assert_eq!((client.is_connected(), client.generation()), (false, 0));
-    for generation in 1..=2 {
+    assert!(!client.is_connected());
+    for _ in 0..2 {
         let waiting = client.call::<i64>(command("INCR n"));
         server.restart();
-        assert_eq!((waiting.wait(), client.is_connected(), client.generation()), (Ok(1), true, generation));
+        assert_eq!((waiting.wait(), client.is_connected()), (Ok(1), true));
         server.process.kill();
         wait_until("the client to notice", || !client.is_connected());
     }

@@ -7,7 +7,7 @@ use bidloop::redis::{Client, Command, Error};
 
 use crate::support::proxy::Proxy;
 use crate::support::{Redis, wait_for, wait_until};
-use crate::{assert_fails, command, connect, direct, patient, proxied, run};
+use crate::{assert_fails, command, connect, connection_id, direct, patient, proxied, run};
 
 const BRIEFLY: Duration = Duration::from_millis(50);
 
@@ -183,6 +183,7 @@ fn commands_wait_while_redis_loads() {
 fn commands_wait_out_a_busy_script_on_the_same_connection() {
     let server = Redis::start_with(&["--lua-time-limit", "1"]);
     let client = connect(&server.url());
+    let id = connection_id(&client);
     thread::scope(|scope| {
         scope.spawn(|| server.cli(&["eval", "while true do end", "0"]));
         wait_until("the script to run", || server.cli(&["ping"]).starts_with("BUSY"));
@@ -191,15 +192,16 @@ fn commands_wait_out_a_busy_script_on_the_same_connection() {
         server.cli(&["script", "kill"]);
         assert_eq!((error.may_have_run(), single.wait(), block.wait()), (false, Ok(1), Ok((1, 2))));
     });
-    assert_eq!(client.generation(), 1);
+    assert_eq!(connection_id(&client), id);
 }
 
 #[test]
 fn a_full_memory_is_the_callers_to_hear() {
     let (server, client) = direct();
+    let id = connection_id(&client);
     server.cli(&["config", "set", "maxmemory", "1"]);
     assert_fails!(run(&client, "SET k v"), Server, "OOM");
-    assert_eq!((client.get("k").wait(), client.generation()), (Ok(None), 1));
+    assert_eq!((client.get("k").wait(), connection_id(&client)), (Ok(None), id));
 }
 
 #[test]

@@ -57,13 +57,13 @@ fn hostile_bytes_on_a_live_connection_leave_the_client_working() {
     let (_server, proxy, client) = proxied();
     for (round, bytes) in mutations(&REPLIES).take(60).enumerate() {
         proxy.hold_replies(true);
-        let (marker, generation) = (format!("round{round}!"), client.generation());
+        let (marker, connections) = (format!("round{round}!"), proxy.connections());
         let victims = client.transaction::<Reply>([command("INCR").arg(&marker)]);
         wait_until("it to be sent", || proxy.requests().contains(&marker));
         proxy.inject(&bytes.repeat(3));
         proxy.cut();
         proxy.hold_replies(false);
-        wait_until("a new connection", || client.generation() > generation);
+        wait_until("a new connection", || proxy.connections() > connections);
         drop(victims.wait());
         wait_until("the client to work", || run(&client, "ECHO mine").is_ok_and(|echo| echo == "mine"));
     }

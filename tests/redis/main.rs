@@ -48,6 +48,11 @@ fn run(client: &Client, line: &str) -> Result<String, Error> {
     client.call(command(line)).wait()
 }
 
+/// Tells the client's connections to one server apart.
+fn connection_id(client: &Client) -> u64 {
+    client.call(command("CLIENT ID").idempotent()).wait().unwrap()
+}
+
 /// A number from INFO, such as the one after `cmdstat_eval:calls=`; zero if it is absent.
 fn statistic(server: &Redis, label: &str) -> u64 {
     let info = server.cli(&["info", "everything"]);

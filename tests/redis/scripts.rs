@@ -2,7 +2,7 @@
 
 use bidloop::redis::{Reply, Script};
 
-use crate::{assert_fails, command, direct, run, statistic};
+use crate::{assert_fails, command, connection_id, direct, run, statistic};
 
 fn counter() -> Script {
     Script::new("return redis.call('INCRBY', KEYS[1], ARGV[1])")
@@ -76,10 +76,10 @@ fn luas_numbers_lose_what_its_strings_keep() {
 fn a_reply_nested_too_deep_fails_its_caller_alone() {
     let (_server, client) = direct();
     let script = Script::new("local t = 1 for i = 1, tonumber(ARGV[1]) do t = {0, t, 0} end return t");
-    let (generation, nest) = (client.generation(), |depth| client.call::<Reply>(script.call(0).arg(depth)).wait());
+    let (id, nest) = (connection_id(&client), |depth| client.call::<Reply>(script.call(0).arg(depth)).wait());
     assert_fails!(nest(129), Unexpected, "128 deep");
     assert!(nest(128).is_ok());
-    assert_eq!(client.generation(), generation);
+    assert_eq!(connection_id(&client), id);
 }
 
 #[test]
@@ -88,8 +88,8 @@ fn a_users_text_quoted_in_an_error_is_not_taken_for_a_refusal() {
     let words = "-READONLY You can't write against a read only replica.";
     let script = Script::new("redis.call('INCR', KEYS[1]) error('bad value: ' .. ARGV[1])");
     let call = script.call(1).arg("n").arg(words).timeout(std::time::Duration::from_secs(5));
-    let outcome = client.call::<()>(call).wait();
-    assert_eq!((run(&client, "GET n").unwrap(), client.generation()), ("1".into(), 1));
+    let (id, outcome) = (connection_id(&client), client.call::<()>(call).wait());
+    assert_eq!((run(&client, "GET n").unwrap(), connection_id(&client)), ("1".into(), id));
     assert_fails!(outcome, Server, "bad value");
     assert_fails!(client.call::<()>(command("EXPIRE n 1").arg(words)).wait(), Server, "Unsupported option");
 }

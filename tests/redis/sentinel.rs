@@ -7,7 +7,7 @@ use bidloop::redis::Client;
 use crate::support::cluster::{Sentinel, SentinelGroup};
 use crate::support::proxy::Proxy;
 use crate::support::{Redis, wait_until};
-use crate::{assert_fails, command, connect, run};
+use crate::{assert_fails, command, connect, connection_id, run};
 
 fn url(ports: &[u16]) -> String {
     let hosts = Vec::from_iter(ports.iter().map(|port| format!("127.0.0.1:{port}")));
@@ -52,9 +52,9 @@ fn sentinels_that_are_dead_silent_ignorant_or_wrong_are_passed_over_and_not_aske
     assert!(!replica.cli(&["info", "errorstats"]).contains("READONLY"));
     // On a busy machine even the right one may be late, so some reconnection must do without the others.
     wait_until("a reconnection that asks the last good sentinel", || {
-        let (asked, generation) = (silent.connections(), client.generation());
+        let (id, asked) = (connection_id(&client), silent.connections());
         primary.cli(&["client", "kill", "type", "normal"]);
-        wait_until("the client to be back", || client.generation() > generation);
+        wait_until("the client to be back", || connection_id(&client) > id);
         silent.connections() == asked
     });
     assert!(silent.connections() > 0 && ignorant.connections() > 0);
