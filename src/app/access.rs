@@ -8,7 +8,7 @@ use std::net::{IpAddr, SocketAddr};
 use bidloop::engine::url::split_host_port;
 use bidloop::http::{Request, Response};
 
-use super::{Options, Result};
+use super::{Options, Result, status};
 
 /// The check that every request to the private port must pass.
 pub fn private_guard(options: &Options, address: SocketAddr) -> Result<impl Fn(&Request) -> Option<Response> + use<>> {
@@ -18,6 +18,9 @@ pub fn private_guard(options: &Options, address: SocketAddr) -> Result<impl Fn(&
         return Err(
             format!("--private {address} lets other machines pause campaigns and call functions; {cure}").into()
         );
+    }
+    if token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
+        return Err("--private-token travels in a header, so it takes printable ASCII and no spaces".into());
     }
     Ok(move |request: &Request| {
         let host = request.header("host").and_then(|host| str::from_utf8(host).ok()).unwrap_or("localhost");
@@ -30,7 +33,7 @@ pub fn private_guard(options: &Options, address: SocketAddr) -> Result<impl Fn(&
                 Some(Response::text(403, "without --private-token, the Host must be localhost or a loopback address"))
             }
             // The page itself holds no data, and asks for the token.
-            Some(_) if request.path() == "/" => None,
+            Some(_) if status::is_part_of_page(request.path()) => None,
             Some(token) if request.bearer_token().is_some_and(|given| is_same_secret(given, token.as_bytes())) => None,
             Some(_) => {
                 Some(Response::text(401, "send --private-token as a bearer token").header("www-authenticate", "Bearer"))

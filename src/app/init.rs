@@ -18,7 +18,8 @@ macro_rules! embed {
     ($($path:literal),*) => { [$(($path, include_str!(concat!("starter/", $path)))),*] };
 }
 
-const STARTER: &[(&str, &str)] = &embed!("campaigns.json", "request.json");
+const STARTER: &[(&str, &str)] =
+    &embed!("campaigns.json", "request.json", "functions/counters/sum.lua", "functions/limit/take.lua");
 
 fn run(options: &Options) -> Result {
     let folder = Path::new(options.arguments.first().map_or("", String::as_str));

@@ -54,6 +54,10 @@ impl Options {
             let (name, attached) = match word.strip_prefix("--") {
                 Some("") => break,
                 Some(flag) => flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value))),
+                // A lone dash and a negative number are arguments.
+                None if word.strip_prefix('-').is_some_and(|rest| rest.starts_with(char::is_alphabetic)) => {
+                    return Err(format!("there is no flag {}; {hint}", word.split('=').next().unwrap_or(word)));
+                }
                 None => {
                     arguments.push((*word).to_owned());
                     continue;

@@ -25,7 +25,17 @@ pub const COMMAND: Command =
 const PRIVATE_BODY_BYTES: usize = 16 << 20;
 
 fn run(options: &Options) -> Result {
-    start_logging(options)?;
+    let is_json = start_logging(options)?;
+    let outcome = serve(options);
+    if is_json && let Err(error) = &outcome {
+        // Whatever collects the log expects nothing but JSON. `serve` has already stopped all that it started.
+        log::error("start_failed", error);
+        std::process::exit(1);
+    }
+    outcome
+}
+
+fn serve(options: &Options) -> Result {
     let mut server = Server::new(engine_config(options)?);
     let drain_delay = Duration::from_secs_f64(options.number("drain-delay", 0.0..=3600.0)?.unwrap_or_default());
     let (public, private, rpc) = (bind(options, "listen")?, bind(options, "private")?, bind(options, "rpc")?);
@@ -63,14 +73,15 @@ fn run(options: &Options) -> Result {
     Ok(())
 }
 
-fn start_logging(options: &Options) -> Result {
+/// Says whether the log is JSON.
+fn start_logging(options: &Options) -> Result<bool> {
+    std::panic::set_hook(Box::new(|panic| log::error("panic", panic)));
     match options.text("log-format") {
         Some("json") => log::use_json(),
-        Some("text") => {}
+        Some("text") => return Ok(false),
         _ => return Err("--log-format is `text` or `json`".into()),
     }
-    std::panic::set_hook(Box::new(|panic| log::error("panic", panic)));
-    Ok(())
+    Ok(true)
 }
 
 fn engine_config(options: &Options) -> Result<Config> {

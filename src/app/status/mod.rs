@@ -1,12 +1,72 @@
-//! `/metrics` and the status page.
+//! `/metrics` and the status page. The page is fixed files: it reads `/metrics` and calls functions, as any client may.
 
 use std::sync::Arc;
 
-use bidloop::engine::metrics;
-use bidloop::http::{Response, Router};
+use bidloop::bidder::auction::Reason;
+use bidloop::engine::{Priority, metrics};
+use bidloop::http::{Request, Response, Router, blocking};
+use serde_json::Value;
 
+/// Two segments deep, so that it hides no function.
+const FILES: &str = "/status/files/";
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+macro_rules! embed {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("page/", $name)))),*] };
+}
+
+const PAGE: &[(&str, &str)] = &embed!(
+    "index.html",
+    "icon.svg",
+    "style.css",
+    "main.js",
+    "server.js",
+    "metrics.js",
+    "view.js",
+    "traffic.js",
+    "chart.js",
+    "pager.js",
+    "campaigns.js",
+    "explain.js"
+);
+
+/// `campaign_metrics` may block.
 pub fn routes(campaign_metrics: impl Fn() -> String + Send + Sync + 'static) -> Router<impl Clone + Send + Sync> {
-    Router::new(Arc::new(campaign_metrics)).get("/metrics", |campaign_metrics, _| async move {
-        Response::new(200, "text/plain; version=0.0.4; charset=utf-8", metrics::render() + &campaign_metrics())
-    })
+    Router::new(Arc::new(campaign_metrics))
+        .get("/metrics", blocking(|campaign_metrics: Arc<_>, request| scrape(&request, &*campaign_metrics)))
+        // An overloaded server is the one that most needs watching.
+        .priority(Priority::Urgent)
+        .get("/", |_, _| async { file("index.html") })
+        .get(&format!("{FILES}{{name}}"), |_, request| async move { file(&request.param("name")) })
+}
+
+/// Whether `path` can only be one of the page's files, which hold no data.
+pub fn is_part_of_page(path: &str) -> bool {
+    path == "/" || path.strip_prefix(FILES).is_some_and(|name| !name.contains('/'))
+}
+
+fn scrape(request: &Request, campaign_metrics: &impl Fn() -> String) -> Response {
+    let mut text = metrics::render();
+    if request.query("campaigns").as_deref() != Some("no") {
+        text += &campaign_metrics();
+    }
+    Response::new(200, "text/plain; version=0.0.4; charset=utf-8", text)
+}
+
+fn file(name: &str) -> Option<Response> {
+    let contents = match name {
+        "reasons.json" => Value::from_iter(Reason::ALL.iter().map(|why| (why.name(), why.meaning()))).to_string(),
+        "request.json" => include_str!("../starter/request.json").to_owned(),
+        _ => PAGE.iter().find(|(embedded, _)| *embedded == name)?.1.to_owned(),
+    };
+    let content_type = match name.rsplit_once('.')?.1 {
+        "html" => "text/html; charset=utf-8",
+        "css" => "text/css; charset=utf-8",
+        "js" => "text/javascript; charset=utf-8",
+        "svg" => "image/svg+xml",
+        _ => "application/json",
+    };
+    let response = Response::new(200, content_type, contents).header("content-security-policy", POLICY);
+    Some(response.header("x-content-type-options", "nosniff").header("cache-control", "no-cache"))
 }
