@@ -18,7 +18,7 @@ const MOVED_BY_TRAFFIC: [&str; 14] = [
     r#"bidloop_stage_seconds_count{stage="redis"}"#,
     "bidloop_redis_pipeline_commands_sum",
     "bidloop_batch_rows_sum",
-    "bidloop_rows_written_total",
+    r#"bidloop_rows_written_total{table="device_log"}"#,
     "bidloop_bids_total",
     r#"bidloop_no_bids_total{reason="size"}"#,
     r#"bidloop_campaign_spent{campaign="shoes"}"#,

@@ -51,6 +51,7 @@ export class Pager {
     write(this.#place, `${count(offset + 1)}–${count(end)} of ${count(listing.count)}`);
     [this.#back.disabled, this.#forward.disabled] = [offset === 0, end === listing.count];
     [this.#place, this.#back, this.#forward].forEach(part => (part.hidden = listing.count <= PAGE));
+    this.#search.hidden = listing.count <= PAGE && !this.#search.value && this.#search !== document.activeElement;
     return listing;
   }
 }

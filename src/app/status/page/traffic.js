@@ -48,8 +48,8 @@ function showThreads(last) {
   const [backlog, hasPostgres] = [now.sum('journal_backlog_rows'), now.samples('rows_forwarded_total').length > 0];
 
   write(byId('workers'), `${count(now.sum('open_connections'))} connected`);
-  write(byId('business'), `${handling} a handler`);
-  write(byId('redis-io'), `${inRedis} a reply`);
+  write(byId('business'), `${handling} each`);
+  write(byId('redis-io'), `${inRedis} each`);
   write(byId('postgres'), hasPostgres ? 'ledger, logs' : 'not in use');
   showArrow('accepting', last.rate('accepted_connections_total'), 'sockets', '');
   showArrow('dispatching', last.rate('http_requests_total') + last.rate('rpc_calls_total'), 'requests',
