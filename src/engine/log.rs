@@ -95,6 +95,7 @@ mod tests {
     fn a_message_stays_text_on_one_line() {
         let message = "a\n\"b\"\x1b";
         assert_eq!(line(false, 0, "warn", "e", message, 0), "1970-01-01T00:00:00.000Z warn e: a\\n\"b\"\\u001b\n");
+        assert_eq!(line(false, 0, "warn", "e", &"é".repeat(3000), 0).matches('é').count(), 2000);
         assert!(line(true, 0, "warn", "e", message, 2).ends_with("\"a\\n\\\"b\\\"\\u001b\",\"skipped\":2}\n"));
     }
 }

@@ -36,8 +36,11 @@ impl<State: Clone + Send + Sync + 'static> Protocol for Router<State> {
 
     fn decode(&self, session: &mut Session, wire: &mut Wire) -> Step<Request, Manner> {
         // Old clients send an empty line after a body. Left waiting, it would be timed as a head that never ends.
-        if mem::take(&mut session.may_skip_line) && wire.input == b"\r\n" {
-            wire.input = &[];
+        if session.may_skip_line && wire.input == b"\r" {
+            return Step::Incomplete;
+        }
+        if let (true, [b'\r', b'\n', rest @ ..]) = (mem::take(&mut session.may_skip_line), wire.input) {
+            wire.input = rest;
             return Step::Handled;
         }
         let is_head =

@@ -27,7 +27,7 @@ pub(super) struct Head {
 /// so that one which trickles in is not parsed again for each byte.
 pub(super) fn decode(wire: &mut Wire, searched: &mut usize, most_body_bytes: usize) -> Result<Option<Head>, Malformed> {
     let input = &wire.input[..wire.input.len().min(MOST_HEAD_BYTES)];
-    // Old clients send one empty line after a body. httparse would skip any number.
+    // One empty line may come first. httparse would skip any number.
     if matches!(input, [b'\n', ..] | [b'\r', b'\n', b'\r' | b'\n', ..]) {
         return Err(Malformed(400, "empty lines stand where a request should"));
     }

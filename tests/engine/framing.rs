@@ -86,6 +86,7 @@ fn extensions_and_trailers_are_dropped_and_bounded() {
         [extension.repeat(40), format!("0\r\n{}", "A: bcdefgh\r\n".repeat(4000))]
             .map(|body| CHUNKED.to_owned() + &body),
     );
+    assert_refused(431, [format!("{CHUNKED}0\r\nA: {}\r\n\r\n", "b".repeat(8 << 10))]);
     assert_refused(413, [CHUNKED.to_owned() + &format!("80000\r\n{}\r\n", "x".repeat(0x80000)).repeat(2) + "1\r\n"]);
 }
 

@@ -13,7 +13,7 @@ const REQUESTS: [&str; 4] = [
     "GET /say/a%20b?q=1+2&r HTTP/1.1\r\nHost: [::1]:80\r\nAuthorization: Bearer x\r\n\r\nGET / HTTP/1.0\r\n\r\n",
     "POST http://a:1/echo HTTP/1.1\r\nHost: a\r\nContent-Length: 5\r\nConnection: keep-alive\r\n\r\nhello",
     "POST /echo HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n2;a=\"b\"\r\nhi\r\n3\r\nyou\r\n0\r\nA: b\r\n\r\n",
-    "\r\nOPTIONS * HTTP/1.1\r\nHost: a\r\n\r\n",
+    "\r\nOPTIONS * HTTP/1.1\r\nHost: a\r\n\r\n\r\n\r\nGET / HTTP/1.0\r\n\r\n",
 ];
 
 /// The requests that `bytes` hold when they arrive `piece` at a time.
@@ -46,7 +46,7 @@ fn requests_in(router: &Router, bytes: &[u8], piece: usize) -> Vec<(String, Opti
 #[test]
 fn hostile_http_gives_the_same_requests_however_it_is_cut() {
     let router = Router::new(()).get("/say/{word}", |(), _| async { "" }).body_limit(BODY_LIMIT);
-    assert_eq!(requests_in(&router, REQUESTS.concat().as_bytes(), 1).len(), 5);
+    assert_eq!(requests_in(&router, REQUESTS.concat().as_bytes(), 1).len(), 6);
     for (round, bytes) in mutations(&REQUESTS).enumerate() {
         let (whole, cut) = (requests_in(&router, &bytes, usize::MAX / 2), requests_in(&router, &bytes, 1 + round % 7));
         assert!(whole == cut, "round {round}");
