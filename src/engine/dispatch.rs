@@ -151,7 +151,8 @@ struct Framing<P: Protocol> {
 
 impl<P: Protocol> Service for P {
     fn open(self: Arc<Self>, peer: SocketAddr) -> Option<(Box<dyn Framer>, Rules)> {
-        let (session, rules) = (Protocol::open(&*self, peer)?, self.rules());
+        let open = || Some((Protocol::open(&*self, peer)?, self.rules()));
+        let (session, rules) = catch_unwind(AssertUnwindSafe(open)).ok()??;
         Some((Box::new(Framing { protocol: self, session, latest: None }), rules))
     }
 }
@@ -181,25 +182,45 @@ impl<P: Protocol> Framer for Framing<P> {
         }
         self.latest = Some(receipt);
         let (protocol, desk, received) = (self.protocol.clone(), to.desk.clone(), wire.now);
+        let debt = Debt { protocol, desk, token, request_bytes, receipt, outcome: Err(Refusal::SlowHandler) };
         to.executor.spawn(priority == Priority::Urgent, async move {
-            let started = Instant::now();
-            let outcome = match desk.begin(priority, started - received) {
-                Ok(()) => unless_it_panics(|| protocol.respond(request)).await,
+            let (mut debt, started) = (debt, Instant::now());
+            debt.outcome = match debt.desk.begin(priority, started - received) {
+                Ok(()) => {
+                    let protocol = &debt.protocol;
+                    unless_it_panics(|| protocol.respond(request)).await
+                }
                 Err(why) => Err(why),
             };
             METRICS.handler_time.record_time(started.elapsed());
-            let reply = outcome.unwrap_or_else(|why| {
-                let mut reply = Vec::new();
-                protocol.refuse(Some(receipt), why, &mut reply);
-                reply
-            });
-            assert!(desk.answers.post(Answer { token, request_bytes, reply }).is_ok(), "an answer had no place kept");
         });
         Framed::Whole { dispatched: true, last }
     }
 
     fn refuse(&mut self, why: Refusal, output: &mut Vec<u8>) {
         self.protocol.refuse(self.latest.filter(|_| why == Refusal::SlowHandler), why, output);
+    }
+}
+
+/// The answer that a task owes. Dropping pays it, so a task that nothing can wake still frees its place.
+struct Debt<P: Protocol> {
+    protocol: Arc<P>,
+    desk: Arc<Desk>,
+    token: CompletionToken,
+    request_bytes: u32,
+    receipt: P::Receipt,
+    outcome: Result<Vec<u8>, Refusal>,
+}
+
+impl<P: Protocol> Drop for Debt<P> {
+    fn drop(&mut self) {
+        let reply = std::mem::replace(&mut self.outcome, Ok(Vec::new())).unwrap_or_else(|why| {
+            let mut reply = Vec::new();
+            self.protocol.refuse(Some(self.receipt), why, &mut reply);
+            reply
+        });
+        let answer = Answer { token: self.token, request_bytes: self.request_bytes, reply };
+        assert!(self.desk.answers.post(answer).is_ok(), "an answer had no place kept");
     }
 }
 

@@ -89,7 +89,9 @@ impl Worker {
             phase = self.follow_phase();
             self.collect_answers();
             mem::swap(&mut serving, &mut self.ready);
-            // A connection with many answers is served once, and gets them in one write.
+            // A connection with many answers is served once, and gets them in one write. Sorting brings
+            // all of its entries together: two floods would otherwise gain one each on every turn.
+            serving.sort_unstable();
             serving.dedup();
             for slot in serving.drain(..) {
                 self.act_on(slot, Connection::serve);

@@ -6,6 +6,7 @@ mod framing;
 mod handlers;
 mod hostile;
 mod overload;
+mod protocols;
 mod shutdown;
 mod sockets;
 #[path = "../support/mod.rs"]

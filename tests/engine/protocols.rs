@@ -1,0 +1,78 @@
+//! Protocols and handlers that misbehave, and what they cannot do to the worker.
+
+use std::io::Write;
+use std::net::{SocketAddr, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use bidloop::engine::{Config, Protocol, Refusal, Rules, Server, Step, Wire};
+use bidloop::http::Router;
+
+use crate::fixture::config;
+use crate::support::http::{self, Client};
+
+/// Takes every 32 bytes for a ping, and notes the turn in which each came.
+#[derive(Clone, Default)]
+struct Pings {
+    panics: bool,
+    turns: Arc<Mutex<Vec<(Instant, usize)>>>,
+}
+
+impl Protocol for Pings {
+    type Session = ();
+    type Request = ();
+    type Receipt = ();
+
+    fn open(&self, _: SocketAddr) -> Option<()> {
+        assert!(!self.panics, "on purpose");
+        Some(())
+    }
+
+    fn decode(&self, (): &mut (), wire: &mut Wire) -> Step<(), ()> {
+        let ping;
+        (ping, wire.input) = wire.input.split_at(wire.input.len().min(32));
+        let mut turns = self.turns.lock().unwrap();
+        match turns.last_mut() {
+            Some((turn, bytes)) if *turn == wire.now => *bytes += ping.len(),
+            _ => turns.push((wire.now, ping.len())),
+        }
+        Step::Handled
+    }
+
+    async fn respond(&self, (): ()) -> Vec<u8> {
+        unreachable!("pings need no handler")
+    }
+
+    fn refuse(&self, _: Option<()>, _: Refusal, _: &mut Vec<u8>) {}
+}
+
+#[test]
+fn two_floods_each_get_one_share_of_a_turn() {
+    let (pings, mut server) = (Pings::default(), Server::new(config()));
+    let address = server.listen("127.0.0.1:0", pings.clone()).unwrap();
+    let _running = server.start().unwrap();
+    let flood = || TcpStream::connect(address).unwrap().write_all(&vec![0; 64 << 20]).unwrap();
+    std::thread::scope(|scope| _ = [scope.spawn(flood), scope.spawn(flood)]);
+    let most = pings.turns.lock().unwrap().iter().map(|(_, bytes)| *bytes).max().unwrap();
+    assert!(most <= 512 << 10, "{most} bytes were read in one turn");
+}
+
+#[test]
+fn a_panic_in_opening_costs_that_connection() {
+    let mut server = Server::new(config());
+    let broken = server.listen("127.0.0.1:0", Pings { panics: true, ..Pings::default() }).unwrap();
+    let sound = server.listen("127.0.0.1:0", Router::new(())).unwrap();
+    let _running = server.start().unwrap();
+    assert!(Client::connect(broken).unwrap().is_closed());
+    assert_eq!(http::get(sound, "/").status, 404);
+}
+
+#[test]
+fn a_handler_that_nothing_can_wake_gives_its_place_back() {
+    let rules = Rules { answer: Duration::from_secs(10), ..Rules::default() };
+    let router = Router::new(()).get("/never", |(), _| std::future::pending::<String>()).timeouts(rules);
+    let mut server = Server::new(Config { queue: 1, ..config() });
+    let address = server.listen("127.0.0.1:0", router).unwrap();
+    let _running = server.start().unwrap();
+    assert_eq!(["/never", "/"].map(|target| http::get(address, target).status), [504, 404]);
+}
