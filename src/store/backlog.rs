@@ -6,6 +6,7 @@
 
 #![cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "only forwarders make claims"))]
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -18,6 +19,9 @@ use crate::engine::{Backoff, lock, log, metrics};
 /// For a store without PostgreSQL, where nothing waits.
 pub(super) const NO_LIMIT: u64 = u64::MAX;
 const ROWS_PER_CLAIM: i64 = 20_000;
+/// With more, the fault is hardly that of a few rows, and the whole table waits.
+const MOST_REFUSALS: usize = 64;
+const BETWEEN_OFFERS: Duration = Duration::from_secs(5);
 
 pub(super) struct Backlog {
     state: Mutex<State>,
@@ -44,13 +48,30 @@ struct Progress {
     committed: i64,
     /// Where each unfinished claim starts.
     in_flight: Vec<i64>,
+    /// Oldest first. They hold back trimming and totals, but not the forwarding of later rows.
+    refusals: VecDeque<Refusal>,
     rows: u64,
     /// Since the last attempt failed: when to try again, and why.
     setback: Option<(Instant, String)>,
     backoff: Backoff,
 }
 
+/// A claim with an essential row that PostgreSQL will not take. It is offered again until someone mends the cause.
+struct Refusal {
+    claim: Claim,
+    retry_at: Instant,
+    cause: String,
+}
+
+/// How a claim ended, when PostgreSQL was there to answer.
+pub(super) enum Delivery {
+    Whole,
+    /// All but some rows, which must stay in the journal, for this cause.
+    Partial(String),
+}
+
 /// The rows in `after < rowid <= through`, which one forwarder has taken on.
+#[derive(Clone, Copy)]
 pub(super) struct Claim {
     pub table: &'static Table,
     pub after: i64,
@@ -68,7 +89,40 @@ impl Drop for Reservation {
 
 impl Progress {
     fn forwarded(&self) -> i64 {
-        self.in_flight.iter().copied().fold(self.claimed, i64::min)
+        let refused = self.refusals.iter().map(|refusal| refusal.claim.after);
+        self.in_flight.iter().copied().chain(refused).fold(self.claimed, i64::min)
+    }
+
+    /// The next claim, or else when time alone may bring one.
+    fn claim(&mut self, now: Instant) -> Result<Claim, Option<Instant>> {
+        let offer_at = self.refusals.front().map(|refusal| refusal.retry_at);
+        let claim = match self.setback {
+            Some((retry_at, _)) if now < retry_at => return Err(Some(retry_at)),
+            // One forwarder finds out whether the table works again, and leaves the others free.
+            Some(_) if !self.in_flight.is_empty() => return Err(None),
+            _ if offer_at.is_some_and(|offer_at| offer_at <= now) => self.refusals.pop_front().ok_or(None)?.claim,
+            _ if self.claimed == self.committed => return Err(offer_at),
+            _ => {
+                let after = self.claimed;
+                self.claimed = self.committed.min(after + ROWS_PER_CLAIM);
+                Claim { table: self.table, after, through: self.claimed }
+            }
+        };
+        self.in_flight.push(claim.after);
+        Ok(claim)
+    }
+
+    fn set_back(&mut self, claim: &Claim, cause: String) {
+        log::warn("forwarding_failed", format_args!("{cause}; the rows of `{}` wait in the journal", self.table.name));
+        self.claimed = self.claimed.min(claim.after);
+        // These are about to be claimed again anyway.
+        self.refusals.retain(|refusal| refusal.claim.after < self.claimed);
+        self.setback = Some((Instant::now() + self.backoff.delay(), cause));
+    }
+
+    fn cause_of_delay(&self) -> Option<&str> {
+        let refused = self.refusals.front().map(|refusal| &*refusal.cause);
+        self.setback.as_ref().map(|(_, cause)| &**cause).or(refused)
     }
 }
 
@@ -84,6 +138,10 @@ impl Backlog {
         let backlog = Arc::new(Self { state, changed, limit_bytes, used_bytes, reserved_bytes });
         let rows = |backlog: &Self| lock(&backlog.state).tables.iter().map(|table| table.rows).sum::<u64>() as f64;
         metrics::gauge("bidloop_journal_backlog_rows", "Rows in SQLite that wait for PostgreSQL.", &[], &backlog, rows);
+        let stuck =
+            |backlog: &Self| lock(&backlog.state).tables.iter().map(|table| table.refusals.len()).sum::<usize>() as f64;
+        let help = "Batches with an essential row that PostgreSQL refuses.";
+        metrics::gauge("bidloop_journal_refused_batches", help, &[], &backlog, stuck);
         backlog
     }
 
@@ -100,6 +158,7 @@ impl Backlog {
                 claimed: before,
                 committed,
                 in_flight: Vec::new(),
+                refusals: VecDeque::new(),
                 rows: rows as u64,
                 setback: None,
                 backoff: Backoff::new(Duration::from_millis(50), Duration::from_secs(2)),
@@ -170,17 +229,10 @@ impl Backlog {
         let mut state = lock(&self.state);
         while !state.stopped {
             let (now, mut nap) = (Instant::now(), Duration::MAX);
-            for progress in state.tables.iter_mut().filter(|progress| progress.claimed < progress.committed) {
-                match progress.setback {
-                    Some((retry_at, _)) if now < retry_at => nap = nap.min(retry_at - now),
-                    // One forwarder finds out whether the table works again, and leaves the others free.
-                    Some(_) if !progress.in_flight.is_empty() => {}
-                    _ => {
-                        let after = progress.claimed;
-                        progress.claimed = progress.committed.min(after + ROWS_PER_CLAIM);
-                        progress.in_flight.push(after);
-                        return Some(Claim { table: progress.table, after, through: progress.claimed });
-                    }
+            for progress in &mut state.tables {
+                match progress.claim(now) {
+                    Ok(claim) => return Some(claim),
+                    Err(due) => nap = due.map_or(nap, |due| nap.min(due - now)),
                 }
             }
             state = self.changed.wait_timeout(state, nap).unwrap_or_else(PoisonError::into_inner).0;
@@ -189,22 +241,30 @@ impl Backlog {
     }
 
     /// Ends a claim. After a failure its rows are claimed again, and other tables go on meanwhile.
-    pub(super) fn release(&self, claim: &Claim, outcome: Result<(), Error>) {
+    pub(super) fn release(&self, claim: &Claim, outcome: Result<Delivery, Error>) {
         let mut state = lock(&self.state);
         let progress = state.of(claim.table).expect("a claimed table is tracked");
         let position = progress.in_flight.iter().position(|after| *after == claim.after);
         progress.in_flight.swap_remove(position.expect("a claim is released once"));
-        let name = claim.table.name;
         match outcome {
-            Ok(()) if progress.setback.take().is_some() => {
-                progress.backoff.reset();
-                log::info("forwarding_resumed", format_args!("`{name}` is reaching PostgreSQL again"));
-            }
-            Ok(()) => {}
-            Err(error) => {
-                log::warn("forwarding_failed", format_args!("{error}; the rows of `{name}` wait in the journal"));
-                progress.claimed = progress.claimed.min(claim.after);
-                progress.setback = Some((Instant::now() + progress.backoff.delay(), error.to_string()));
+            Err(error) => progress.set_back(claim, error.to_string()),
+            Ok(Delivery::Partial(cause)) if progress.refusals.len() >= MOST_REFUSALS => progress.set_back(claim, cause),
+            Ok(delivery) => {
+                if progress.setback.take().is_some() {
+                    progress.backoff.reset();
+                    log::info(
+                        "forwarding_resumed",
+                        format_args!("`{}` is reaching PostgreSQL again", claim.table.name),
+                    );
+                }
+                if let Delivery::Partial(cause) = delivery {
+                    log::error("row_refused", format_args!("{cause}; it waits in the journal until that is mended"));
+                    progress.refusals.push_back(Refusal {
+                        claim: *claim,
+                        retry_at: Instant::now() + BETWEEN_OFFERS,
+                        cause,
+                    });
+                }
             }
         }
         self.changed.notify_all();
@@ -218,14 +278,15 @@ impl Backlog {
         if !behind(&mut state) {
             return Ok(());
         }
-        let setback = state.of(table).and_then(|progress| progress.setback.as_ref());
-        let cause = setback.map_or("it is still catching up", |(_, cause)| cause);
+        let cause = state.of(table).and_then(|progress| progress.cause_of_delay()).unwrap_or("it is still catching up");
         Err(Error::Unavailable(format!("PostgreSQL does not have all of `{}` yet: {cause}", table.name)))
     }
 
     /// Lets the forwarders go on for `timeout` while they succeed, and then stops them.
     pub(super) fn finish(&self, timeout: Duration) {
-        let moving = |progress: &Progress| progress.setback.is_none() && progress.forwarded() < progress.committed;
+        let moving = |progress: &Progress| {
+            progress.setback.is_none() && (progress.claimed < progress.committed || !progress.in_flight.is_empty())
+        };
         self.wait_while(lock(&self.state), timeout, |state| state.tables.iter().any(moving)).stopped = true;
         self.changed.notify_all();
     }

@@ -68,6 +68,7 @@ impl Table {
     }
 
     /// Gives its rows their own queue and a reserve in the journal, which other tables' traffic cannot fill.
+    /// A row that PostgreSQL refuses is never set aside: it stays in the journal, and is offered again.
     /// Retention leaves it alone until [`Writer::spare`](super::Writer::spare) says which rows are needed.
     pub const fn essential(self) -> Self {
         Self { essential: true, ..self }

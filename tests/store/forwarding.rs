@@ -82,6 +82,25 @@ fn a_poison_row_is_set_aside_with_its_error_and_its_neighbours_arrive() {
 }
 
 #[test]
+fn a_refused_essential_row_stays_readable_fails_totals_and_arrives_once_the_cause_is_mended() {
+    let postgres = Postgres::start();
+    let fixture = Fixture::open(forwarding_to(postgres.url()));
+    postgres.sql("ALTER TABLE ledger ADD CONSTRAINT unlucky CHECK (id <> 13)");
+    // More than one claim, so that rows far behind the refused one must pass it.
+    fixture.ledger.write(rows(&LEDGER, 0..25_000, "")).wait().unwrap();
+    wait_until("the neighbours", || postgres.sql("SELECT count(*) FROM ledger") == "24999");
+    let why = || fixture.ledger.wait_until_forwarded(Duration::ZERO).expect_err("totals would lack a row").to_string();
+    wait_until("the cause", || why().contains("unlucky"));
+    let mut found = Vec::new();
+    fixture.store.reader().everywhere("SELECT id FROM ledger WHERE id = 13", &[], collect(&mut found)).unwrap();
+    assert_eq!(found, [[13.into()]]);
+
+    postgres.sql("ALTER TABLE ledger DROP CONSTRAINT unlucky");
+    drain(&fixture);
+    assert_eq!((postgres.sql("SELECT count(*) FROM ledger"), fixture.count("set_aside")), ("25000".into(), 0));
+}
+
+#[test]
 fn a_missing_permission_blames_no_row_and_holds_up_no_other_table() {
     let postgres = Postgres::start();
     drop(Fixture::open(forwarding_to(postgres.url())));

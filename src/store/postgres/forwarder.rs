@@ -13,7 +13,7 @@ use super::{Database, Session};
 use crate::batch::{Batcher, Failure, Sink, deliver};
 use crate::engine::metrics::Counter;
 use crate::engine::{spawn_thread, time};
-use crate::store::backlog::{Backlog, Claim};
+use crate::store::backlog::{Backlog, Claim, Delivery};
 use crate::store::journal::Change;
 use crate::store::rows::unpack;
 use crate::store::table::Kind;
@@ -87,11 +87,11 @@ impl Forwarder {
         }
     }
 
-    fn forward(&mut self, claim: &Claim) -> Result<(), Error> {
+    fn forward(&mut self, claim: &Claim) -> Result<Delivery, Error> {
         // Before reading, which would be wasted while the server is away.
         let connected = self.session().map(drop);
         connected.map_err(|fault| self.give_up(fault))?;
-        let mut after = claim.after;
+        let (mut after, mut delivery) = (claim.after, Delivery::Whole);
         while after < claim.through {
             let (rows, ends) = self.read(&mut after, claim.through)?;
             let starts = [&0].into_iter().chain(&ends);
@@ -100,12 +100,13 @@ impl Forwarder {
             // No retrying here: the backlog does that, so that one table's trouble does not hold this thread.
             deliver(self, &rows, &mut |_| false, &mut |count, result| match result {
                 Ok(()) => forwarded.add(count as u64),
+                Err(Error::Rejected(cause)) if claim.table.essential => delivery = Delivery::Partial(cause),
                 Err(Error::Rejected(_)) => {}
                 Err(error) => outcome = Err(error),
             });
             outcome?;
         }
-        Ok(())
+        Ok(delivery)
     }
 
     /// Reads one statement's worth of rows and moves `after` past them. Also returns where each row ends.
@@ -178,6 +179,10 @@ impl Sink<&[u8]> for Forwarder {
     }
 
     fn set_aside(&mut self, row: &&[u8], error: &str) -> Result<(), Failure> {
+        // Out of its table it would be missing from every total, with nothing to say so.
+        if self.table.essential {
+            return Err(Failure::BadItem(error.into()));
+        }
         let (name, mut packed) = (self.table.name, *row);
         let json = |field| match sqlite::to_value(field) {
             Value::Text(text) => serde_json::Value::from(text),
