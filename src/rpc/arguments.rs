@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 
 use serde::de::value::SeqDeserializer;
 use serde::de::{self, DeserializeOwned, Deserializer, IgnoredAny, SeqAccess, Visitor};
+use serde_json::value::RawValue;
 
 use super::{Fault, Format};
 
@@ -105,8 +106,11 @@ pub(super) fn unreadable(name: &str, cause: &str) -> Fault {
     Fault::failed(format_args!("{name}: wrong arguments: {cause:.LONGEST_CAUSE$}"))
 }
 
-/// `Vec<String>` for `alloc::vec::Vec<alloc::string::String>`.
+/// `Vec<String>` for `alloc::vec::Vec<alloc::string::String>`, and plain words for the type that takes anything.
 fn without_paths(kind: &str) -> String {
+    if kind == type_name::<Box<RawValue>>() {
+        return "a value".into();
+    }
     let words = kind.split_inclusive(|character: char| !character.is_alphanumeric() && character != '_');
     words.filter(|word| !word.ends_with(':')).collect()
 }

@@ -40,6 +40,10 @@ fn wrong_arguments_are_named_by_function_position_and_type() {
     assert_eq!(complaint(""), "test/two: argument 1 must be u8: it is missing");
     assert_eq!(complaint(r#"["x"]"#), r#"test/two: argument 1 must be u8: invalid type: string "x", expected u8"#);
     assert_eq!(complaint("[1,[],3]"), "test/two: wrong arguments: too many; it takes 2");
+    assert_eq!(
+        post(demo.http, "/system/echo.json", "[]").json(),
+        "system/echo: argument 1 must be a value: it is missing"
+    );
     assert!(complaint("{}").contains("expected an array of arguments"));
     assert!(complaint("[1,[]] x").contains("trailing characters at line 1"));
     assert!(complaint(&format!(r#"["{}"]"#, "é".repeat(100_000))).len() < 1000);

@@ -24,6 +24,8 @@ fn the_starter_functions_work_and_are_called_by_sha() {
     redis.cli(&["SET", "bob", "39"]);
     let client = Client::connect(server.rpc).unwrap();
     assert_eq!(client.call("counters/sum", ["ann", "bob", "nobody"]).wait(), Ok(42));
+    redis.cli(&["SET", "huge", "9007199254740993"]);
+    assert!(client.call::<i64>("counters/sum", ["huge"]).wait().unwrap_err().to_string().contains("too large"));
     assert!(redis.cli(&["INFO", "commandstats"]).contains("cmdstat_evalsha:"));
     redis.cli(&["SCRIPT", "FLUSH"]);
     assert_eq!(post(server.private, "/counters/sum.clj", "[:ann :bob]").text(), "42");

@@ -38,7 +38,9 @@ impl fmt::Display for Error {
         match self {
             Self::Exception(message) => f.write_str(message),
             Self::NoSuchFunction => f.write_str("the server has no such function"),
-            Self::Busy => f.write_str("the server is busy, stopping or without Redis, and did not run the call"),
+            Self::Busy => f.write_str(
+                "the server did not run the call: it is busy, stopping, or without Redis or its database; try again",
+            ),
             Self::NotSent(cause) => write!(f, "the call was not sent: {cause}"),
             Self::Lost(cause) => write!(f, "the connection ended, and the call may have run: {cause}"),
             Self::TimedOut => f.write_str("no reply came in time, and the call may have run"),
