@@ -203,7 +203,8 @@ impl Values {
         if value.len() > MAX_VALUE_BYTES {
             return None;
         }
-        if self.match_case || !value.iter().any(u8::is_ascii_uppercase) {
+        // Small letters, digits, dots and dashes all have this bit, and no capital does.
+        if self.match_case || value.iter().fold(0x20, |shared, byte| shared & byte) != 0 {
             return self.sets.get(value);
         }
         let mut buffer = [0; MAX_VALUE_BYTES];
