@@ -21,7 +21,7 @@ const OFFSET_MS: i64 = 19_800_000;
 const PRICE: i64 = 2_500_500;
 /// Each campaign with its total and daily budgets, in nanos.
 const BUDGETS: [(&str, i64, i64); 3] =
-    [("small", 100_000_000, i64::MAX), ("large", 900_000_000, i64::MAX), ("daily", 500_000_000, 250_000_000)];
+    [("small", 40_000_000, i64::MAX), ("large", 400_000_000, i64::MAX), ("daily", 200_000_000, 60_000_000)];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Ledgers {
@@ -93,7 +93,8 @@ impl Storm {
     fn run(mut self) {
         self.calm();
         for half in 0..2 {
-            (0..1200).for_each(|_| self.step());
+            (0..1000).for_each(|_| self.step());
+            assert!(!self.placed.is_empty(), "a storm without bids proves nothing");
             self.drain();
             self.check_accounts();
             if half == 0 && self.ledgers != Ledgers::Apart {
@@ -113,13 +114,16 @@ impl Storm {
         match self.random.u32(..1000) {
             0..250 => (0..self.random.u32(1..6)).for_each(|_| self.try_to_bid(host)),
             250..750 => self.advance_round(host),
-            750..830 => self.hosts[host].process.iter_mut().for_each(|(instance, _)| drop(instance.archivist.work())),
-            830..940 => self.world.pass(self.random.i64(0..400)),
-            940..950 => self.world.pass(self.random.i64(1000..4000)),
-            950..958 => self.hosts[host].process = None,
-            958..980 => drop(self.instance(host)),
-            980..990 => drop(self.strays.pop().map(|round| round.send())),
-            990..995 => self.take_snapshot(),
+            750..820 => self.hosts[host].process.iter_mut().for_each(|(instance, _)| drop(instance.archivist.work())),
+            820..920 => self.world.pass(self.random.i64(0..400)),
+            920..930 => self.world.pass(self.random.i64(1000..4000)),
+            930..936 => self.hosts[host].process = None,
+            936..960 => drop(self.instance(host)),
+            960..970 => drop(self.strays.pop().map(|round| round.send())),
+            // Left to chance, faults would keep bidding stopped for most of the time.
+            970..985 if self.hosts.iter().flat_map(|host| &host.process).any(is_stopped) => self.calm(),
+            970..985 => {}
+            985..995 => self.take_snapshot(),
             995..998 => self.fail_over(),
             _ => self.world.flush(),
         }
@@ -302,6 +306,10 @@ impl Storm {
             self.drain();
         }
     }
+}
+
+fn is_stopped((instance, _): &(Instance, Stage)) -> bool {
+    instance.treasury.obstacle().is_some()
 }
 
 fn for_seeds(quick: u64, run: impl Fn(u64)) {
