@@ -93,7 +93,10 @@ impl Machine {
 
     pub fn count(&self, table: &str) -> i64 {
         let mut count = 0;
-        let note = |row: &[store::Value]| Ok::<_, store::Error>(count = row[0].as_integer().unwrap());
+        let note = |row: &[store::Value]| {
+            count = row[0].as_integer().unwrap();
+            Ok::<_, store::Error>(())
+        };
         self.store.reader().journal(&format!("SELECT count(*) FROM {table}"), &[], note).unwrap();
         count
     }
