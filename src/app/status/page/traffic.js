@@ -1,7 +1,7 @@
 // Everything that comes from /metrics: the tiles, the thread diagram, the charts and the no-bid reasons.
 
 import {Chart} from './chart.js';
-import {bar, byId, count, duration, element, percent, short, write} from './view.js';
+import {bar, byId, count, duration, element, percent, short, tenths, write} from './view.js';
 
 /** @typedef {import('./metrics.js').Interval} Interval */
 
@@ -56,9 +56,9 @@ function showThreads(last) {
     `queued ${short(requests)} in, ${short(answers)} out\n${waiting} wait`, requests + answers);
   showArrow('commanding', last.rate('redis_commands_total'), 'commands', `${count(commands)} queued`, commands);
   showArrow('pipelining', last.rate('redis_pipeline_commands_count'), 'pipelines',
-    `${count(last.mean('redis_pipeline_commands'))} commands each`);
+    `${tenths(last.mean('redis_pipeline_commands'))} commands each`);
   showArrow('batching', last.rate('batch_rows_sum'), 'rows', `${count(rows)} queued`, rows);
-  showArrow('committing', last.rate('batch_rows_count'), 'batches', `${count(last.mean('batch_rows'))} rows each`);
+  showArrow('committing', last.rate('batch_rows_count'), 'batches', `${tenths(last.mean('batch_rows'))} rows each`);
   showArrow('forwarding', last.rate('rows_forwarded_total'), 'rows', hasPostgres ? `${count(backlog)} waiting` : '', backlog);
 }
 

@@ -63,6 +63,9 @@ export const count = value => (Number.isFinite(value) ? (value < 10 ? TENTHS : W
 /** @param {number} value */
 export const short = value => (Number.isFinite(value) ? SHORT.format(value) : '–');
 
+/** @param {number} mean */
+export const tenths = mean => (mean < 100 ? mean.toFixed(1) : count(mean));
+
 /** @param {number} share */
 export const percent = share => `${count(100 * share)}%`;
 
