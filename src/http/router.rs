@@ -1,15 +1,16 @@
 //! Which handler answers which request.
 
-use std::future::Future;
+use std::future::{Future, poll_fn};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use super::request::segments;
 use super::{IntoResponse, Request, Response};
 use crate::engine::metrics::{Counter, Histogram};
 use crate::engine::{Priority, Rules, unblock};
 
-type Answering = Pin<Box<dyn Future<Output = Response> + Send>>;
+type Handler = Box<dyn Fn(Request) -> Pin<Box<dyn Answering>> + Send + Sync>;
 type Guard = Box<dyn Fn(&Request) -> Option<Response> + Send + Sync>;
 
 /// Routes, and the state that their handlers share. It is the HTTP [`Protocol`](crate::engine::Protocol).
@@ -32,8 +33,19 @@ struct Route {
     /// The pattern's segments, with `None` for a parameter.
     literals: Vec<Option<String>>,
     priority: Priority,
-    handler: Box<dyn Fn(Request) -> Answering + Send + Sync>,
+    handler: Handler,
     meters: Meters,
+}
+
+/// A handler's future with its type hidden. Wrapping it in an `async` block would store it twice.
+trait Answering: Send {
+    fn poll_response(self: Pin<&mut Self>, context: &mut Context) -> Poll<Response>;
+}
+
+impl<F: Future<Output: IntoResponse> + Send> Answering for F {
+    fn poll_response(self: Pin<&mut Self>, context: &mut Context) -> Poll<Response> {
+        self.poll(context).map(IntoResponse::into_response)
+    }
 }
 
 struct Meters {
@@ -90,10 +102,7 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
         F: Future<Output: IntoResponse> + Send + 'static,
     {
         let state = self.state.clone();
-        let handler = Box::new(move |request| {
-            let answering = handler(state.clone(), request);
-            Box::pin(async { answering.await.into_response() }) as Answering
-        });
+        let handler: Handler = Box::new(move |request| Box::pin(handler(state.clone(), request)));
         let (literals, meters) = (literals(pattern), Meters::new(pattern));
         self.add(Route { method, pattern: pattern.into(), literals, priority: Priority::Normal, handler, meters });
         self
@@ -158,7 +167,10 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
         let (route, received) = (request.route.as_ref().map(|(index, _)| &self.routes[*index]), request.received);
         let response = match (self.guard.as_ref().and_then(|guard| guard(&request)), route) {
             (Some(refusal), _) => refusal,
-            (None, Some(route)) => (route.handler)(request).await,
+            (None, Some(route)) => {
+                let mut answering = (route.handler)(request);
+                poll_fn(move |context| answering.as_mut().poll_response(context)).await
+            }
             (None, None) => self.explain_miss(&request),
         };
         let meters = route.map_or(&self.unmatched, |route| &route.meters);
