@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::io::Read;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -86,11 +87,14 @@ fn write(server: &Bidloop, connections: usize, rows_per_call: usize, total: usiz
         format!("POST /log/write.json HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}", body.len())
     }));
     let mut clients = Vec::from_iter((0..connections).map(|_| http::Client::connect(server.private).unwrap()));
+    // Replies are compared and not parsed, since this thread shares the cores with the server.
+    let (ending, mut reply) = (format!("\r\n\r\n{rows_per_call}"), [0; 512]);
     let started = Instant::now();
     for turn in 0..requests.len() + connections {
         let client = &mut clients[turn % connections];
         if turn >= connections {
-            assert_eq!(client.read_reply().unwrap().json(), rows_per_call);
+            let length = client.socket().read(&mut reply).unwrap();
+            assert!(reply[..length].ends_with(ending.as_bytes()), "{}", reply[..length].escape_ascii());
         }
         requests.get(turn).into_iter().for_each(|request| client.send(request).unwrap());
     }
