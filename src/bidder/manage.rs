@@ -130,8 +130,8 @@ impl Bidder {
             "start": campaign.start_ms().map(format_rfc3339),
             "end": campaign.end_ms().map(format_rfc3339),
             "pacing": if budget.pacing == Pacing::Even { "even" } else { "asap" },
-            "total_budget_micros": budget.total_nanos.map(micros),
-            "daily_budget_micros": budget.daily_nanos.map(micros),
+            "total_budget_micros": budget.total_micros,
+            "daily_budget_micros": budget.daily_micros,
             "day": account.map(|account| format_date(account.day * DAY_MS)),
             "spent_micros": account.map(|account| micros(account.spent_nanos())),
             "spent_today_micros": account.map(|account| micros(account.spent_today_nanos())),
@@ -241,6 +241,6 @@ fn figures(tally: &Tally) -> Value {
 }
 
 /// Rounded down.
-fn micros(nanos: impl Into<i128>) -> i64 {
-    (nanos.into() / 1000) as i64
+fn micros(nanos: i128) -> i64 {
+    (nanos / 1000) as i64
 }

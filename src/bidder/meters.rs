@@ -24,8 +24,8 @@ const GAUGES: [(&str, &str, Figure); 6] = [
     ("spent_today", "Spend today.", |_, account| Some(account.spent_today_nanos() as f64 / 1e9)),
     ("held", "Money set aside for bids.", |_, account| Some(account.held_micros() as f64 / 1e6)),
     ("pace_today", "What even pacing would have spent today.", |_, account| Some(account.pace_micros()? as f64 / 1e6)),
-    ("total_budget", "The total budget.", |campaign, _| Some(campaign.budget().total_nanos? as f64 / 1e9)),
-    ("daily_budget", "The daily budget.", |campaign, _| Some(campaign.budget().daily_nanos? as f64 / 1e9)),
+    ("total_budget", "The total budget.", |campaign, _| Some(campaign.budget().total_micros? as f64 / 1e6)),
+    ("daily_budget", "The daily budget.", |campaign, _| Some(campaign.budget().daily_micros? as f64 / 1e6)),
 ];
 
 pub(super) struct Meters {

@@ -106,13 +106,8 @@ impl Bidder {
     pub fn reload(&self, book: Book) -> Result<(), Error> {
         let (_one_at_a_time, treasury) = (lock(&self.0.reloading), &self.0.treasury);
         // Kept until the end, so that no bid has to free it.
-        let old = treasury.edition();
-        if !old.book.campaigns().is_empty() && old.book.currency() != book.currency() {
-            let (old, new) = (old.book.currency(), book.currency());
-            let cure = "a new currency needs a data folder, Redis and database of its own";
-            return Err(Error::Invalid(format!("spend is counted in {old}, and the file says {new}; {cure}")));
-        }
-        treasury.replace_book(book);
+        let _old = treasury.edition();
+        treasury.replace_book(book)?;
         let _ = treasury.next_round().wait();
         Ok(())
     }

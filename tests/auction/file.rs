@@ -12,7 +12,7 @@ fn faults(file: impl AsRef<[u8]>) -> String {
 #[test]
 fn amounts_are_exact_and_campaigns_stand_in_order_of_price() {
     let dear = json!({
-        "id": "dear", "cpm": "9.000001", "budget": {"total": 999_999_999.5, "daily": 0.1},
+        "id": "dear", "cpm": "9.000001", "budget": {"total": "999999999999.000001", "daily": 0.1},
         "cap": {"impressions": 3, "seconds": 60},
     });
     let book = book(&file_of([json!({"id": "z"}), dear, json!({"id": "a", "end": "2030-01-01 00:00"})].map(campaign)));
@@ -20,7 +20,7 @@ fn amounts_are_exact_and_campaigns_stand_in_order_of_price() {
     assert_eq!(Vec::from_iter(order), [(0, "dear", Pacing::Even), (1, "z", Pacing::Asap), (2, "a", Pacing::Even)]);
     let dear = book.campaign("dear").unwrap();
     let budget =
-        Budget { total_nanos: Some(999_999_999_500_000_000), daily_nanos: Some(100_000_000), pacing: Pacing::Even };
+        Budget { total_micros: Some(999_999_999_999_000_001), daily_micros: Some(100_000), pacing: Pacing::Even };
     assert_eq!(
         (dear.cpm_micros(), dear.budget(), dear.cap()),
         (9_000_001, budget, Some(Cap { impressions: 3, seconds: 60 }))
@@ -63,7 +63,7 @@ fn expect_faults(make_file: impl Fn(Value) -> Value, rows: Value) {
 fn a_value_that_could_be_misread_is_a_fault_that_names_its_cure() {
     let money = json!([
         [{"cpm": "2,5"}, "cpm: found \"2,5\"; write a plain number"], [{"cpm": 0}, "above 0"], [{"cpm": -1}, "above 0"],
-        [{"cpm": 10_000_001}, "to 10000000"], [{"budget.total": 1_000_000_001}, "to 1000000000"],
+        [{"cpm": 10_000_001}, "to 10000000"], [{"budget.total": 1_000_000_000_001i64}, "to 1000000000000"],
         [{"budget": {}}, "add \"total\", \"daily\" or both"], [{"budget": 100}, "write an object with \"total\""],
         [{"budget.pacing": "even"}, "no span to spread"], [{"budget.pacing": "fast"}, "\"even\" or \"asap\""],
         [{"cap.impressions": 3}, "\"seconds\" is missing"], [{"cap": {"impressions": 1001, "seconds": 1}}, "1 to 1000"],

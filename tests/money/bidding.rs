@@ -183,6 +183,19 @@ fn flags_that_would_put_money_at_risk_stop_the_start() {
 }
 
 #[test]
+fn once_a_bid_is_made_a_restart_cannot_change_the_currency_of_spend() {
+    let mut server = serve(&[campaign("c", 2.0, json!({}))], &[]);
+    let euros = json!({"currency": "EUR", "campaigns": [campaign("c", 2.0, json!({}))]});
+    std::fs::write(server.folder.path().join("campaigns.json"), euros.to_string()).unwrap();
+    server.restart();
+    wait_for("a bid", || server.bid(json!({"cur": ["EUR"]})));
+    server.process.signal("TERM");
+    server.process.wait();
+    let data = format!("--data={}", server.folder.path().join("bidloop-data").display());
+    assert!(refusal(&file(&[campaign("c", 2.0, json!({}))]), &[&data]).contains("spend is counted in EUR"));
+}
+
+#[test]
 fn an_instance_with_another_secret_does_not_start() {
     let redis = Redis::start();
     let _first = serve(&[], &["--redis", &redis.url(), SECRET]);

@@ -132,3 +132,28 @@ fn a_pause_binds_every_instance_and_outlives_restarts_and_a_loss_of_redis() {
     second.call("campaigns/resume", json!(["c"]));
     wait_for("a bid", || first.bid(json!({})));
 }
+
+#[test]
+fn bid_by_bid_a_budget_buys_exactly_what_it_can_afford_however_many_are_lost() {
+    let server = serve(&[budget_for(20)], &[]);
+    for turn in 0..60 {
+        let bid = server.bid(json!({})).unwrap_or_else(|| panic!("bid {turn} was refused"));
+        assert_eq!(server.notify(&bid, if turn % 3 == 2 { "nurl" } else { "lurl" }, "2.5"), 204);
+        assert_eq!(server.figure("c", "spent_micros"), (turn + 1) / 3 * 2500);
+    }
+    assert_eq!((server.bid(json!({})), server.figure("c", "held_micros")), (None, 0));
+}
+
+#[test]
+fn without_postgresql_one_instance_carries_on_when_the_other_is_killed() {
+    let redis = Redis::start();
+    let [mut killed, survivor] = [(); 2].map(|()| serve(&[budget_for(4)], &["--redis", &redis.url(), SECRET]));
+    let [won, in_flight] = [(); 2].map(|()| wait_for("a bid", || killed.bid(json!({}))));
+    killed.notify(&won, "nurl", "2.5");
+    killed.figure("c", "spent_micros");
+    killed.process.kill();
+    [&won, &in_flight].iter().for_each(|bid| assert_eq!(survivor.notify(bid, "burl", "2.5"), 204));
+    assert_eq!(survivor.figure("c", "spent_micros"), 5000);
+    // The other may have taken one bid's money with it, until its window ends.
+    assert!((1..=2).contains(&all_bids(&survivor).len()));
+}

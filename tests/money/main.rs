@@ -7,6 +7,7 @@ mod exchange;
 mod faults;
 mod notices;
 mod operating;
+mod overload;
 mod pacing;
 mod protocol;
 mod simulation;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use bidloop::store::{Column, Rows, Store, Table};
 use serde_json::{Value, json};
 
-use crate::support::{Bidloop, http};
+use crate::support::{Bidloop, Redis, http, wait_until};
 use crate::{Trading, campaign, request, serve};
 
 #[track_caller]
@@ -94,7 +94,7 @@ fn explain_names_the_rule_that_stops_each_campaign_and_moves_no_money() {
     server.call("users/put", json!(["ann", ["run"]]));
     server.call("campaigns/pause", json!(["paused"]));
     server.notify(&server.bid(ann.clone()).unwrap(), "nurl", "1");
-    crate::support::wait_until("the cap", || server.call("users/get", json!(["ann"]))["impressions"] != json!({}));
+    wait_until("the cap", || server.call("users/get", json!(["ann"]))["impressions"] != json!({}));
 
     let explained = server.call("bidder/explain", json!([request(ann.clone())]));
     let mut reasons = column(&explained["campaigns"], "id");
@@ -140,4 +140,27 @@ fn a_report_of_too_many_rows_asks_to_be_narrowed() {
         server.call("campaigns/report", json!([{"from": "2027-01-01", "to": "2027-01-31"}]))["total"]["bids"],
         31
     );
+}
+
+#[test]
+fn a_clean_start_and_stop_log_no_warning_or_error() {
+    for (campaigns, bids) in [(0, 0), (1, 0), (1, 1)] {
+        let mut server = serve(&[campaign("c", 2.0, json!({}))][..campaigns], &[]);
+        (0..bids).for_each(|_| assert_eq!(server.winner(json!({})), "c"));
+        server.process.signal("TERM");
+        assert!(server.process.wait().success());
+        let log = server.process.log().to_lowercase();
+        let mut complaints = log.lines().filter(|line| line.contains("warn") || line.contains("error"));
+        assert!(log.contains("stopping") && complaints.all(|line| line.contains("no_campaigns")), "{log}");
+    }
+}
+
+#[test]
+fn a_redis_that_refuses_the_scripts_from_the_start_is_named_in_the_log() {
+    let redis = Redis::start();
+    redis.cli(&["ACL", "SETUSER", "default", "-time"]);
+    let server = Bidloop::start(&[], &["--redis", &redis.url()]);
+    wait_until("the cause to be logged", || server.process.log().contains("budgets cannot be checked"));
+    redis.cli(&["ACL", "SETUSER", "default", "+time"]);
+    server.wait_until_ready();
 }

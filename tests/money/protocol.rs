@@ -1,5 +1,7 @@
 //! Single rules of the protocol, each played out step by step.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use bidloop::bidder::money::Kind;
 use serde_json::json;
 
@@ -81,7 +83,7 @@ fn a_copied_data_folder_is_noticed() {
 }
 
 #[test]
-fn the_largest_budget_is_spent_to_the_nano() {
+fn a_large_budget_is_spent_to_the_nano() {
     let price = 9_999_999_999_999;
     let (world, _machines, mut instances) =
         two_instances(&[campaign("yen", 10_000_000.0, json!({"budget": {"total": 1_000_000_000}}))], None);
@@ -95,6 +97,30 @@ fn the_largest_budget_is_spent_to_the_nano() {
         assert!(instances[0].bid("yen", price).is_none());
         world.flush();
     }
+}
+
+#[test]
+fn the_largest_budget_is_not_passed_by_a_micro() {
+    let (world, _machines, mut instances) =
+        two_instances(&[campaign("c", 2.5, json!({"budget": {"total": 1_000_000_000_000i64}}))], None);
+    // No campaign may bid this much, but the ledger takes it: all of the budget but 5,000 micros.
+    let mut bids = [(); 200].map(|()| instances[0].bid("c", 2_500_000).unwrap());
+    instances[0].settle(bids.map(|bid| (bid, Kind::Loss, 0)));
+    bids.iter_mut().for_each(|bid| bid.nanos = 5_000_000_000_000_000_000);
+    world.pass(60_000);
+    (0..2).for_each(|_| world.calm(&mut instances));
+    instances[0].settle(bids.map(|bid| (bid, Kind::Bill, bid.nanos - 25_000)));
+    world.pass(2 * DAY_MS);
+    // Only once they are folded are they summed without Lua's doubles.
+    for _ in 0..3 {
+        world.pass(1_000_000);
+        world.calm(&mut instances);
+    }
+    world.flush();
+    world.calm(&mut instances);
+    assert_eq!(instances[1].account("c").spent_nanos(), 10i128.pow(21) - 5_000_000);
+    let mut bid = |nanos| instances[1].bid("c", nanos).is_some();
+    assert_eq!([2_500_000, 2_501_000, 2_500_000, 1000].map(&mut bid), [true, false, true, false]);
 }
 
 #[test]
@@ -158,4 +184,60 @@ fn the_loss_of_any_one_key_is_noticed_and_mended() {
         world.calm(&mut instances);
         assert_eq!(instances[0].account("c").spent_nanos(), 1_000_000, "{key}");
     }
+}
+
+#[test]
+fn a_resume_in_one_ledger_undoes_a_pause_in_another_whichever_is_replayed_first() {
+    let (world, _machines, mut instances) = two_instances(&[campaign("c", 2.5, json!({}))], None);
+    for (index, paused) in [(0, true), (1, false)] {
+        instances[index].treasury.pause("c", paused).wait().unwrap();
+        world.calm(&mut instances);
+    }
+    for _ in 0..2 {
+        world.flush();
+        (0..2).for_each(|_| instances[0].work());
+        world.calm(&mut instances);
+        assert!(instances.iter_mut().all(|instance| instance.bid("c", 2_500_000).is_some()));
+        instances.reverse();
+    }
+}
+
+#[test]
+fn holds_last_their_window_and_then_lapse_after_the_clock_of_redis_is_set_back() {
+    let (world, _machines, mut instances) =
+        two_instances(&[campaign("one", 2.5, json!({"budget": {"total": 0.0025}}))], None);
+    world.time.redis_skew_ms.store(-7_200_000, Relaxed);
+    let bid = instances[0].bid("one", 2_500_000).unwrap();
+    let mut bid_after_a_second = || {
+        world.pass(1000);
+        world.calm(&mut instances);
+        instances[1].bid("one", 2_500_000)
+    };
+    assert!((0..13).all(|_| bid_after_a_second().is_none()));
+    assert!((0..40).any(|_| bid_after_a_second().is_some()));
+    instances[0].settle([(bid, Kind::Win, 1_000_000)]);
+    world.calm(&mut instances);
+    assert_eq!(instances[1].account("one").spent_nanos(), 1_000_000);
+}
+
+#[test]
+fn a_flight_without_a_start_keeps_its_pace_through_a_loss_of_redis() {
+    // Ten bids a minute.
+    let end = bidloop::engine::time::format_rfc3339(NEW_YEAR_MS + 6_000_000);
+    let (world, _machines, mut instances) =
+        two_instances(&[campaign("c", 2.5, json!({"budget": {"total": 2.5}, "end": end}))], None);
+    let mut wins_in_two_minutes = || {
+        let wins = (0..12).map(|_| {
+            world.pass(10_000);
+            world.calm(&mut instances);
+            let bids = Vec::from_iter(std::iter::from_fn(|| instances[0].bid("c", 2_500_000)));
+            instances[0].settle(bids.iter().map(|bid| (*bid, Kind::Win, 2_500_000)));
+            bids.len()
+        });
+        wins.sum::<usize>()
+    };
+    let before = wins_in_two_minutes();
+    world.flush();
+    let after = wins_in_two_minutes();
+    assert!([before, after].iter().all(|wins| (17..=24).contains(wins)), "{before}, then {after}");
 }

@@ -162,9 +162,9 @@ impl Campaign {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Budget {
     /// Over its whole life.
-    pub total_nanos: Option<i64>,
+    pub total_micros: Option<i64>,
     /// In each day of the book's clock.
-    pub daily_nanos: Option<i64>,
+    pub daily_micros: Option<i64>,
     /// How fast.
     pub pacing: Pacing,
 }

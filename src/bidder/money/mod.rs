@@ -43,6 +43,7 @@ pub use sync::{Round, Syncer};
 use super::Error;
 use super::auction::Reason;
 use super::campaigns::{Book, Campaign};
+use super::openrtb::Currency;
 use crate::engine::{Abandoned, Bell, Promise, lock, promise};
 use crate::redis::Client;
 use crate::store::Store;
@@ -118,6 +119,8 @@ pub struct Treasury {
     scripts: Scripts,
     ledger: Ledger,
     edition: RwLock<Arc<Edition>>,
+    /// What the ledger is counted in, from its first hold on.
+    currency: OnceLock<Currency>,
     /// Purses outlive editions, so that a reload forgets nothing.
     purses: Mutex<HashMap<Arc<str>, Arc<Purse>>>,
     pauses: Mutex<BTreeMap<Box<str>, Pause>>,
@@ -141,7 +144,10 @@ impl Treasury {
         clock: Arc<dyn Clock>,
     ) -> Result<(Arc<Self>, Syncer, Archivist), Error> {
         let (ledger, memory) = Ledger::open(store)?;
+        let currency = memory.currency.as_deref().and_then(Currency::parse);
+        check_currency(currency.filter(|_| !book.campaigns().is_empty()), &book)?;
         let treasury = Arc::new(Self {
+            currency: currency.map_or_else(OnceLock::new, OnceLock::from),
             settings,
             clock: FleetClock::new(clock, memory.skew_ms),
             scripts: Scripts::new(redis),
@@ -287,14 +293,17 @@ impl Treasury {
     }
 
     /// Puts another book in force. Budgets that it lowers reach the other instances with the next round.
-    pub fn replace_book(&self, book: Book) {
+    pub fn replace_book(&self, book: Book) -> Result<(), Error> {
         let (old, new) = (self.edition(), Edition::new(book));
+        let in_force = (!old.book.campaigns().is_empty()).then(|| old.book.currency());
+        check_currency(self.currency.get().copied().or(in_force), &new.book)?;
         let is_changed = |campaign: &&Campaign| {
             old.book.campaign(campaign.id()).is_some_and(|before| before.budget() != campaign.budget())
         };
         let limits = Vec::from_iter(new.book.campaigns().iter().filter(is_changed).map(Limit::of));
         *self.edition.write().unwrap_or_else(PoisonError::into_inner) = new;
         self.inbox.post(true, |mail| mail.reloaded.get_or_insert_default().extend(limits));
+        Ok(())
     }
 
     /// Completes after the next round to begin, which is hurried unless Redis is turning rounds away.
@@ -326,6 +335,13 @@ impl Treasury {
     pub(super) fn ledger(&self) -> &Ledger {
         &self.ledger
     }
+}
+
+fn check_currency(counted: Option<Currency>, book: &Book) -> Result<(), Error> {
+    let new = book.currency();
+    let Some(old) = counted.filter(|old| *old != new) else { return Ok(()) };
+    let cure = "a new currency needs a data folder, Redis and database of its own";
+    Err(Error::Invalid(format!("spend is counted in {old}, and the file says {new}; {cure}")))
 }
 
 fn micros_held(cost_nanos: i64) -> i64 {

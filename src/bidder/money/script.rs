@@ -11,6 +11,7 @@ use super::{Kind, Obstacle, micros_held};
 use crate::bidder::Error;
 use crate::bidder::auction::Reason;
 use crate::bidder::campaigns::{Book, Campaign, Pacing};
+use crate::engine::random;
 use crate::redis::{Client, Script};
 
 /// Has the format's version, and the hash tag that keeps all keys in one slot.
@@ -51,10 +52,13 @@ impl Scripts {
     pub(super) async fn replay(&self, now: Option<i64>, epoch: &str, entries: &Entries) -> Result<(), Error> {
         #[derive(Serialize)]
         struct Page<'a> {
+            /// Names a change of pauses, as in a round.
+            nonce: String,
             epoch: &'a str,
             entries: &'a Entries,
         }
-        let is_current: bool = self.run(&self.replay, now, &Page { epoch, entries }).await?;
+        let page = Page { nonce: format!("{:x}", random()), epoch, entries };
+        let is_current: bool = self.run(&self.replay, now, &page).await?;
         if is_current { Ok(()) } else { Err("Redis lost its state again".into()) }
     }
 
@@ -168,8 +172,8 @@ struct Budgets {
 
 impl Budgets {
     fn of(campaign: &Campaign) -> Self {
-        let sum = |nanos: Option<_>| nanos.map(|nanos| i128::from(nanos).into());
-        Self { total: sum(campaign.budget().total_nanos), daily: sum(campaign.budget().daily_nanos) }
+        let sum = |micros: Option<i64>| micros.map(|micros| (i128::from(micros) * 1000).into());
+        Self { total: sum(campaign.budget().total_micros), daily: sum(campaign.budget().daily_micros) }
     }
 }
 

@@ -41,6 +41,8 @@ pub struct Syncer {
     limits: BTreeMap<Box<str>, Limit>,
     unsent_limits: Vec<Box<str>>,
     is_leaving: bool,
+    /// Why the last round failed, if it did.
+    failure: Option<Obstacle>,
     /// Since when Redis has been closed, unless that has been logged.
     closed_ms: Option<i64>,
 }
@@ -76,6 +78,7 @@ impl Syncer {
             limits: BTreeMap::new(),
             unsent_limits: Vec::new(),
             is_leaving: false,
+            failure: None,
             closed_ms: None,
             memory,
         }
@@ -219,7 +222,8 @@ impl Syncer {
 
     fn take_failure(&mut self, round: &mut Round, obstacle: Obstacle, error: Option<Error>) -> Option<Obstacle> {
         self.treasury.lease_ms.store(i64::MIN, Relaxed);
-        if self.treasury.obstacle() != Some(obstacle) {
+        let is_news = self.failure.replace(obstacle) != Some(obstacle);
+        if is_news {
             let cause = error.map_or(obstacle.text().into(), |error| error.to_string());
             log::error("bidding_stopped", format_args!("budgets cannot be checked: {cause}"));
         }
@@ -227,7 +231,7 @@ impl Syncer {
         self.unsent_limits.extend(round.call.entries.limits.drain(..).map(|limit| limit.campaign));
         let mut mail = lock(&self.treasury.inbox.mail);
         mail.entries.extend(round.entries.drain(..));
-        if self.treasury.obstacle() != Some(obstacle) {
+        if is_news {
             mail.entries.values_mut().for_each(|(_, observer)| *observer = None);
         }
         drop(mail);
@@ -236,6 +240,7 @@ impl Syncer {
 
     fn take_answer(&mut self, round: &mut Round, answer: Answer) -> Option<Obstacle> {
         let treasury = self.treasury.clone();
+        self.failure = None;
         let skew_ms = treasury.clock.follow(answer.now);
         lock(&treasury.loaded_ms).get_or_insert(answer.now);
         if lock(&treasury.progress).follow(&answer) {
@@ -262,6 +267,11 @@ impl Syncer {
         round.entries.clear();
 
         self.remember(answer.peers, skew_ms, answer.open);
+        if self.memory.currency.is_none() && answer.replies.iter().any(|reply| reply.grant().is_some()) {
+            let currency = treasury.currency.get_or_init(|| treasury.edition().book.currency());
+            self.memory.currency = Some(currency.to_string());
+            treasury.ledger.write_memory(&mut self.memory);
+        }
         self.holds.take_replies(&round.call.asks, &answer.replies, &round.pockets, round.began_ms);
         if answer.open {
             treasury.lease_ms.store(round.began_ms + LEASE_MS, Relaxed);

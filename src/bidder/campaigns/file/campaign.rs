@@ -28,7 +28,7 @@ const KEYS: &[&str] = &[
     "creatives",
 ];
 const MAX_CPM: i64 = 10_000_000;
-const MAX_BUDGET: i64 = 1_000_000_000;
+const MAX_BUDGET: i64 = 1_000_000_000_000;
 const MAX_CAP_IMPRESSIONS: u32 = 1_000;
 const MAX_CAP_SECONDS: u32 = 366 * 86_400;
 
@@ -127,15 +127,14 @@ fn own_names(advertiser: &Advertiser) -> Vec<Term> {
 }
 
 /// An amount of money, times ten to the power of `decimals`.
-fn read_amount(node: Node, decimals: i16, least: i64, most_units: i64) -> Option<i64> {
-    let amount =
-        node.scaled(decimals).filter(|amount| (least..=most_units * 10i64.pow(decimals as u32)).contains(amount));
+fn read_micros(node: Node, least: i64, most_units: i64) -> Option<i64> {
+    let amount = node.scaled(6).filter(|amount| (least..=most_units * 1_000_000).contains(amount));
     let from = if least > 0 { "above 0 and up" } else { "from 0" };
     amount.or_else(|| node.expected(format_args!("a plain number such as 2.5, {from} to {most_units}")))
 }
 
 fn read_cpm(node: Node) -> Option<i64> {
-    read_amount(node, 6, 1, MAX_CPM)
+    read_micros(node, 1, MAX_CPM)
 }
 
 fn read_budget(node: Node, has_end: bool) -> Option<Budget> {
@@ -152,9 +151,9 @@ fn read_budget(node: Node, has_end: bool) -> Option<Budget> {
         }
         even
     });
-    let nanos = |node| read_amount(node, 9, 0, MAX_BUDGET);
+    let micros = |node| read_micros(node, 0, MAX_BUDGET);
     let pacing = if even { Pacing::Even } else { Pacing::Asap };
-    Some(Budget { total_nanos: total.and_then(nanos), daily_nanos: daily.and_then(nanos), pacing })
+    Some(Budget { total_micros: total.and_then(micros), daily_micros: daily.and_then(micros), pacing })
 }
 
 fn read_cap(node: Node) -> Option<Cap> {

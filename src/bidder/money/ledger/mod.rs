@@ -94,6 +94,8 @@ pub(super) struct Memory {
     pub(super) id: String,
     pub(super) peers: Vec<Peer>,
     pub(super) skew_ms: i64,
+    /// That of its first hold.
+    pub(super) currency: Option<String>,
     revision: i64,
     /// When its last hold is due.
     #[serde(skip)]
@@ -125,7 +127,7 @@ impl Ledger {
             totals: store.attach(&totals::TOTALS)?,
         };
         let id = format!("{:016x}", random());
-        let mut memory = Memory { id, peers: Vec::new(), skew_ms: 0, revision: 0, last_due_ms: 0 };
+        let mut memory = Memory { id, peers: Vec::new(), skew_ms: 0, currency: None, revision: 0, last_due_ms: 0 };
         ledger.reader.journal("SELECT memory FROM instance ORDER BY id DESC LIMIT 1", &[], |row| {
             memory = serde_json::from_str(text(&row[0]))?;
             Ok::<_, Error>(())

@@ -8,6 +8,8 @@ local DAY = 86400000
 local PACE_SPAN = 0.99
 -- A paced campaign is granted this many milliseconds of its budget at a time.
 local PACE_STEP = 5000
+-- Keeps `held` exact, however large the budget.
+local MOST_HELD = 9e15
 
 local function add(sum, units, nanos)
   nanos = sum[2] + nanos
@@ -15,7 +17,7 @@ local function add(sum, units, nanos)
   sum[1], sum[2] = sum[1] + units + carry, nanos - carry * 1e9
 end
 
--- Rounded down. Exact, except where it is far more than any one hold.
+-- Rounded down. Exact, except where it is more than can be held.
 local function micros_between(low, high)
   return (high[1] - low[1]) * 1e6 + floor((high[2] - low[2]) / 1000)
 end
@@ -54,16 +56,18 @@ end
 -- from what is left of its total.
 local function pace_line(terms, account, total, daily, time)
   local midnight, line = midnight_before(account.day), math.huge
-  local function towards(amount, start, finish)
+  local function towards(from, to, start, finish)
     start = max(start or 0, midnight)
-    line = min(line, amount * max(0, min(1, (time - start) / max(1, (finish - start) * PACE_SPAN))))
+    line = min(line, from + (to - from) * max(0, min(1, (time - start) / max(1, (finish - start) * PACE_SPAN))))
   end
   if daily then
-    towards(micros_between({0, 0}, daily), terms.start, min(midnight + DAY, terms.finish or math.huge))
+    towards(0, micros_between({0, 0}, daily), terms.start, min(midnight + DAY, terms.finish or math.huge))
   end
   if total and terms.finish then
     local left_at_midnight = micros_between(account.spent, total) + micros_between({0, 0}, account.day_spent)
-    towards(max(0, left_at_midnight), terms.start or account.began or now, terms.finish)
+    local began = account.began
+    local head_start = not terms.start and began.time >= midnight and began.expected or 0
+    towards(head_start, max(0, left_at_midnight), terms.start or began.time, terms.finish)
   end
   return line
 end
@@ -72,15 +76,18 @@ end
 local function allowance(terms, account)
   local total, daily = budgets_of(terms)
   local room = min(
+    MOST_HELD - account.held,
     total and micros_between(account.spent, total) - account.held or math.huge,
     daily and micros_between(account.day_spent, daily) - account.day_held or math.huge)
+  -- Most held money comes back, so only the share that has lately been won counts against the line.
+  local share = max(0.005, min(1, (account.won + terms.need) / (account.resolved + terms.need)))
+  local expected = micros_between({0, 0}, account.day_spent) + share * account.day_held
+  -- A flight without a start begins now. After a loss of Redis it begins again, from where it had got to.
+  account.began = account.began or {time = now, expected = expected}
   local line = terms.even and pace_line(terms, account, total, daily, now)
   if not line or line == math.huge then
     return room, math.huge
   end
-  -- Most held money comes back, so only the share that has lately been won counts against the line.
-  local share = max(0.005, min(1, (account.won + terms.need) / (account.resolved + terms.need)))
-  local expected = micros_between({0, 0}, account.day_spent) + share * account.day_held
   if expected > line then
     return room, 0, line
   end

@@ -37,8 +37,8 @@ local function settle(bid, due, campaign, day, micros)
   local at, mask = floor(index / 8) + 1, bit.lshift(1, index % 8)
   local byte = string.byte(hold.seen, at) or 0
   if bit.band(byte, mask) == 0 then
-    local before = string.sub(hold.seen, 1, at - 1)
-    hold.seen = before .. string.rep('\0', at - 1 - #before) .. string.char(byte + mask) .. string.sub(hold.seen, at + 1)
+    local before, after = string.sub(hold.seen, 1, at - 1), string.sub(hold.seen, at + 1)
+    hold.seen = before .. string.rep('\0', at - 1 - #before) .. string.char(byte + mask) .. after
     local account = change_hold(number, hold, hold.amount, hold.settled + micros)
     account.resolved = account.resolved + micros
   end

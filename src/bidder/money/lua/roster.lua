@@ -26,7 +26,14 @@ local function empty_state()
     redis.call('ZADD', key, '+inf', '')
   end
   local horizon = max(me.folded, floor((now - me.memory) / 1000) * 1000)
-  return {members = {}, recall = call.nonce, lapsed = 0, horizon = horizon, time = 0, intact_until = 0}
+  return {members = {}, recall = call.nonce, lapsed = 0, horizon = horizon, time = 0, clock = 0, intact_until = 0}
+end
+
+-- On a clock that was set back, new holds would lapse at once. So time passes at half speed until it has caught up.
+local function keep_time_from_going_back(state)
+  local clock = now
+  now = max(clock, state.time + floor(max(0, clock - state.clock) / 2))
+  state.clock = clock
 end
 
 local function current_state()
@@ -35,6 +42,7 @@ local function current_state()
   if not state or state.horizon < me.folded then
     state = empty_state()
   end
+  keep_time_from_going_back(state)
   if state.replication ~= replication then
     start_epoch(state)
     state.replication, state.began, state.resumed = replication, now, now
@@ -81,7 +89,7 @@ local function recall_peers(state)
   end
 end
 
--- Says whether the caller's ledger has yet to state its bases.
+-- Gives the caller's record, and whether its ledger has yet to state its bases.
 local function check_in(state)
   local member = state.members[me.id] or {mark = 0, stored = 0}
   state.members[me.id] = member
@@ -92,7 +100,8 @@ local function check_in(state)
   member.leaves = nil
   if me.caught_up == state.epoch then
     member.ready, member.leaves = true, me.leaves
-    member.mark, member.stored = max(member.mark, me.mark), max(member.stored, me.stored)
+    -- Its clock may have run ahead of this one.
+    member.mark, member.stored = max(member.mark, min(me.mark, now)), max(member.stored, min(me.stored, now))
   end
   -- An instance that starts to forward its rows brings none that are new.
   if not bases.get(me.ledger) and bases.get(me.id) then
@@ -100,7 +109,7 @@ local function check_in(state)
   end
   local lacks_bases = not bases.get(me.ledger)
   state.open = state.open and not lacks_bases
-  return lacks_bases
+  return member, lacks_bases
 end
 
 local function drop_the_absent(state)

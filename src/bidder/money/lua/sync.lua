@@ -48,7 +48,6 @@ end
 local function grant(ask)
   local terms = ask.terms
   local account = account_on(terms.campaign, day_of(now))
-  account.began = account.began or now
   -- The share that is won follows the last few thousand bids.
   local fading = min(1, 5000 * terms.need / max(1, account.resolved))
   account.resolved, account.won = account.resolved * fading, account.won * fading
@@ -83,7 +82,7 @@ if objected then
 end
 
 recall_peers(state)
-local lacks_bases = check_in(state)
+local caller, lacks_bases = check_in(state)
 apply_entries(state, call.entries)
 local dropped = drop_the_absent(state)
 if not state.open then
@@ -112,7 +111,7 @@ for id, member in pairs(state.members) do
 end
 return cjson.encode({answer = {
   now = now, epoch = state.epoch, open = state.open, lapsed = state.lapsed, horizon = state.horizon,
-  since = min(state.lapsed, state.members[me.id].mark), lacks_bases = lacks_bases,
+  since = min(state.lapsed, caller.mark), lacks_bases = lacks_bases,
   peers = unless_empty(peers), awaited = unless_empty(awaited), dropped = unless_empty(dropped),
   recall = state.recall, pauses = me.recall ~= state.recall and paused_campaigns() or nil,
   replies = unless_empty(replies),
