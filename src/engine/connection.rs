@@ -13,6 +13,7 @@ use mio::net::TcpStream;
 
 use super::dispatch::{Answer, CompletionToken, Dispatcher, Framed, Framer};
 use super::protocol::{Order, Refusal, Rules, Wire};
+use super::spares;
 
 /// With this much unsent, nothing more is read or dispatched.
 const MOST_OUTPUT: usize = 256 << 10;
@@ -257,7 +258,8 @@ impl Connection {
             }
         }
         if self.sent == self.output.len() {
-            (self.output, self.sent) = (Vec::new(), 0);
+            spares::put(mem::take(&mut self.output));
+            self.sent = 0;
         } else if self.sent > self.output.len() / 2 {
             self.output.drain(..mem::take(&mut self.sent));
         }

@@ -26,6 +26,7 @@ mod poller;
 mod promise;
 mod protocol;
 mod server;
+pub(crate) mod spares;
 pub mod sys;
 pub mod time;
 mod timer;

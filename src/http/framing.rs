@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use super::head::{self, Head};
 use super::response::{Manner, Persistence};
 use super::{IntoResponse, Malformed, Request, Response, Router};
-use crate::engine::{Frame, Protocol, Refusal, Rules, Step, Wire};
+use crate::engine::{Frame, Protocol, Refusal, Rules, Step, Wire, spares};
 
 /// Where one connection stands within a request.
 #[derive(Default)]
@@ -52,8 +52,9 @@ impl<State: Clone + Send + Sync + 'static> Protocol for Router<State> {
     }
 
     async fn respond(&self, request: Request) -> Vec<u8> {
-        let (manner, mut reply) = (request.manner, Vec::new());
-        self.answer(request).await.encode(manner, &mut reply);
+        let manner = request.manner;
+        let (response, mut reply) = (self.answer(request).await, spares::take(0));
+        response.encode(manner, &mut reply);
         reply
     }
 

@@ -8,7 +8,7 @@ use super::body::Body;
 use super::request::{Request, push_field};
 use super::response::{Manner, Persistence};
 use super::{MOST_HEAD_BYTES, Malformed};
-use crate::engine::{Wire, url};
+use crate::engine::{Wire, spares, url};
 
 const MOST_HEADERS: usize = 128;
 const MOST_TARGET_BYTES: usize = 16 << 10;
@@ -79,7 +79,7 @@ fn interpret(
 
     // Room for the part of the body that is here. A declared length alone reserves nothing.
     let body_here = facts.length.unwrap_or(0).min(wire.input.len() - length);
-    let mut bytes = Vec::with_capacity(length + body_here + 2 * parsed.headers.len());
+    let mut bytes = spares::take(length + body_here + 2 * parsed.headers.len());
     let host = authority.into_iter().flat_map(|authority| ["host", authority]);
     [method, path, query].into_iter().chain(host).for_each(|field| push_field(&mut bytes, field.as_bytes()));
     for header in parsed.headers.iter() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::response::Manner;
-use crate::engine::url;
+use crate::engine::{spares, url};
 
 /// What a handler is asked.
 pub struct Request {
@@ -104,6 +104,12 @@ impl Request {
     /// When the worker read the head. Deadlines count from here.
     pub fn received(&self) -> Instant {
         self.received
+    }
+}
+
+impl Drop for Request {
+    fn drop(&mut self) {
+        spares::put(std::mem::take(&mut self.bytes));
     }
 }
 

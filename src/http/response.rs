@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::fmt::Display;
 
 use super::{is_token_byte, is_value_byte};
-use crate::engine::{Refusal, log, time};
+use crate::engine::{Refusal, log, spares, time};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const SERVER_HEADERS: [&str; 5] = ["content-length", "transfer-encoding", "connection", "keep-alive", "date"];
@@ -72,7 +72,7 @@ impl Response {
         self.status
     }
 
-    pub(super) fn encode(&self, manner: Manner, output: &mut Vec<u8>) {
+    pub(super) fn encode(self, manner: Manner, output: &mut Vec<u8>) {
         let has_body = !matches!(self.status, 204 | 304);
         output.reserve(192 + self.headers.len() + self.body.len());
         output.extend(b"HTTP/1.1 ");
@@ -96,6 +96,7 @@ impl Response {
         if has_body && !manner.is_head {
             output.extend(&self.body);
         }
+        spares::put(self.body);
     }
 }
 
