@@ -228,7 +228,8 @@ impl Connection {
     fn decode(&mut self, bytes: &[u8], turn: &mut Turn) -> usize {
         let mut rest = bytes;
         while !rest.is_empty() && self.takes_requests() {
-            let mut wire = Wire { input: rest, output: &mut self.output, now: turn.now, draining: turn.draining };
+            let (draining, stopping) = (turn.draining, turn.stopping_since.is_some());
+            let mut wire = Wire { input: rest, output: &mut self.output, now: turn.now, draining, stopping };
             let framed = self.framer.advance(&mut wire, self.token, self.partial_bytes, &mut turn.dispatcher);
             self.partial_bytes += rest.len() - wire.input.len();
             rest = wire.input;

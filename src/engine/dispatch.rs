@@ -182,7 +182,8 @@ impl<P: Protocol> Framer for Framing<P> {
         }
         self.latest = Some(receipt);
         let (protocol, desk, received) = (self.protocol.clone(), to.desk.clone(), wire.now);
-        let debt = Debt { protocol, desk, token, request_bytes, receipt, outcome: Err(Refusal::SlowHandler) };
+        let _kept = protocol.keep_until_answered(&request);
+        let debt = Debt { protocol, desk, token, request_bytes, receipt, outcome: Err(Refusal::SlowHandler), _kept };
         to.executor.spawn(priority == Priority::Urgent, async move {
             let (mut debt, started) = (debt, Instant::now());
             debt.outcome = match debt.desk.begin(priority, started - received) {
@@ -210,6 +211,7 @@ struct Debt<P: Protocol> {
     request_bytes: u32,
     receipt: P::Receipt,
     outcome: Result<Vec<u8>, Refusal>,
+    _kept: Option<Arc<dyn Send + Sync>>,
 }
 
 impl<P: Protocol> Drop for Debt<P> {

@@ -2,6 +2,7 @@
 
 use std::future::Future;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Framing, which runs on a worker, and answering, which runs on a business thread.
@@ -28,6 +29,12 @@ pub trait Protocol: Send + Sync + 'static {
     /// The reply's bytes, which may be none.
     fn respond(&self, request: Self::Request) -> impl Future<Output = Vec<u8>> + Send;
 
+    /// Something that is dropped only once this request's reply is queued. A request that waits for that drop,
+    /// and not for the end of `respond`, is certain to be answered later.
+    fn keep_until_answered(&self, _request: &Self::Request) -> Option<Arc<dyn Send + Sync>> {
+        None
+    }
+
     /// Writes the reply to a request that `respond` will not answer. With no receipt, the request never
     /// arrived whole, and the connection closes.
     fn refuse(&self, receipt: Option<Self::Receipt>, why: Refusal, output: &mut Vec<u8>);
@@ -43,6 +50,8 @@ pub struct Wire<'input, 'output> {
     pub now: Instant,
     /// Whether the server is shutting down, so that the peer should be told to go elsewhere.
     pub draining: bool,
+    /// Whether it has also stopped accepting, and waits only for its connections to fall quiet.
+    pub stopping: bool,
 }
 
 /// What [`Protocol::decode`] found.

@@ -23,8 +23,13 @@ fn requests_in(router: &Router, bytes: &[u8], piece: usize) -> Vec<(String, Opti
     while arrived < bytes.len() {
         arrived = bytes.len().min(arrived + piece);
         while taken < arrived {
-            let mut wire =
-                Wire { input: &bytes[taken..arrived], output: &mut Vec::new(), now: Instant::now(), draining: false };
+            let mut wire = Wire {
+                input: &bytes[taken..arrived],
+                output: &mut Vec::new(),
+                now: Instant::now(),
+                draining: false,
+                stopping: false,
+            };
             let step = router.decode(&mut session, &mut wire);
             taken = arrived - wire.input.len();
             assert!(wire.input.len() <= 32 << 10 || !matches!(step, Step::Incomplete), "the codec waits for too much");

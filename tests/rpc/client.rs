@@ -4,11 +4,11 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
-use bidloop::engine::{Config, block_on};
+use bidloop::engine::block_on;
 use bidloop::rpc::wire::Body;
 use bidloop::rpc::{Client, ClientConfig, Error};
 
-use crate::fixture::{Demo, Peer, call, packet, parts, patient, success};
+use crate::fixture::{Demo, Peer, call, hasty, packet, parts, patient, success};
 use crate::support::{PATIENCE, free_port, wait_until};
 
 bidloop::remote! {
@@ -109,7 +109,7 @@ fn calls_fail_unsent_while_the_server_is_away_and_work_when_it_is_back() {
     for _ in 0..2 {
         wait_until("the absence to be noticed", || remote.0.is_failing());
         assert!(matches!(remote.add(1, 2).wait(), Err(Error::NotSent(cause)) if cause.contains(&address.to_string())));
-        let _demo = Demo::start_with(address, Config::default());
+        let _demo = Demo::start_with(address, hasty());
         wait_until("a reconnection", || remote.add(1, 2).wait() == Ok(3));
     }
 }

@@ -157,8 +157,13 @@ fn replies(service: &Service, bytes: &[u8], piece: usize) -> Vec<u8> {
     let (mut session, mut output) = (service.open(([127, 0, 0, 1], 1).into()).unwrap(), Vec::new());
     let (mut taken, mut arrived) = (0, 0);
     loop {
-        let mut wire =
-            Wire { input: &bytes[taken..arrived], output: &mut output, now: Instant::now(), draining: false };
+        let mut wire = Wire {
+            input: &bytes[taken..arrived],
+            output: &mut output,
+            now: Instant::now(),
+            draining: false,
+            stopping: false,
+        };
         let step = service.decode(&mut session, &mut wire);
         taken = arrived - wire.input.len();
         match step {

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use bidloop::redis;
 use bidloop::rpc::discovery::{Announcement, Choice, Cluster};
-use bidloop::rpc::{Error, Functions};
+use bidloop::rpc::{Error, Fault, Functions};
 
 use crate::command::run_call;
 use crate::fixture::{Demo, patient};
@@ -51,12 +51,12 @@ fn calls_reach_the_servers_that_have_the_namespace_until_they_withdraw() {
 }
 
 #[test]
-fn dead_and_draining_servers_cost_no_call() {
+fn dead_and_busy_servers_cost_no_call() {
     let (_server, redis) = start_redis();
-    let ((one, _first), (two, _second)) = (announced(&redis, 1), announced(&redis, 2));
+    let ((one, _first), two) = (announced(&redis, 1), Demo::start());
+    two.functions.add("test/who", "", async || Err::<u8, _>(Fault::busy("no room")));
+    let _second = Announcement::start(&redis, two.parallel, &two.functions).unwrap();
     let _dead = Announcement::start(&redis, SocketAddr::from(([127, 0, 0, 1], free_port())), &one.functions).unwrap();
-    two.running.drain();
-    wait_until("draining", || two.client().call::<u8>("test/who", ()).wait() == Err(Error::Busy));
     let cluster = Cluster::connect(&redis, Choice::Random, patient()).unwrap();
     assert_eq!((cluster.servers().len(), who_answers(&cluster)), (3, [1].into()));
 }

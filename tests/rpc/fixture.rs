@@ -50,11 +50,11 @@ pub struct Demo {
 
 impl Demo {
     pub fn start() -> Self {
-        Self::start_with("127.0.0.1:0".parse().unwrap(), Config::default())
+        Self::start_with("127.0.0.1:0".parse().unwrap(), hasty())
     }
 
     pub fn start_with(address: SocketAddr, config: Config) -> Self {
-        let (gate, mut server) = (Gate::default(), Server::new(Config { stop_timeout: GLANCE, ..config }));
+        let (gate, mut server) = (Gate::default(), Server::new(config));
         let functions = demo_functions(&gate);
         let parallel = server.listen(address, Service::new(functions.clone())).unwrap();
         let serial = server.listen("127.0.0.1:0", Service::new(functions.clone()).serial()).unwrap();
@@ -65,6 +65,11 @@ impl Demo {
     pub fn client(&self) -> Client {
         Client::connect_with(self.parallel, patient()).unwrap()
     }
+}
+
+/// For a server that cuts its calls off when it is dropped.
+pub fn hasty() -> Config {
+    Config { stop_timeout: GLANCE, ..Config::default() }
 }
 
 pub fn patient() -> ClientConfig {

@@ -5,7 +5,7 @@ use bidloop::rpc::wire::{Body, code};
 use bidloop::rpc::{Client, Error, Format, Functions, Service};
 use serde_json::Value;
 
-use crate::fixture::{Demo, Peer, call, packet, parts, success};
+use crate::fixture::{Demo, Peer, call, hasty, packet, parts, success};
 use crate::support::{example, wait_until};
 
 const HOLDERS: [&str; 2] = ["test/hold", "test/block"];
@@ -87,7 +87,7 @@ fn an_interrupted_blocking_call_keeps_its_turn_to_the_end_and_gets_no_reply() {
 
 #[test]
 fn a_full_queue_refuses_a_call_unrun_and_keeps_the_serial_order() {
-    let demo = Demo::start_with("127.0.0.1:0".parse().unwrap(), Config { workers: 1, queue: 2, ..Config::default() });
+    let demo = Demo::start_with("127.0.0.1:0".parse().unwrap(), Config { workers: 1, queue: 2, ..hasty() });
     let mut peer = Peer::connect(demo.serial);
     peer.send(&three("test/hold"));
     assert_eq!(peer.receive(), Some(packet(3, Body::Error(code::BUSY))));
@@ -101,21 +101,35 @@ fn a_full_queue_refuses_a_call_unrun_and_keeps_the_serial_order() {
 }
 
 #[test]
-fn a_draining_server_finishes_its_calls_and_says_that_new_ones_did_not_run() {
-    let demo = Demo::start();
+fn a_draining_server_still_takes_calls_and_a_stopping_one_says_that_they_did_not_run() {
+    let demo = Demo::start_with("127.0.0.1:0".parse().unwrap(), Config::default());
     let client = demo.client();
     let held = client.call::<u32>("test/hold", (1,));
     demo.gate.wait_for(1);
     demo.running.drain();
+    (0..100).for_each(|_| assert_eq!(client.call("demo/add", (1, 2)).wait(), Ok(3)));
+    let stopping = std::thread::spawn(move || drop(demo.running));
     wait_until("a refusal", || client.call::<i64>("demo/add", ()).wait() == Err(Error::Busy));
     assert_eq!(client.call::<u32>("test/hold", (2,)).wait(), Err(Error::Busy));
     demo.gate.release(1);
     assert_eq!((held.wait(), demo.gate.started()), (Ok(1), vec![1]));
+    drop(client);
+    stopping.join().unwrap();
+}
+
+#[test]
+fn serial_replies_leave_in_the_order_of_their_calls() {
+    let demo = Demo::start_with("127.0.0.1:0".parse().unwrap(), Config { threads: 8, ..hasty() });
+    let mut peer = Peer::connect(demo.serial);
+    for _ in 0..100 {
+        peer.send(&Vec::from_iter((0..500).map(|id| call(id, "demo/add", "[]"))));
+        (0..500).for_each(|id| assert_eq!(peer.receive(), Some(success(id, "0"))));
+    }
 }
 
 #[test]
 fn a_connection_runs_at_most_1024_calls_and_the_rest_wait() {
-    let demo = Demo::start_with("127.0.0.1:0".parse().unwrap(), Config { workers: 1, ..Config::default() });
+    let demo = Demo::start_with("127.0.0.1:0".parse().unwrap(), Config { workers: 1, ..hasty() });
     let client = demo.client();
     let calls = Vec::from_iter((0..1100).map(|_| client.call::<u32>("test/hold", (1,))));
     demo.gate.wait_for(1024);

@@ -45,7 +45,7 @@ pub struct Session {
 /// A call or an inspection, copied out of the worker's buffer.
 pub struct Request {
     packet: Vec<u8>,
-    ticket: Option<Ticket>,
+    ticket: Option<Arc<Ticket>>,
 }
 
 impl Service {
@@ -148,8 +148,9 @@ impl Protocol for Service {
             Step::Request(Frame { request, receipt: header, priority: Priority::Normal, last: false })
         };
         let reply = match body {
-            Body::Request { .. } if wire.draining => Body::Error(code::BUSY),
-            Body::Request { .. } => return hand_over(Some(session.calls.enter(header.id))),
+            // The wire cannot say "go elsewhere" without failing a call, so a server that only drains still serves.
+            Body::Request { .. } if wire.stopping => Body::Error(code::BUSY),
+            Body::Request { .. } => return hand_over(Some(session.calls.enter(header.id).into())),
             Body::Inspect { .. } => return hand_over(None),
             Body::Ping => Body::Pong,
             Body::Interrupt(id) => {
@@ -182,6 +183,10 @@ impl Protocol for Service {
             }
             _ => unreachable!("only whole calls and inspections are handed over"),
         }
+    }
+
+    fn keep_until_answered(&self, request: &Request) -> Option<Arc<dyn Send + Sync>> {
+        Some(request.ticket.as_ref().filter(|_| self.serial)?.clone())
     }
 
     fn refuse(&self, header: Option<Header>, why: Refusal, output: &mut Vec<u8>) {
