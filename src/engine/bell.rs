@@ -107,8 +107,13 @@ pub fn work_in_turns() {
     HELD_BACK.set(Some(Vec::new()));
 }
 
-/// Rings the bells that this thread has held back.
+pub(super) fn works_in_turns() -> bool {
+    HELD_BACK.try_with(|held| held.borrow().is_some()).unwrap_or(false)
+}
+
+/// Rings the bells that this thread has held back, and wakes the threads that block on what it has resolved.
 pub fn end_turn() {
     HELD_BACK
         .with_borrow_mut(|held| held.iter_mut().flat_map(|bells| bells.drain(..)).for_each(|bell| bell.ring_now()));
+    super::waiter::wake_held_back();
 }

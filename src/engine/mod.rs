@@ -31,6 +31,7 @@ pub mod sys;
 pub mod time;
 mod timer;
 pub mod url;
+mod waiter;
 mod worker;
 
 use std::io;

@@ -7,10 +7,10 @@ use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
+use super::waiter::Waiter;
 use super::{bell, lock};
 
 /// The [`Resolver`] was dropped without a result. Every promise's error type can say so.
@@ -139,13 +139,8 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
 }
 
 fn block_until<F: Future>(deadline: Option<Instant>, future: F) -> Option<F::Output> {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let waiter = Waiter::new();
+    let waker = Waker::from(waiter.clone());
     let mut future = std::pin::pin!(future);
     loop {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
@@ -155,6 +150,6 @@ fn block_until<F: Future>(deadline: Option<Instant>, future: F) -> Option<F::Out
             return None;
         }
         bell::end_turn();
-        bell::park_until(deadline);
+        waiter.sleep(deadline);
     }
 }

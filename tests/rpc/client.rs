@@ -146,3 +146,15 @@ fn a_connection_that_stays_silent_is_replaced() {
     }
     assert_eq!(parts(&Peer::accept(&listener).receive().unwrap()).1, Body::Ping);
 }
+
+#[test]
+fn no_wake_up_is_lost_among_hundreds_of_blocked_callers() {
+    let demo = Demo::start();
+    let client = &demo.client();
+    std::thread::scope(|scope| {
+        for caller in 0..600 {
+            let add = move |call| assert_eq!(client.call("demo/add", (caller, call)).wait(), Ok(caller + call));
+            scope.spawn(move || (0..10).for_each(add));
+        }
+    });
+}

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod calendar;
+mod futex;
 mod process;
 mod scheduling;
 mod signals;
@@ -11,6 +12,7 @@ mod sockets;
 use std::io;
 
 pub(crate) use calendar::{Civil, from_civil, to_civil};
+pub(crate) use futex::{sleep_marked, wake_marked};
 pub use process::{end_with_parent, send_signal};
 pub(crate) use scheduling::run_in_batches;
 pub use signals::{Signal, Signals};
