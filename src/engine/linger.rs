@@ -1,13 +1,26 @@
 //! Staying awake for a moment after work, when more is likely to follow.
 //!
-//! At low load a request crosses four threads, and waking each from sleep costs more than the work.
-//! So a thread whose recent waits were short yields in a loop before it sleeps. Yielding leaves the
-//! core to anyone who needs it, and a thread whose waits are long does not linger at all.
+//! A request crosses between threads four times, and waking each from sleep costs more than the work.
+//! With few connections, that delay is what limits the rate. So a thread whose recent waits were short
+//! yields in a loop before it sleeps, which leaves the core to anyone who needs it. With many
+//! connections the delays overlap, and lingering would only burn CPU.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
 const LONGEST: Duration = Duration::from_micros(100);
+const FEW_CONNECTIONS: usize = 32;
+
+static IS_CROWDED: AtomicBool = AtomicBool::new(false);
+
+/// Tells every thread how many connections are open.
+pub(super) fn count_connections(open: usize) {
+    // Read first, so that the cores can share the cache line.
+    if IS_CROWDED.load(Relaxed) != (open > FEW_CONNECTIONS) {
+        IS_CROWDED.store(open > FEW_CONNECTIONS, Relaxed);
+    }
+}
 
 /// One thread's memory of how long it has had to wait.
 #[derive(Default)]
@@ -19,6 +32,14 @@ pub(super) struct Linger {
 impl Linger {
     /// Yields until `found`, or gives up and calls `sleep`.
     pub(super) fn wait<S>(&mut self, state: &mut S, found: impl Fn(&mut S) -> bool, sleep: impl FnOnce(&mut S)) {
+        if IS_CROWDED.load(Relaxed) {
+            // One yield still pays: whoever shares the core often brings a batch, with no wake-up.
+            thread::yield_now();
+            if !found(state) {
+                sleep(state);
+            }
+            return;
+        }
         let start = Instant::now();
         while self.credit > 0 && start.elapsed() < LONGEST {
             thread::yield_now();
@@ -29,6 +50,6 @@ impl Linger {
         }
         sleep(state);
         // A wait measured across sleeping threads is longer than it would be among lingering ones.
-        self.credit = if start.elapsed() < 4 * LONGEST { 4 } else { self.credit.saturating_sub(1) };
+        self.credit = if start.elapsed() < 2 * LONGEST { 4 } else { self.credit.saturating_sub(1) };
     }
 }

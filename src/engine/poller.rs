@@ -65,7 +65,10 @@ impl Poller {
             epoll.poll(Some(Duration::ZERO));
             !epoll.events.is_empty() || has_work()
         };
-        if !found(&mut self.epoll) {
+        if has_work() {
+            self.epoll.poll(Some(Duration::ZERO));
+        } else {
+            self.epoll.events.clear();
             self.linger.wait(&mut self.epoll, found, |epoll| {
                 let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
                 self.bell.sleep(&has_work, || epoll.poll(timeout));

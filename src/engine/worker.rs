@@ -19,7 +19,7 @@ use super::connection::{Connection, Next, Turn};
 use super::dispatch::{CompletionToken, Desk, Dispatcher, Service, URGENT_ROOM};
 use super::executor::Executor;
 use super::server::{Config, Phase, Shared};
-use super::{Mailbox, Poller, earliest, metrics};
+use super::{Mailbox, Poller, earliest, linger, metrics};
 
 const READ_BUFFER_BYTES: usize = 64 << 10;
 const WAITING_ARRIVALS: usize = 1024;
@@ -98,6 +98,7 @@ impl Worker {
             }
             self.welcome_arrivals(&poller);
             self.sweep();
+            linger::count_connections(self.shared.connections.load(Relaxed));
         }
     }
 
