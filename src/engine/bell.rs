@@ -117,3 +117,64 @@ pub fn end_turn() {
         .with_borrow_mut(|held| held.iter_mut().flat_map(|bells| bells.drain(..)).for_each(|bell| bell.ring_now()));
     super::waiter::wake_held_back();
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+    use std::time::Duration;
+
+    use super::*;
+
+    #[derive(Default)]
+    #[repr(align(128))]
+    struct Line(AtomicUsize);
+
+    impl Line {
+        fn await_round(&self, round: usize) {
+            let spins = (0_u64..).take_while(|_| self.0.load(Acquire) < round);
+            spins.filter(|spins| *spins > 2000).for_each(|_| thread::yield_now());
+        }
+    }
+
+    /// Nobody really sleeps here, so that millions of rounds fit. Only optimised code is quick enough to
+    /// show a missing fence.
+    #[test]
+    fn hostile_timing_cannot_make_a_ring_and_a_sleep_miss_each_other() {
+        let (bell, start) = (Bell::for_thread(), Instant::now());
+        let ([begun, work, rung], contested): ([Line; 3], [Line; 8]) = Default::default();
+        // Stores to lines that the other core holds drain slowly, and hold up the store that follows.
+        let clog = |random: &mut fastrand::Rng| {
+            (0..random.u32(..300)).for_each(|step| _ = std::hint::black_box(step));
+            contested[..random.usize(..=8)].iter().for_each(|line| line.0.store(1, Relaxed));
+        };
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut random = fastrand::Rng::with_seed(1);
+                for round in (1..).take_while(|_| begun.0.load(Relaxed) != usize::MAX) {
+                    begun.await_round(round);
+                    std::hint::black_box(bell.asleep.load(Relaxed));
+                    clog(&mut random);
+                    work.0.store(round, Release);
+                    bell.ring_now();
+                    rung.0.store(round, Release);
+                }
+            });
+            let mut random = fastrand::Rng::with_seed(2);
+            let lost = (1..).take_while(|_| start.elapsed() < Duration::from_secs(3)).find(|&round| {
+                let (has_work, mut missed) = (|| work.0.load(Acquire) == round, false);
+                std::hint::black_box(has_work());
+                begun.0.store(round, Release);
+                clog(&mut random);
+                bell.sleep(has_work, || {
+                    rung.await_round(round);
+                    missed = bell.asleep.load(Relaxed);
+                });
+                rung.await_round(round);
+                missed
+            });
+            begun.0.store(usize::MAX, Release);
+            assert_eq!(lost, None, "a wake-up was lost in this round");
+        });
+    }
+}

@@ -147,6 +147,10 @@ impl Connection {
 
     fn pump(&mut self, turn: &mut Turn) -> io::Result<Next> {
         self.flush(turn.now)?;
+        // Requests that were already running go on adding replies, however much is unsent.
+        if self.rules.order != Order::Request && self.output.len() - self.sent > turn.dispatcher.most_bytes {
+            return Ok(Next::Drop);
+        }
         if self.closing && self.in_flight == 0 && self.output.is_empty() {
             return self.say_goodbye(turn);
         }

@@ -68,7 +68,7 @@ pub(super) struct Dispatcher {
     most_in_flight: usize,
     /// Requests arriving or running, and replies unsent.
     pub(super) held_bytes: usize,
-    most_bytes: usize,
+    pub(super) most_bytes: usize,
 }
 
 impl Dispatcher {

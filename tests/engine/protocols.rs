@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use bidloop::engine::{Config, Protocol, Refusal, Rules, Server, Step, Wire};
+use bidloop::engine::{Config, Frame, Order, Priority, Protocol, Refusal, Rules, Server, Step, Wire};
 use bidloop::http::Router;
 
 use crate::fixture::config;
@@ -44,6 +44,48 @@ impl Protocol for Pings {
     }
 
     fn refuse(&self, _: Option<()>, _: Refusal, _: &mut Vec<u8>) {}
+}
+
+/// Answers each byte with a MiB, many at once.
+struct Amplifier;
+
+impl Protocol for Amplifier {
+    type Session = ();
+    type Request = ();
+    type Receipt = ();
+
+    fn rules(&self) -> Rules {
+        Rules { order: Order::Completion { most_in_flight: 64 }, write_stall: Duration::MAX, ..Rules::default() }
+    }
+
+    fn open(&self, _: SocketAddr) -> Option<()> {
+        Some(())
+    }
+
+    fn decode(&self, (): &mut (), wire: &mut Wire) -> Step<(), ()> {
+        wire.input = &wire.input[1..];
+        Step::Request(Frame { request: (), receipt: (), priority: Priority::Normal, last: false })
+    }
+
+    async fn respond(&self, (): ()) -> Vec<u8> {
+        // Spread over several turns, as replies that take work are.
+        bidloop::engine::sleep(Duration::from_millis(fastrand::u64(..200))).await;
+        vec![0; 1 << 20]
+    }
+
+    fn refuse(&self, _: Option<()>, _: Refusal, _: &mut Vec<u8>) {}
+}
+
+#[test]
+fn a_peer_that_reads_none_of_many_large_replies_is_dropped_when_memory_runs_out() {
+    let mut server = Server::new(Config { buffer_bytes: 1 << 20, max_connections: 1, ..config() });
+    let amplifier = server.listen("127.0.0.1:0", Amplifier).unwrap();
+    let _running = server.start().unwrap();
+    let mut deaf = Client::connect(amplifier).unwrap();
+    deaf.send([0; 64]).unwrap();
+    let mut next = Client::connect(amplifier).unwrap();
+    next.send([0]).unwrap();
+    assert!(!next.is_closed(), "the only place has come free, and the memory with it");
 }
 
 #[test]
