@@ -4,7 +4,7 @@ use bidloop::bidder::campaigns::Book;
 use bidloop::bidder::openrtb::{Request, gzip, parse_micros};
 use serde_json::{Value, json};
 
-use crate::allocations::measure;
+use crate::allocator::measure;
 use crate::fixtures::*;
 use crate::samples::samples;
 use crate::support::mutations;

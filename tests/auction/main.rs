@@ -1,6 +1,8 @@
 //! Requests, the campaign file, the auction and the commands around them.
 
 mod allocations;
+#[path = "../support/allocator.rs"]
+mod allocator;
 mod commands;
 mod effort;
 mod file;

@@ -12,7 +12,7 @@ use bidloop::store::Store;
 use serde_json::{Value, json};
 
 use crate::support::http::{self, Client};
-use crate::support::{self, Bidloop, Process, Redis, bidloop, free_port, wait_for, wait_until};
+use crate::support::{self, Bidloop, Process, Redis, free_port, wait_for, wait_until};
 use crate::{SECRET, Trading, campaign, file, request, serve};
 
 fn files_under(path: &Path) -> Vec<std::path::PathBuf> {
@@ -155,13 +155,7 @@ fn with_bid_keys_only_their_holders_get_bids() {
 
 /// The output of a `serve` that must not start.
 fn refusal(campaigns: &str, flags: &[&str]) -> String {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("campaigns.json"), campaigns).unwrap();
-    let mut command = bidloop(folder.path());
-    command.args(["serve", "--listen=127.0.0.1:0", "--private=127.0.0.1:0", "--rpc=127.0.0.1:0"]).args(flags);
-    let mut process = Process::start(command);
-    assert!(!process.wait().success());
-    process.log()
+    crate::support::refusal_to_serve(&[("campaigns.json", campaigns)], flags)
 }
 
 #[test]

@@ -1,33 +1,19 @@
 //! `bidloop call`, and the flags of `serve` that concern RPC.
 
-use std::fs;
 use std::io::Write;
 use std::path::Path;
 use std::process::Stdio;
 
 use bidloop::rpc::Client;
-use tempfile::TempDir;
 
 use crate::fixture::{Demo, Peer, call, success};
-use crate::support::{Bidloop, Process, bidloop, free_port, http};
+use crate::support::{Bidloop, bidloop, free_port, http, refusal_to_serve};
 
 /// What it printed: on standard output if it succeeded, else on standard error.
 pub fn run_call(folder: &Path, words: &[&str]) -> Result<String, String> {
     let output = bidloop(folder).arg("call").args(words).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
-}
-
-pub fn refusal_to_serve(files: &[(&str, &str)], flags: &[&str]) -> String {
-    let folder = TempDir::new().unwrap();
-    for (path, text) in files.iter().map(|(path, text)| (folder.path().join(path), text)) {
-        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, text)).unwrap();
-    }
-    let mut command = bidloop(folder.path());
-    command.args(["serve", "--listen=127.0.0.1:0", "--private=127.0.0.1:0", "--rpc=127.0.0.1:0"]).args(flags);
-    let mut process = Process::start(command);
-    assert!(!process.wait().success());
-    process.log()
 }
 
 #[test]

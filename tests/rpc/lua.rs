@@ -6,8 +6,8 @@ use bidloop::rpc::{Client, Error, Functions, Scripts};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::command::refusal_to_serve;
 use crate::support::http::{get, post};
+use crate::support::refusal_to_serve;
 use crate::support::{Bidloop, Redis, mutations, wait_until};
 
 const SUM: (&str, &str) =

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 pub use process::{Process, example};
 pub use redis::Redis;
-pub use server::{Bidloop, bidloop};
+pub use server::{Bidloop, bidloop, refusal_to_serve};
 
 /// How long a test waits for anything. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);

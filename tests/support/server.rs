@@ -29,12 +29,7 @@ pub struct Bidloop {
 impl Bidloop {
     /// Writes `files` (paths and contents) into a new folder, and serves there with these further flags.
     pub fn start(files: &[(&str, &str)], flags: &[&str]) -> Self {
-        let folder = TempDir::new().unwrap();
-        for (path, contents) in files {
-            let path = folder.path().join(path);
-            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-            std::fs::write(path, contents).unwrap();
-        }
+        let folder = folder_with(files);
         let [public, private, rpc] = [(); 3].map(|()| SocketAddr::from(([127, 0, 0, 1], free_port())));
         let addresses = [format!("--listen={public}"), format!("--private={private}"), format!("--rpc={rpc}")];
         let flags = Vec::from_iter(addresses.into_iter().chain(flags.iter().map(|flag| flag.to_string())));
@@ -58,6 +53,26 @@ impl Bidloop {
         assert_eq!(reply.status, 200, "{function}: {}", reply.text());
         reply.json()
     }
+}
+
+/// The output of a `serve` that must not start.
+pub fn refusal_to_serve(files: &[(&str, &str)], flags: &[&str]) -> String {
+    let folder = folder_with(files);
+    let mut command = bidloop(folder.path());
+    command.args(["serve", "--listen=127.0.0.1:0", "--private=127.0.0.1:0", "--rpc=127.0.0.1:0"]).args(flags);
+    let mut process = Process::start(command);
+    assert!(!process.wait().success());
+    process.log()
+}
+
+fn folder_with(files: &[(&str, &str)]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (path, contents) in files {
+        let path = folder.path().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, contents).unwrap();
+    }
+    folder
 }
 
 fn launch(folder: &Path, flags: &[String]) -> Process {
