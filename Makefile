@@ -30,11 +30,11 @@ run: binary ## Write the starter files if they are missing, and serve (ARGS adds
 	$(DIST)/bidloop serve $(ARGS)
 
 test: ## Run every test, against a real Redis, PostgreSQL and browser
-	@.ci/need redis-server postgresql chromium chromium-driver prometheus systemd curl git
+	@.ci/need redis-server postgresql chromium chromium-driver prometheus systemd curl git strace
 	cargo test --locked --all-features --no-fail-fast
 
 lint: ## Check formatting, lints, rustdoc, the scripts and the engine's five dependencies
-	@.ci/need shellcheck flake8 mypy lua-check
+	@.ci/need shellcheck flake8 mypy lua-check node-typescript
 	cargo fmt --check
 	cargo clippy --locked --all-features --all-targets -- -D warnings
 	for features in '' rpc store bidder; do \
@@ -48,13 +48,14 @@ lint: ## Check formatting, lints, rustdoc, the scripts and the engine's five dep
 	flake8 --max-line-length 130 tests/bench/yardstick
 	mypy --disallow-untyped-defs --cache-dir target/mypy tests/bench/yardstick
 	luacheck --quiet src tests
+	tsc -p src/app/status/page/jsconfig.json
 
 bench: all ## Time every interface beside its peers (BENCH=NAME runs one file of tests/bench)
 	@.ci/need redis-server postgresql wrk python3
 	$(if $(BENCH),,python3 tests/bench/yardstick/run.py --dist $(DIST))
 	$(STATIC) bench $(DIST_FLAGS) --bench '$(or $(BENCH),*)'
 
-fuzz: ## Run the parsers' mutation tests at length (SEED=N varies them)
+fuzz: ## Run the parsers' mutation tests at length, optimised (SEED=N varies them)
 	@.ci/need redis-server
 	BIDLOOP_FUZZ_ROUNDS=1000000 BIDLOOP_FUZZ_SEED=$(or $(SEED),2) cargo test --locked --all-features --profile checked hostile
 

@@ -1,4 +1,25 @@
-//! A hand-rolled epoll server.
+//! A hand-rolled epoll server, and what is built on it.
+//!
+//! ```text
+//!            sockets            request + completion token           commands
+//! boss ───────────────► workers ──────────────────────────► business ────────► Redis IO ══► Redis
+//! accepts               mio loops:                          threads:  ◄──────── one pipeline
+//!                       framing only ◄───────────────────── handlers   replies  per node
+//!                                      response + token         │
+//!                                                               └─ rows ─► batcher ─► SQLite ─► PostgreSQL
+//! ```
+//!
+//! From the bottom up:
+//!
+//! - [`engine`] has the threads, the executor and the [`Promise`](engine::Promise), and runs any
+//!   [`Protocol`](engine::Protocol).
+//! - [`http`] is one such protocol, with a router. Start there, and hand the router to [`serve`].
+//! - [`redis`] puts every thread's commands into one pipeline, and [`batch`] turns many rows into few writes.
+//!   Both also work with no server around them.
+//! - `rpc` offers functions over a multiplexed wire and over HTTP, `store` keeps rows in SQLite and PostgreSQL,
+//!   and `bidder` answers OpenRTB. Each is behind the feature of its name.
+//!
+//! `docs/architecture.md` follows one request through the source.
 
 pub mod batch;
 #[cfg(feature = "bidder")]
