@@ -8,9 +8,9 @@ use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{CachedStatement, Connection, ErrorCode, Transaction, TransactionBehavior};
 
 use super::backlog::{Backlog, Reservation};
+use super::late_index::LateIndex;
 use super::retention::Retention;
 use super::rows::unpack;
-use super::table::Kind;
 use super::{Error, Rows, Table, Value, sqlite};
 use crate::batch::{Failure, Item, Sink};
 use crate::engine::metrics::Counter;
@@ -83,6 +83,7 @@ struct Inserter {
     /// Rows that the open transaction has added.
     added: u64,
     written: Counter,
+    late_index: Option<LateIndex>,
 }
 
 pub(super) fn refused_rows() -> Counter {
@@ -139,18 +140,32 @@ impl Journal {
             }
         }
         transaction.commit()?;
-        for inserter in inserters.iter().filter(|inserter| inserter.added > 0) {
+        for inserter in inserters.iter_mut().filter(|inserter| inserter.added > 0) {
+            inserter.late_index.iter_mut().for_each(|index| index.committed(inserter.added));
             inserter.written.add(inserter.added);
             self.backlog.committed(inserter.table, inserter.last_rowid, inserter.added);
         }
         self.backlog.measure(connection);
         Ok(())
     }
+
+    /// Fills the late indexes that want it, and says when the next will.
+    fn index(&mut self, now: Instant) -> Option<Instant> {
+        let mut next = None;
+        for index in self.inserters.iter_mut().filter_map(|inserter| inserter.late_index.as_mut()) {
+            if index.wants_filling(now) {
+                index.fill(&self.connection);
+                self.backlog.measure(&self.connection);
+            }
+            next = earliest(next, index.due());
+        }
+        next
+    }
 }
 
 fn create(connection: &Connection, table: &'static Table, inserters: &mut Vec<Inserter>) -> rusqlite::Result<()> {
-    let type_name = |kind| if kind == Kind::Text { "TEXT" } else { "INTEGER" };
-    connection.execute_batch(&table.create_sql(type_name, " STRICT"))?;
+    connection.execute_batch(&Table { late_index: None, ..*table }.create_sql(sqlite::type_name, " STRICT"))?;
+    let late_index = table.late_index.map(|key| LateIndex::create(connection, table, key)).transpose()?;
     let (name, columns, places) = (table.name, table.column_names(), table.list(|_, _| "?".into()));
     if inserters.iter().all(|inserter| inserter.table.name != name) {
         // OR IGNORE would also hide a missing value. OR FAIL saves SQLite from preparing to undo one statement.
@@ -166,6 +181,7 @@ fn create(connection: &Connection, table: &'static Table, inserters: &mut Vec<In
             last_rowid: connection.query_row(&last, [], |row| row.get(0))?,
             added: 0,
             written: Counter::new("bidloop_rows_written_total", "New rows committed to SQLite.", &[("table", name)]),
+            late_index,
         });
     }
     Ok(())
@@ -213,11 +229,12 @@ impl Sink<Change> for Journal {
             let more = self.backlog.trim(&self.connection, self.rows_per_trim)?;
             Ok(earliest(more.then_some(now), self.retention.sweep(&self.connection, now)?))
         };
-        work().unwrap_or_else(|error| {
+        let due = work().unwrap_or_else(|error| {
             log::warn("journal_not_trimmed", Error::from(error));
             self.no_upkeep_until = now + UPKEEP_RETRY;
             Some(self.no_upkeep_until)
-        })
+        });
+        earliest(due, self.index(now))
     }
 }
 

@@ -28,6 +28,7 @@
 mod backlog;
 mod device_log;
 mod journal;
+mod late_index;
 #[cfg_attr(not(feature = "postgres"), path = "without_postgres.rs")]
 mod postgres;
 mod reader;

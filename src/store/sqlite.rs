@@ -7,7 +7,7 @@ use std::time::Duration;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags};
 
-use super::table::CREATE_VERSIONS;
+use super::table::{CREATE_VERSIONS, Kind};
 use super::{Error, Value};
 
 pub(super) const FILE: &str = "events.db";
@@ -75,6 +75,10 @@ fn cannot_open(path: &Path, error: rusqlite::Error) -> Error {
         _ => "check --data, its permissions and the free space",
     };
     Error::Unavailable(format!("cannot open {}: {error}; {cure}", path.display()))
+}
+
+pub(super) fn type_name(kind: Kind) -> &'static str {
+    if kind == Kind::Text { "TEXT" } else { "INTEGER" }
 }
 
 /// Prepares `sql`, and gives each `$N` its value.

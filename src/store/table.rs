@@ -44,7 +44,8 @@ pub struct Table {
     pub(super) name: &'static str,
     pub(super) version: i64,
     pub(super) columns: &'static [Column],
-    indexes: &'static [&'static [&'static str]],
+    pub(super) indexes: &'static [&'static [&'static str]],
+    pub(super) late_index: Option<&'static [&'static str]>,
     pub(super) forwarded: bool,
     pub(super) essential: bool,
     pub(super) time_column: Option<&'static str>,
@@ -54,12 +55,27 @@ impl Table {
     /// The first column is `id`, and a row whose id is already stored is skipped. Raise `version` when the
     /// columns change.
     pub const fn new(name: &'static str, version: i64, columns: &'static [Column]) -> Self {
-        Self { name, version, columns, indexes: &[], forwarded: true, essential: false, time_column: None }
+        Self {
+            name,
+            version,
+            columns,
+            indexes: &[],
+            late_index: None,
+            forwarded: true,
+            essential: false,
+            time_column: None,
+        }
     }
 
     /// Indexes, each a list of columns. `id` has one already.
     pub const fn indexes(self, indexes: &'static [&'static [&'static str]]) -> Self {
         Self { indexes, ..self }
+    }
+
+    /// An index that SQLite [fills in bulk](super::late_index), and that queries there must name. Its columns
+    /// include `id`, and none is nullable or an SQL keyword. In PostgreSQL it is an ordinary index.
+    pub(super) const fn late_index(self, columns: &'static [&'static str]) -> Self {
+        Self { late_index: Some(columns), ..self }
     }
 
     /// Keeps its rows in SQLite even when there is a PostgreSQL.
@@ -116,7 +132,7 @@ impl Table {
             format!("\"{}\" {}{null}", column.name, type_name(column.kind))
         });
         let mut sql = format!("CREATE TABLE IF NOT EXISTS \"{name}\" ({columns}, UNIQUE (id)){options};");
-        for index in self.indexes {
+        for index in self.indexes.iter().chain(&self.late_index) {
             let (suffix, columns) = (index.join("_"), index.join("\", \""));
             sql += &format!("CREATE INDEX IF NOT EXISTS \"{name}_by_{suffix}\" ON \"{name}\" (\"{columns}\");");
         }

@@ -1,10 +1,14 @@
 //! Write-behind through the real binary, beside bare SQLite and `psql \copy`. Every write is synced.
+//!
+//! The bare loops index what the server does: `id`, and `(unit, time, id)`. For the second they use an ordinary
+//! index, as a plain program would, where the server fills its own in bulk within the time measured.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 use std::io::Read;
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, params};
@@ -14,11 +18,12 @@ use support::{Bidloop, Redis, http};
 use tempfile::TempDir;
 
 const UNITS: usize = 100;
+const ROUNDS: usize = 3;
 const LARGE_TABLE: usize = 1_000_000;
 const START_MS: usize = 1_800_000_000_000;
 
 fn main() {
-    let (redis, [single, small, large]) = (Redis::start(), [(); 3].map(|()| TempDir::new().unwrap()));
+    let (redis, [small, large]) = (Redis::start(), [(); 2].map(|()| TempDir::new().unwrap()));
     let serve = |data: &TempDir, flags: &[&str]| {
         Bidloop::start(&[], &[&["--redis", &redis.url(), "--data", data.path().to_str().unwrap()], flags].concat())
     };
@@ -27,11 +32,18 @@ fn main() {
         println!("{name:<38}{ours:>10.0}  {peer:<26}{theirs:>10.0}{:>8.2}{target:>8.2}", ours / theirs);
     };
 
-    let ours = write(&serve(&single, &[]), 256, 1, 150_000);
-    compare("one row a call, 256 connections", ours, "a commit for each row", bare(single.path(), 1, 3000), 10.0);
+    for units in [UNITS, 10_000] {
+        let rounds = [(); ROUNDS].map(|()| {
+            let data = TempDir::new().unwrap();
+            let ours = write_singly(&serve(&data, &[]), data.path(), units);
+            [ours, bare(data.path(), units, 1, 3000)]
+        });
+        let [ours, theirs] = [0, 1].map(|side| median(rounds.map(|round| round[side])));
+        compare(&format!("one row a call, {units} units"), ours, "a commit for each row", theirs, 10.0);
+    }
 
     let ours = write(&serve(&small, &[]), 1, 1000, LARGE_TABLE / 10);
-    let theirs = bare(small.path(), 1000, LARGE_TABLE / 10);
+    let theirs = bare(small.path(), UNITS, 1000, LARGE_TABLE / 10);
     compare("1,000 rows a call, 1 connection", ours, "a commit for each 1,000", theirs, 0.4);
     let server = serve(&large, &[]);
     let ours = write(&server, 16, 1000, LARGE_TABLE);
@@ -39,7 +51,7 @@ fn main() {
         "1,000 rows a call, 16 connections",
         ours,
         "one bare transaction",
-        bare(large.path(), LARGE_TABLE, LARGE_TABLE),
+        bare(large.path(), UNITS, LARGE_TABLE, LARGE_TABLE),
         0.4,
     );
     let mut reads = vec![("SQLite", read(&server))];
@@ -72,20 +84,50 @@ fn main() {
     }
 }
 
-fn reading(number: usize) -> (String, &'static str, f64, usize) {
-    (format!("unit-{}", number % UNITS), "temperature", (number % 400) as f64 / 10.0, START_MS + number)
+fn median(mut rates: [f64; ROUNDS]) -> f64 {
+    rates.sort_by(f64::total_cmp);
+    rates[ROUNDS / 2]
+}
+
+fn reading(number: usize, units: usize) -> (String, &'static str, f64, usize) {
+    (format!("unit-{}", number % units), "temperature", (number % 400) as f64 / 10.0, START_MS + number)
+}
+
+fn request(rows: &str) -> String {
+    let body = format!("[{rows}]");
+    format!("POST /log/write.json HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+}
+
+/// One row a call from 256 connections of wrk, for three seconds. The server gives each row its time.
+fn write_singly(server: &Bidloop, scratch: &Path, units: usize) -> f64 {
+    let (file, script) =
+        (scratch.join("requests"), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/bench/yardstick/replay.lua"));
+    let requests = (0..10_000).map(|number| {
+        let (unit, field, value, _) = reading(number, units);
+        let request = request(&format!(r#"{{"unit":"{unit}","field":"{field}","value":{value}}}"#));
+        format!("{}\n{request}", request.len())
+    });
+    std::fs::write(&file, String::from_iter(requests)).unwrap();
+    let mut wrk = Command::new("wrk");
+    wrk.args(["-t1", "-c256", "-d3s", "-s", script, &format!("http://{}", server.private), "--"]).arg(file);
+    let report = String::from_utf8(wrk.output().expect("wrk is installed").stdout).unwrap();
+    let result = report.split_once("RESULT").expect("wrk reports").1;
+    let numbers = Vec::from_iter(result.split_whitespace().map(|number| number.parse::<f64>().unwrap()));
+    let [calls, microseconds, _, 0.0] = numbers[..] else { panic!("calls failed: {report}") };
+    calls / microseconds * 1e6
 }
 
 /// Keeps one call in flight on each connection until `total` rows are acknowledged.
 fn write(server: &Bidloop, connections: usize, rows_per_call: usize, total: usize) -> f64 {
     let row = |number| {
-        let (unit, field, value, time) = reading(number);
+        let (unit, field, value, time) = reading(number, UNITS);
         format!(r#"{{"unit":"{unit}","field":"{field}","value":{value},"time":{time}}}"#)
     };
-    let requests = Vec::from_iter((0..total).step_by(rows_per_call).map(|first| {
-        let body = format!("[[{}]]", Vec::from_iter((first..first + rows_per_call).map(row)).join(","));
-        format!("POST /log/write.json HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}", body.len())
-    }));
+    let requests = Vec::from_iter(
+        (0..total)
+            .step_by(rows_per_call)
+            .map(|first| request(&format!("[{}]", Vec::from_iter((first..first + rows_per_call).map(row)).join(",")))),
+    );
     let mut clients = Vec::from_iter((0..connections).map(|_| http::Client::connect(server.private).unwrap()));
     // Replies are compared and not parsed, since this thread shares the cores with the server.
     let (ending, mut reply) = (format!("\r\n\r\n{rows_per_call}"), [0; 512]);
@@ -101,17 +143,19 @@ fn write(server: &Bidloop, connections: usize, rows_per_call: usize, total: usiz
     total as f64 / started.elapsed().as_secs_f64()
 }
 
-/// A prepared insert in a loop, with the schema that the server made in `data` and a cache as large as its own.
-fn bare(data: &Path, rows_per_commit: usize, total: usize) -> f64 {
-    let schema = "SELECT group_concat(sql, ';') FROM sqlite_schema WHERE tbl_name = 'device_log'";
+/// A prepared insert in a loop, with the table that the server made in `data` and a cache as large as its own.
+fn bare(data: &Path, units: usize, rows_per_commit: usize, total: usize) -> f64 {
+    let schema = "SELECT sql FROM sqlite_schema WHERE name = 'device_log'";
     let schema: String =
         Connection::open(data.join("events.db")).unwrap().query_row(schema, [], |row| row.get(0)).unwrap();
     let database = Connection::open(data.join("bare.db")).unwrap();
     let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384";
-    database.execute_batch(&format!("{settings}; {schema}")).unwrap();
+    database
+        .execute_batch(&format!("{settings}; {schema}; CREATE INDEX by_unit ON device_log (unit, time, id)"))
+        .unwrap();
     let mut insert = database.prepare("INSERT INTO device_log VALUES (?, ?, ?, ?, 'number', ?)").unwrap();
     let rows = Vec::from_iter((0..total).map(|number| {
-        let (unit, field, value, time) = reading(number);
+        let (unit, field, value, time) = reading(number, units);
         (format!("{number:032x}"), unit, field, value.to_string(), time)
     }));
     let started = Instant::now();

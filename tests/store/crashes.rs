@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::fixture::sqlite;
+use crate::late_index::assert_index_matches;
 use crate::support::{Bidloop, Process, Redis, bidloop, free_port, http, wait_until};
 
 const ROWS_PER_CALL: usize = 20;
@@ -85,6 +86,7 @@ const TALLY: &str =
 fn in_sqlite(folder: &std::path::Path) -> String {
     let database = sqlite(&folder.join("bidloop-data"));
     assert_eq!(database.query_row("PRAGMA integrity_check", [], |row| row.get(0)), Ok("ok".to_owned()));
+    assert_index_matches(&database);
     let sql = format!("SELECT coalesce(group_concat(line, char(10)), '') FROM ({TALLY})");
     database.query_row(&sql, [], |row| row.get(0)).unwrap()
 }
@@ -104,6 +106,11 @@ fn kill_9_at_random_moments_loses_no_acknowledged_row() {
     let redis = Redis::start();
     let mut server = Bidloop::start(&[], &["--redis", &redis.url()]);
     let load = Load::during(server.private, |load| kill_at_random_moments(&mut server, load));
+    server.restart();
+    for call in load.acknowledged.lock().unwrap().iter() {
+        let page = server.call("log/read", json!([{"unit": call.to_string()}]));
+        assert_eq!(page["rows"].as_array().unwrap().len(), ROWS_PER_CALL, "call {call}");
+    }
     server.process.kill();
     load.assert_stored_once(&in_sqlite(server.folder.path()));
 }

@@ -8,17 +8,17 @@ use serde_json::{Value, json};
 use crate::fixture::{Fixture, assert_refused};
 use crate::support::{Bidloop, http, mutations};
 
-fn open(config: Config) -> (DeviceLog, Fixture) {
+pub fn open(config: Config) -> (DeviceLog, Fixture) {
     let fixture = Fixture::open(config);
     (DeviceLog::attach(&fixture.store).unwrap(), fixture)
 }
 
-fn write(log: &DeviceLog, rows: impl IntoIterator<Item = Value>) {
+pub fn write(log: &DeviceLog, rows: impl IntoIterator<Item = Value>) {
     block_on(log.write(&Value::from_iter(rows).to_string())).unwrap();
 }
 
 /// The ids on each page.
-fn pages(log: &DeviceLog, mut query: Value) -> Vec<Vec<String>> {
+pub fn pages(log: &DeviceLog, mut query: Value) -> Vec<Vec<String>> {
     let mut pages = Vec::new();
     while pages.is_empty() || !query["cursor"].is_null() {
         let page = json!(log.read(&query.to_string()).unwrap());

@@ -25,7 +25,7 @@ static DEVICE_LOG: Table = Table::new(
         Column::integer("time"),
     ],
 )
-.indexes(&[&["unit", "time", "id"]])
+.late_index(&["unit", "time", "id"])
 .expires_by("time");
 
 /// The years 0000 to 9999, which RFC 3339 can write.
