@@ -50,13 +50,15 @@ impl Bidder {
         running.threads.push(spawn_thread("money-archive", move || bidder.keep_archive(archivist))?);
         running.threads.push(spawn_thread("money-sync", || Syncer::run(syncer))?);
 
-        // An instance with another secret may only just have ended, and Redis takes a moment to notice.
+        // An instance that disagrees may only just have ended, and Redis takes a moment to notice.
         let (treasury, deadline) = (&running.0.treasury, Instant::now() + START_PATIENCE);
         while treasury.obstacle().is_some() && redis.is_connected() && Instant::now() < deadline {
             treasury.next_round().wait_timeout(START_PATIENCE);
         }
         match treasury.obstacle() {
-            Some(obstacle @ Obstacle::OtherSecret) => Err(Error::Invalid(obstacle.text().into())),
+            Some(obstacle @ (Obstacle::OtherSecret | Obstacle::OtherUnits)) => {
+                Err(Error::Invalid(obstacle.text().into()))
+            }
             _ => Ok(running),
         }
     }

@@ -198,6 +198,18 @@ fn an_instance_with_another_secret_does_not_start() {
 }
 
 #[test]
+fn an_instance_with_another_currency_or_midnight_does_not_start() {
+    let (redis, campaigns) = (Redis::start(), [campaign("c", 2.0, json!({}))]);
+    let flags = ["--redis", &redis.url(), SECRET];
+    let _first = serve(&campaigns, &flags);
+    for (key, value) in [("currency", "EUR"), ("utc_offset", "+01:00")] {
+        let other = json!({key: value, "rates": {"USD": 1}, "campaigns": campaigns});
+        let output = refusal(&other.to_string(), &flags);
+        assert!(output.contains("a different `currency` or `utc_offset`"), "{output}");
+    }
+}
+
+#[test]
 fn the_pricing_example_shades_bids_by_a_value_in_redis() {
     let (redis, folder, port) = (Redis::start(), tempfile::tempdir().unwrap(), free_port());
     std::fs::write(folder.path().join("campaigns.json"), file(&[campaign("c", 2.0, json!({}))])).unwrap();

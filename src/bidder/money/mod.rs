@@ -94,6 +94,8 @@ pub enum Obstacle {
     CatchingUp,
     /// A running instance has another secret.
     OtherSecret,
+    /// A running instance counts in another currency, or starts its days at another time.
+    OtherUnits,
     /// Another process has taken this instance's name.
     Twin,
 }
@@ -106,6 +108,9 @@ impl Obstacle {
             Self::CatchingUp => "spend is being rebuilt from the ledger",
             Self::OtherSecret => {
                 "another instance on this Redis signs notices with a different secret; give all the same --secret"
+            }
+            Self::OtherUnits => {
+                "another instance on this Redis has a different `currency` or `utc_offset`; give all the same"
             }
             Self::Twin => "another process runs on a copy of this data folder; give each instance an empty one",
         }

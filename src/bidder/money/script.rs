@@ -154,11 +154,16 @@ pub(super) struct BookTerms {
     utc_offset: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     loaded: Option<i64>,
+    /// What money and days are counted in. A book with no campaigns counts neither.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    units: Option<String>,
 }
 
 impl BookTerms {
     pub(super) fn of(book: &Book, loaded: Option<i64>) -> Self {
-        Self { utc_offset: book.utc_offset_ms(), loaded }
+        let utc_offset = book.utc_offset_ms();
+        let units = (!book.campaigns().is_empty()).then(|| format!("{}{utc_offset:+}", book.currency()));
+        Self { utc_offset, loaded, units }
     }
 }
 
@@ -325,6 +330,7 @@ pub(super) enum Outcome {
 #[serde(rename_all = "lowercase")]
 pub(super) enum Objection {
     Secret,
+    Units,
     Twin,
 }
 
@@ -332,6 +338,7 @@ impl From<Objection> for Obstacle {
     fn from(objection: Objection) -> Self {
         match objection {
             Objection::Secret => Self::OtherSecret,
+            Objection::Units => Self::OtherUnits,
             Objection::Twin => Self::Twin,
         }
     }

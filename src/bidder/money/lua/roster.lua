@@ -63,13 +63,16 @@ local function objection(state)
   if known and known.run ~= me.run and me.epoch == state.epoch then
     return 'twin'
   end
-  if known and known.fingerprint == me.fingerprint then
+  local units = call.book.units
+  if known and known.fingerprint == me.fingerprint and known.units == units then
     return nil
   end
   for id, member in pairs(state.members) do
     local is_running = id ~= me.id and member.fingerprint and not member.leaves and now - member.seen < ALIVE
     if is_running and member.fingerprint ~= me.fingerprint then
       return 'secret'
+    elseif is_running and units and member.units and member.units ~= units then
+      return 'units'
     end
   end
 end
@@ -97,7 +100,7 @@ local function check_in(state)
     member.joined = now
   end
   member.run, member.fingerprint, member.ledger, member.seen = me.run, me.fingerprint, me.ledger, now
-  member.leaves = nil
+  member.units, member.leaves = call.book.units, nil
   if me.caught_up == state.epoch then
     member.ready, member.leaves = true, me.leaves
     -- Its clock may have run ahead of this one.
