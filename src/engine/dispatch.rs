@@ -56,8 +56,9 @@ pub(super) struct Answer {
 pub(super) struct Desk {
     /// Has a place for every request that the worker admits.
     pub(super) answers: Mailbox<Answer>,
-    /// How long the latest ordinary request waited for a thread.
+    /// How long the latest ordinary request waited for a thread, and how many were in flight when it came.
     latest_wait_micros: AtomicU64,
+    latest_place: AtomicU64,
 }
 
 /// A worker's way to the business threads, and its account of what it has taken on.
@@ -79,7 +80,7 @@ impl Dispatcher {
         most_bytes: usize,
     ) -> Self {
         LazyLock::force(&METRICS);
-        let desk = Arc::new(Desk { answers, latest_wait_micros: AtomicU64::new(0) });
+        let desk = Arc::new(Desk { answers, latest_wait_micros: AtomicU64::new(0), latest_place: AtomicU64::new(1) });
         Self { executor, desk, in_flight: 0, most_in_flight, held_bytes: 0, most_bytes }
     }
 
@@ -103,17 +104,21 @@ impl Dispatcher {
             shed(METRICS.shed_for_room);
             return false;
         }
-        // Shed before the queue, while it is nearly as slow as the request can bear.
-        if let Priority::Perishable(patience) = priority
-            && Duration::from_micros(self.desk.latest_wait_micros.load(Relaxed)) > patience * 3 / 4
-            && self.executor.backlog() > self.in_flight / 2
-        {
+        if matches!(priority, Priority::Perishable(patience) if self.would_wait_most_of(patience)) {
             shed(METRICS.shed_for_time);
             return false;
         }
         self.in_flight += 1;
         self.held_bytes += bytes as usize;
         true
+    }
+
+    /// Scales the latest wait by how the queue has changed since, so that shedding keeps it short but never empty.
+    fn would_wait_most_of(&self, patience: Duration) -> bool {
+        let (wait, patience) = (self.desk.latest_wait_micros.load(Relaxed), patience.as_micros() as u64);
+        let expected = || wait.saturating_mul(self.in_flight as u64) / self.desk.latest_place.load(Relaxed);
+        // A short wait says too little to be scaled up.
+        wait > patience / 2 && expected() > patience / 4 * 3 && self.executor.backlog() > 0
     }
 }
 
@@ -182,11 +187,12 @@ impl<P: Protocol> Framer for Framing<P> {
         }
         self.latest = Some(receipt);
         let (protocol, desk, received) = (self.protocol.clone(), to.desk.clone(), wire.now);
+        let place = to.in_flight as u64;
         let _kept = protocol.keep_until_answered(&request);
         let debt = Debt { protocol, desk, token, request_bytes, receipt, outcome: Err(Refusal::SlowHandler), _kept };
         to.executor.spawn(priority == Priority::Urgent, async move {
             let (mut debt, started) = (debt, Instant::now());
-            debt.outcome = match debt.desk.begin(priority, started - received) {
+            debt.outcome = match debt.desk.begin(priority, place, started - received) {
                 Ok(()) => {
                     let protocol = &debt.protocol;
                     unless_it_panics(|| protocol.respond(request)).await
@@ -228,10 +234,11 @@ impl<P: Protocol> Drop for Debt<P> {
 
 impl Desk {
     /// Decides, on the business thread, whether a request is still worth running.
-    fn begin(&self, priority: Priority, waited: Duration) -> Result<(), Refusal> {
+    fn begin(&self, priority: Priority, place: u64, waited: Duration) -> Result<(), Refusal> {
         METRICS.queue_time.record_time(waited);
         if priority != Priority::Urgent {
             self.latest_wait_micros.store(waited.as_micros() as u64, Relaxed);
+            self.latest_place.store(place, Relaxed);
         }
         if matches!(priority, Priority::Perishable(patience) if waited > patience) {
             shed(METRICS.shed_for_time);
