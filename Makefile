@@ -57,7 +57,7 @@ bench: all ## Time every interface beside its peers (BENCH=NAME runs one file of
 
 fuzz: ## Run the parsers' mutation tests at length, optimised (SEED=N varies them)
 	@.ci/need redis-server
-	BIDLOOP_FUZZ_ROUNDS=1000000 BIDLOOP_FUZZ_SEED=$(or $(SEED),2) cargo test --locked --all-features --profile checked hostile
+	BIDLOOP_FUZZ_ROUNDS=1000000 BIDLOOP_FUZZ_SEED=$(or $(SEED),2) cargo test --locked --all-features --profile checked --no-fail-fast hostile
 
 soak: ## Run minutes of traffic on two instances while Redis, PostgreSQL and an instance fail
 	@.ci/need redis-server postgresql

@@ -59,6 +59,14 @@ fn hostile_campaign_files_are_refused_with_a_place_or_bid_properly() {
 }
 
 #[test]
+fn a_mistake_repeated_without_end_is_reported_only_so_often() {
+    let file = format!(r#"{{"campaigns": [{}{{}}]}}"#, "{},".repeat(20_000));
+    let Err(faults) = bounded(file.as_bytes(), 0, || Book::parse(file.as_bytes())) else { panic!("it was accepted") };
+    assert_eq!(faults.0.len(), 1001);
+    assert!(faults.to_string().ends_with("mend these first"));
+}
+
+#[test]
 fn hostile_prices_are_refused_or_read_as_floating_point_would() {
     for text in mutations(&["2.5", "1.25e-3", "1000000", "0.000001"]).filter_map(|bytes| String::from_utf8(bytes).ok())
     {

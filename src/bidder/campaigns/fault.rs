@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// The most faults that are written out. Past that, one mistake is usually being repeated.
-const MOST_SHOWN: usize = 1_000;
+pub(super) const MOST_SHOWN: usize = 1_000;
 
 /// One mistake in a campaign file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ impl fmt::Display for Fault {
     }
 }
 
-/// Every mistake in a campaign file, in the file's order. Displays as one line for each.
+/// The mistakes in a campaign file, up to 1,001, in the file's order. Displays as one line for each.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Faults(pub Vec<Fault>);
 
@@ -42,10 +42,10 @@ impl fmt::Display for Faults {
         for (n, fault) in self.0.iter().take(MOST_SHOWN).enumerate() {
             write!(f, "{}{fault}", if n > 0 { "\n" } else { "" })?;
         }
-        match self.0.len().saturating_sub(MOST_SHOWN) {
-            0 => Ok(()),
-            more => write!(f, "\nand {more} more"),
+        if self.0.len() > MOST_SHOWN {
+            write!(f, "\nand more, which are not counted; mend these first")?;
         }
+        Ok(())
     }
 }
 

@@ -58,7 +58,11 @@ impl<'a> Node<'a> {
     }
 
     pub fn note(self, message: impl Into<String>) {
-        self.notes.borrow_mut().push((self.address(), message.into()));
+        let mut notes = self.notes.borrow_mut();
+        // One past the limit shows that there were more.
+        if notes.len() <= crate::bidder::campaigns::fault::MOST_SHOWN {
+            notes.push((self.address(), message.into()));
+        }
     }
 
     /// Notes that the value is not `wanted`.
