@@ -5,6 +5,7 @@ mod budgets;
 mod claims;
 mod exchange;
 mod faults;
+mod latecomers;
 mod notices;
 mod operating;
 mod overload;

@@ -86,8 +86,15 @@ impl Machine {
 
     /// Opens the store again, to delete notices after a day.
     pub fn with_retention(self) -> Self {
+        self.reopened(store::Config { retention: Some(Duration::from_secs(86_400)), ..Default::default() })
+    }
+
+    pub fn with_database(self, database: Option<String>) -> Self {
+        self.reopened(store::Config { database, ..Default::default() })
+    }
+
+    fn reopened(self, config: store::Config) -> Self {
         self.store.close();
-        let config = store::Config { retention: Some(Duration::from_secs(86_400)), ..Default::default() };
         Self { store: Store::open(self.folder.path(), config).unwrap(), ..self }
     }
 
@@ -118,14 +125,17 @@ impl World {
     }
 
     pub fn boot(&self, machine: &Machine) -> Instance {
+        self.try_to_boot(machine).unwrap()
+    }
+
+    pub fn try_to_boot(&self, machine: &Machine) -> Result<Instance, bidloop::bidder::Error> {
         let window = Duration::from_secs(self.window_s.into());
         let settings = Settings { window, charges_wins: true, is_alone: false, signer: Signer::new(b"secret") };
         let clock =
             Arc::new(SkewedClock { time: self.time.clone(), started_ms: self.now_ms(), skew_ms: machine.skew_ms });
         let book = Book::parse(self.file.as_bytes()).unwrap();
-        let (treasury, syncer, archivist) =
-            Treasury::open(book, settings, &self.client, &machine.store, clock).unwrap();
-        Instance { treasury, syncer, archivist }
+        let (treasury, syncer, archivist) = Treasury::open(book, settings, &self.client, &machine.store, clock)?;
+        Ok(Instance { treasury, syncer, archivist })
     }
 
     /// Lets the instances work in turn until all may bid.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::ledger::{Days, Tally};
 use super::script::{Answer, Base, Entries};
-use super::{CLOCK_SLACK_MS, Treasury};
+use super::{CLOCK_SLACK_MS, Treasury, due_at_earliest};
 use crate::bidder::Error;
 use crate::engine::{block_on, lock};
 
@@ -86,13 +86,14 @@ impl Archivist {
             self.gaps_seen = progress.gaps;
             (progress.gap.clone(), progress.cleared_ms)
         };
+        let watched = self.treasury.ledger.watch_forwarding(self.treasury.now().unix_ms);
         let outcome = match (&gap, cleared_ms) {
             (Some(gap), _) => self.catch_up(gap),
             (None, Some((lapsed_ms, horizon_ms))) => self.tidy(lapsed_ms, horizon_ms),
             (None, None) => Ok(()),
         };
         // Work that was overtaken has not failed.
-        outcome.or_else(|error| self.carry_on(gap.as_ref()).map_or(Ok(()), |()| Err(error)))
+        outcome.or_else(|error| self.carry_on(gap.as_ref()).map_or(Ok(()), |()| Err(error))).and(watched)
     }
 
     /// Blocks for `pause`, or until there is a new gap. Says whether to go on.
@@ -160,9 +161,11 @@ impl Archivist {
         }
         if now_ms >= self.next_fold_ms {
             self.next_fold_ms = now_ms + FOLD_INTERVAL_MS;
-            let folded_ms = treasury.ledger.fold(horizon_ms - FOLD_LAG_MS, || self.carry_on(None));
+            // The horizon may be past notices that this instance has only begun to forward.
+            let until_ms = horizon_ms.min(due_at_earliest(lock(&treasury.progress).stored_ms)) - FOLD_LAG_MS;
+            let outcome = treasury.ledger.fold(until_ms, || self.carry_on(None));
             lock(&treasury.progress).folded_ms = treasury.ledger.folded_ms()?;
-            folded_ms?;
+            outcome?;
         }
         Ok(())
     }

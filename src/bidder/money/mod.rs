@@ -349,6 +349,11 @@ fn check_currency(counted: Option<Currency>, book: &Book) -> Result<(), Error> {
     Err(Error::Invalid(format!("spend is counted in {old}, and the file says {new}; {cure}")))
 }
 
+/// No notice received from `time_ms` on is for a bid due before this whole second.
+fn due_at_earliest(time_ms: i64) -> i64 {
+    (time_ms - LATEST_NOTICE_MS - CLOCK_SLACK_MS).div_euclid(1000) * 1000
+}
+
 fn micros_held(cost_nanos: i64) -> i64 {
     (cost_nanos + 999) / 1000
 }

@@ -3,6 +3,7 @@
 //! Any thread may write. Reading blocks, and is for the archive thread and the blocking pool.
 
 mod export;
+mod latecomers;
 mod totals;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use super::{Kind, Notice};
 use crate::bidder::Error;
 use crate::engine::{Promise, random};
 use crate::store::{self, Column, Reader, Rows, Store, Table, Value, Writer};
+use latecomers::Latecomers;
 
 /// One row for each bid and kind. The id is the bid's, a dash and the kind, so ids sort by due time.
 pub static NOTICES: Table = Table::new(
@@ -85,21 +87,37 @@ static INSTANCE: Table =
 
 /// What a client may fill a price or a reason with.
 const MOST_RAW_CHARACTERS: usize = 128;
+/// A notice that has waited this long for PostgreSQL is a latecomer. It is well within the lag of folding.
+const OVERDUE_MS: i64 = 60_000;
+const OLDEST_NOTICE: &str = "SELECT min(time) FROM notices";
 
 pub(super) type Written = Promise<(), store::Error>;
 
 /// What an instance knows about itself and the others, through restarts.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Memory {
     pub(super) id: String,
     pub(super) peers: Vec<Peer>,
     pub(super) skew_ms: i64,
     /// That of its first hold.
     pub(super) currency: Option<String>,
+    /// Whether it last ran with PostgreSQL.
+    is_shared: bool,
     revision: i64,
     /// When its last hold is due.
     #[serde(skip)]
     pub(super) last_due_ms: i64,
+}
+
+impl Memory {
+    fn read(reader: &Reader) -> Result<Self, Error> {
+        let mut memory = Self { id: format!("{:016x}", random()), ..Self::default() };
+        reader.journal("SELECT memory FROM instance ORDER BY id DESC LIMIT 1", &[], |row| {
+            memory = serde_json::from_str(text(&row[0]))?;
+            Ok::<_, Error>(())
+        })?;
+        Ok(memory)
+    }
 }
 
 pub(in crate::bidder) struct Ledger {
@@ -112,31 +130,41 @@ pub(in crate::bidder) struct Ledger {
     holds: Writer,
     instance: Writer,
     totals: Writer,
+    latecomers: Latecomers,
 }
 
 impl Ledger {
     pub(super) fn open(store: &Store) -> Result<(Self, Memory), Error> {
-        let mut ledger = Self {
-            name: String::new(),
-            reader: store.reader().clone(),
+        let (reader, is_shared) = (store.reader().clone(), store.reader().has_database());
+        let (instance, totals) = (store.attach(&INSTANCE)?, store.attach(&totals::TOTALS)?);
+        let (latecomers, mut memory) = (Latecomers::open(store)?, Memory::read(&reader)?);
+        if memory.is_shared && !is_shared && memory.currency.is_some() {
+            let cause = "this data folder's ledger is in PostgreSQL, and budgets would forget what it has spent";
+            let cure = "give --database, or start afresh with an empty data folder and Redis";
+            return Err(Error::Invalid(format!("{cause}; {cure}")));
+        }
+        // Notices begin to leave the journal as soon as their table is attached.
+        let is_new = memory.revision == 0;
+        if is_shared && !is_new {
+            totals::carry_over(&reader, &memory.id, &totals, &latecomers)?;
+            journal_number(&reader, OLDEST_NOTICE)?.map_or(Ok(()), |oldest_ms| latecomers.expect(oldest_ms))?;
+        }
+        let ledger = Self {
+            name: if is_shared { "postgres".into() } else { memory.id.clone() },
+            reader,
             notices: store.attach(&NOTICES)?,
             pauses: store.attach(&PAUSES)?,
             bid_counts: store.attach(&BID_COUNTS)?,
             holds: store.attach(&HOLDS)?,
-            instance: store.attach(&INSTANCE)?,
-            totals: store.attach(&totals::TOTALS)?,
+            instance,
+            totals,
+            latecomers,
         };
-        let id = format!("{:016x}", random());
-        let mut memory = Memory { id, peers: Vec::new(), skew_ms: 0, currency: None, revision: 0, last_due_ms: 0 };
-        ledger.reader.journal("SELECT memory FROM instance ORDER BY id DESC LIMIT 1", &[], |row| {
-            memory = serde_json::from_str(text(&row[0]))?;
-            Ok::<_, Error>(())
-        })?;
-        if memory.revision == 0 {
+        if is_new || memory.is_shared != is_shared {
+            memory.is_shared = is_shared;
             ledger.write_memory(&mut memory).wait()?;
         }
-        memory.last_due_ms = ledger.journal_number("SELECT max(due) FROM holds")?.unwrap_or(0);
-        ledger.name = if ledger.is_shared() { "postgres".into() } else { memory.id.clone() };
+        memory.last_due_ms = journal_number(&ledger.reader, "SELECT max(due) FROM holds")?.unwrap_or(0);
         Ok((ledger, memory))
     }
 
@@ -205,7 +233,7 @@ impl Ledger {
     }
 
     pub(super) fn delete_holds_due_before(&self, time_ms: i64) -> Result<(), Error> {
-        if self.journal_number("SELECT min(due) FROM holds")?.is_some_and(|due_ms| due_ms < time_ms) {
+        if journal_number(&self.reader, "SELECT min(due) FROM holds")?.is_some_and(|due_ms| due_ms < time_ms) {
             self.holds.delete("due < $1", &[time_ms.into()]).wait()?;
         }
         Ok(())
@@ -222,7 +250,15 @@ impl Ledger {
 
     /// The time of the oldest notice that PostgreSQL may lack.
     pub(super) fn oldest_unforwarded(&self) -> Result<Option<i64>, Error> {
-        if self.is_shared() { self.journal_number("SELECT min(time) FROM notices") } else { Ok(None) }
+        if self.is_shared() { journal_number(&self.reader, OLDEST_NOTICE) } else { Ok(None) }
+    }
+
+    /// Tells all instances of notices that were overdue, once PostgreSQL has them.
+    pub(super) fn watch_forwarding(&self, now_ms: i64) -> Result<(), Error> {
+        match self.oldest_unforwarded()? {
+            Some(oldest_ms) if oldest_ms < now_ms - OVERDUE_MS => self.latecomers.expect(oldest_ms),
+            _ => self.latecomers.announce(now_ms),
+        }
     }
 
     pub(super) fn holds_since(
@@ -266,15 +302,15 @@ impl Ledger {
             each(Applied::new(text(&row[0]), kind, text(&row[2]), number(&row[3]), number(&row[4]), charge))
         })
     }
+}
 
-    fn journal_number(&self, sql: &str) -> Result<Option<i64>, Error> {
-        let mut found = None;
-        self.reader.journal(sql, &[], |row| {
-            found = row[0].as_integer();
-            Ok::<_, Error>(())
-        })?;
-        Ok(found)
-    }
+fn journal_number(reader: &Reader, sql: &str) -> Result<Option<i64>, Error> {
+    let mut found = None;
+    reader.journal(sql, &[], |row| {
+        found = row[0].as_integer();
+        Ok::<_, Error>(())
+    })?;
+    Ok(found)
 }
 
 /// Sorts before the ids of all bids that are due at or after a whole second, and after the others.

@@ -1,0 +1,162 @@
+//! Notices that reach PostgreSQL long after they were received, when totals may have been folded without them.
+
+use bidloop::bidder::money::Kind;
+use serde_json::json;
+
+use crate::campaign;
+use crate::support::postgres::Postgres;
+use crate::support::wait_until;
+use crate::world::{DAY_MS, Instance, Machine, World};
+
+const PRICE: i64 = 1_000_000;
+
+/// Retention goes by the real clock, so this is long ago.
+fn world() -> World {
+    World::new(crate::file(&[campaign("c", 2.5, json!({}))]), 20, 18_000 * DAY_MS)
+}
+
+fn started(world: &World, machine: &Machine) -> [Instance; 1] {
+    let mut instances = [world.boot(machine)];
+    world.calm(&mut instances);
+    instances
+}
+
+fn buy(instance: &mut Instance) {
+    let bid = instance.bid("c", PRICE).unwrap();
+    instance.settle([(bid, Kind::Win, PRICE), (bid, Kind::Bill, PRICE)]);
+}
+
+fn let_days_pass(world: &World, instances: &mut [Instance]) {
+    for _ in 0..3 {
+        world.pass(DAY_MS);
+        world.calm(instances);
+    }
+}
+
+fn wait_until_forwarded(machine: &Machine) {
+    wait_until("the notices to be forwarded", || machine.count("notices") == 0);
+}
+
+/// What Redis is rebuilt to by this instance alone, in impressions.
+fn rebuilt(world: &World, instances: &mut [Instance; 1]) -> i64 {
+    world.flush();
+    world.calm(instances);
+    let account = instances[0].account("c");
+    assert_eq!((account.spent_nanos(), account.wins), ((account.bills * PRICE).into(), account.bills));
+    account.bills
+}
+
+#[test]
+fn a_history_that_is_still_being_forwarded_is_not_folded_in_part() {
+    let (world, postgres, machine) = (world(), Postgres::start(), Machine::new(0, None));
+    let mut instances = started(&world, &machine);
+    for _ in 0..2 {
+        buy(&mut instances[0]);
+        let_days_pass(&world, &mut instances);
+    }
+    // PostgreSQL takes only the second bid's notices for now.
+    drop(world.boot(&Machine::new(0, Some(postgres.url()))));
+    postgres.sql("ALTER TABLE notices ADD CONSTRAINT not_yet CHECK (day > 18000)");
+    let machine = machine.with_database(Some(postgres.url()));
+    let mut instances = [world.boot(&machine)];
+    wait_until("half to be forwarded", || postgres.sql("SELECT count(*) FROM notices") == "2");
+    world.calm(&mut instances);
+    postgres.sql("ALTER TABLE notices DROP CONSTRAINT not_yet");
+    wait_until_forwarded(&machine);
+    assert_eq!(rebuilt(&world, &mut instances), 2);
+}
+
+#[test]
+fn the_history_of_an_instance_that_turns_to_postgresql_later_reaches_the_totals_of_the_others() {
+    let (world, postgres) = (world(), Postgres::start());
+    let [early, late] = [Some(postgres.url()), None].map(|database| Machine::new(0, database));
+    let mut instances = [world.boot(&early), world.boot(&late)];
+    world.calm(&mut instances);
+    instances.iter_mut().for_each(buy);
+    wait_until_forwarded(&early);
+    let_days_pass(&world, &mut instances);
+    assert!(early.count("totals") > 0);
+
+    let [first, _] = instances;
+    assert_eq!(rebuilt_after_a_visit(&world, first, late.with_database(Some(postgres.url()))), [2; 2]);
+}
+
+#[test]
+fn notices_that_a_stopped_instance_forwards_days_later_reach_the_totals_of_the_others() {
+    let (world, mut postgres) = (world(), Postgres::start());
+    let [staying, leaving] = [(); 2].map(|()| Machine::new(0, Some(postgres.url())));
+    let mut instances = [world.boot(&staying), world.boot(&leaving)];
+    world.calm(&mut instances);
+    postgres.stop();
+    instances.iter_mut().for_each(buy);
+    let [first, second] = instances;
+    second.syncer.leave();
+    leaving.store.close();
+    postgres.restart();
+    wait_until_forwarded(&staying);
+    let mut instances = [first];
+    wait_until("a fold", || {
+        world.pass(DAY_MS);
+        instances[0].syncer.round();
+        instances[0].archivist.work().is_ok() && staying.count("totals") > 0
+    });
+
+    let [first] = instances;
+    assert_eq!(rebuilt_after_a_visit(&world, first, leaving.with_database(Some(postgres.url()))), [2; 2]);
+}
+
+/// The visitor forwards all that it has, and leaves. Then the other rebuilds Redis, before and after its next fold.
+fn rebuilt_after_a_visit(world: &World, staying: Instance, visitor: Machine) -> [i64; 2] {
+    // A crash after the forwarding must not hide that it happened.
+    drop(world.boot(&visitor));
+    wait_until_forwarded(&visitor);
+    let mut instances = [staying, world.boot(&visitor)];
+    world.calm(&mut instances);
+    let [staying, leaving] = instances;
+    leaving.syncer.leave();
+    visitor.store.close();
+    let mut instances = [staying];
+    let before = rebuilt(world, &mut instances);
+    let_days_pass(world, &mut instances);
+    [before, rebuilt(world, &mut instances)]
+}
+
+#[test]
+fn what_retention_deleted_before_the_turn_to_postgresql_still_counts_once_for_all() {
+    let (world, postgres, machine) = (world(), Postgres::start(), Machine::new(0, None).with_retention());
+    let mut instances = started(&world, &machine);
+    buy(&mut instances[0]);
+    let_days_pass(&world, &mut instances);
+    let machine = machine.with_retention();
+    started(&world, &machine);
+    wait_until("the folded notices to be deleted", || machine.count("notices") == 0);
+    // One more that is folded but kept, and one that is not folded.
+    let mut machine = machine.with_database(None);
+    instances = started(&world, &machine);
+    buy(&mut instances[0]);
+    let_days_pass(&world, &mut instances);
+    buy(&mut instances[0]);
+
+    for _ in 0..2 {
+        machine = machine.with_database(Some(postgres.url()));
+        instances = [world.boot(&machine)];
+        assert_eq!(rebuilt(&world, &mut instances), 3);
+        let_days_pass(&world, &mut instances);
+    }
+    assert_eq!(rebuilt(&world, &mut started(&world, &Machine::new(0, Some(postgres.url())))), 3);
+}
+
+#[test]
+fn an_instance_that_has_bid_with_postgresql_does_not_start_without_it() {
+    let (world, postgres) = (world(), Postgres::start());
+    let unused = Machine::new(0, Some(postgres.url()));
+    drop(world.boot(&unused));
+    let machine = unused.with_database(None);
+    drop(world.boot(&machine));
+
+    let machine = machine.with_database(Some(postgres.url()));
+    buy(&mut started(&world, &machine)[0]);
+    let machine = machine.with_database(None);
+    assert!(world.try_to_boot(&machine).err().expect("a refusal").to_string().contains("give --database"));
+    drop(world.boot(&machine.with_database(Some(postgres.url()))));
+}
