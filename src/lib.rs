@@ -26,6 +26,8 @@ pub mod batch;
 pub mod bidder;
 pub mod engine;
 pub mod http;
+#[cfg(any(feature = "rpc", feature = "store"))]
+mod json;
 pub mod redis;
 #[cfg(feature = "rpc")]
 pub mod rpc;

@@ -36,6 +36,8 @@ fn run(options: &Options) -> Result {
 }
 
 fn serve(options: &Options) -> Result {
+    // Declared first and so dropped last: a second signal must not cut the stopping short.
+    let mut signals;
     let mut server = Server::new(engine_config(options)?);
     let drain_delay = Duration::from_secs_f64(options.number("drain-delay", 0.0..=3600.0)?.unwrap_or_default());
     let (public, private, rpc) = (bind(options, "listen")?, bind(options, "private")?, bind(options, "rpc")?);
@@ -55,7 +57,7 @@ fn serve(options: &Options) -> Result {
     let operator_routes = status::routes(bidding.metrics()).merge(served.routes());
     let private = server.listen_on(private, operator_routes.guard(guard).body_limit(PRIVATE_BODY_BYTES))?;
     let rpc = served.listen(options, &mut server, rpc)?;
-    let mut signals = Signals::catch()?;
+    signals = Signals::catch()?;
     let running = server.start()?;
     let announcement = discovery::announce(options, &redis.client, &served.functions, rpc)?;
     // Nobody may be reading.

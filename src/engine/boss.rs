@@ -52,6 +52,8 @@ pub(super) fn start(
             let closing = must_close();
             let refused = listeners.iter().filter_map(|listener| boss.accept_all(listener).err()).last();
             retry_at = refused.map(|cause| {
+                // The first listener takes all the places that come free, so each has its turn at being first.
+                listeners.rotate_left(1);
                 log::warn("accept_paused", format_args!("new connections must wait: {cause}"));
                 Instant::now() + RETRY
             });

@@ -3,16 +3,16 @@
 //! Only its worker touches it. Bytes are read into the worker's buffer and decoded there, so a
 //! connection owns memory only while a message is half here or a reply is half gone.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io;
 use std::mem;
 use std::net::Shutdown;
 use std::time::{Duration, Instant};
 
-use mio::event::Event;
 use mio::net::TcpStream;
 
 use super::dispatch::{Answer, CompletionToken, Dispatcher, Framed, Framer};
 use super::protocol::{Order, Refusal, Rules, Wire};
+use super::readiness::Readiness;
 use super::spares;
 
 /// With this much unsent, nothing more is read or dispatched.
@@ -22,6 +22,8 @@ const MOST_OUTPUT: usize = 256 << 10;
 const SMALL_MESSAGE: usize = 4 << 10;
 /// After this many reads the other connections get their turn.
 const READS_PER_TURN: usize = 4;
+/// A codec that takes no bytes in this many steps in a row is stuck, and would hold the worker for ever.
+const MOST_EMPTY_STEPS: usize = 16;
 /// How long input is discarded before closing. Closing on unread input would reset the last reply away.
 const GOODBYE: Duration = Duration::from_secs(2);
 /// On shutdown, how long a quiet peer has to send the request that it may already have started on.
@@ -73,10 +75,7 @@ pub(super) struct Connection {
     sent: usize,
     /// Its share of the dispatcher's `held_bytes`.
     counted_bytes: usize,
-    readable: bool,
-    writable: bool,
-    /// An event said that the peer closed, so a short read does not prove that there is nothing to read.
-    peer_closed: bool,
+    pub(super) readiness: Readiness,
     at_end_of_input: bool,
     /// No further request will be taken.
     closing: bool,
@@ -106,21 +105,13 @@ impl Connection {
             output: Vec::new(),
             sent: 0,
             counted_bytes: 0,
-            readable: false,
-            writable: true,
-            peer_closed: false,
+            readiness: Readiness::FRESH,
             at_end_of_input: false,
             closing: false,
             warned: false,
             waiting: Waiting::FirstMessage,
             since: now,
         }
-    }
-
-    pub(super) fn notice(&mut self, event: &Event) {
-        self.peer_closed |= event.is_read_closed() || event.is_error();
-        self.readable |= event.is_readable() || self.peer_closed;
-        self.writable |= event.is_writable() || event.is_error();
     }
 
     /// Queues a reply, unless it is for an earlier owner of the slot or for a request that was given up on.
@@ -156,7 +147,7 @@ impl Connection {
         }
         self.decode_buffered(turn);
         for _ in 0..READS_PER_TURN {
-            if self.readable && self.takes_requests() {
+            if self.readiness.readable && self.takes_requests() {
                 self.read_and_decode(turn)?;
             }
         }
@@ -173,7 +164,7 @@ impl Connection {
         if waiting != self.waiting {
             (self.waiting, self.since) = (waiting, turn.now);
         }
-        Ok(if self.takes_requests() && (self.readable || stalled) { Next::ServeAgain } else { Next::Wait })
+        Ok(if self.takes_requests() && (self.readiness.readable || stalled) { Next::ServeAgain } else { Next::Wait })
     }
 
     fn takes_requests(&self) -> bool {
@@ -185,16 +176,11 @@ impl Connection {
     }
 
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = match self.socket.read(buffer) {
-            Ok(0) => {
-                (self.at_end_of_input, self.closing) = (true, true);
-                0
-            }
-            Err(error) if error.kind() == ErrorKind::WouldBlock => 0,
-            other => other?,
-        };
-        self.readable = count == buffer.len() || (count > 0 && self.peer_closed);
-        Ok(count)
+        let count = self.readiness.read(&mut self.socket, buffer)?;
+        if count == Some(0) {
+            (self.at_end_of_input, self.closing) = (true, true);
+        }
+        Ok(count.unwrap_or(0))
     }
 
     fn read_and_decode(&mut self, turn: &mut Turn) -> io::Result<()> {
@@ -230,12 +216,13 @@ impl Connection {
 
     /// Returns how many bytes the codec took.
     fn decode(&mut self, bytes: &[u8], turn: &mut Turn) -> usize {
-        let mut rest = bytes;
+        let (mut rest, mut empty_steps) = (bytes, 0);
         while !rest.is_empty() && self.takes_requests() {
             let (draining, stopping) = (turn.draining, turn.stopping_since.is_some());
             let mut wire = Wire { input: rest, output: &mut self.output, now: turn.now, draining, stopping };
             let framed = self.framer.advance(&mut wire, self.token, self.partial_bytes, &mut turn.dispatcher);
             self.partial_bytes += rest.len() - wire.input.len();
+            empty_steps = if wire.input.len() == rest.len() { empty_steps + 1 } else { 0 };
             rest = wire.input;
             match framed {
                 Framed::Incomplete => break,
@@ -246,19 +233,16 @@ impl Connection {
                     (self.partial_bytes, self.closing, self.warned) = (0, last, turn.draining);
                 }
             }
+            self.closing |= empty_steps > MOST_EMPTY_STEPS;
             (self.waiting, self.since) = (Waiting::RestOfMessage, turn.now);
         }
         bytes.len() - rest.len()
     }
 
     fn flush(&mut self, now: Instant) -> io::Result<()> {
-        while self.writable && self.sent < self.output.len() {
-            match self.socket.write(&self.output[self.sent..]) {
-                Ok(count) => self.sent += count,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
-                Err(error) => return Err(error),
-            }
-            if self.writable && self.waiting == Waiting::RoomToWrite {
+        while let Some(count) = self.readiness.write(&mut self.socket, &self.output[self.sent..])? {
+            self.sent += count;
+            if self.waiting == Waiting::RoomToWrite {
                 self.since = now;
             }
         }
@@ -281,10 +265,8 @@ impl Connection {
             self.socket.shutdown(Shutdown::Write)?;
             (self.waiting, self.since) = (Waiting::Goodbye, turn.now);
         }
-        if self.readable {
-            self.read(&mut turn.read_buffer)?;
-        }
-        Ok(match (self.at_end_of_input, self.readable) {
+        self.read(&mut turn.read_buffer)?;
+        Ok(match (self.at_end_of_input, self.readiness.readable) {
             (true, _) => Next::Drop,
             (false, true) => Next::ServeAgain,
             (false, false) => Next::Wait,

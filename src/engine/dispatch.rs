@@ -182,7 +182,7 @@ impl<P: Protocol> Framer for Framing<P> {
         };
         let request_bytes = u32::try_from(earlier_bytes + available - wire.input.len()).unwrap_or(u32::MAX);
         if !to.admit(priority, request_bytes) {
-            self.protocol.refuse(Some(receipt), Refusal::Overloaded, wire.output);
+            refuse(&*self.protocol, Some(receipt), Refusal::Overloaded, wire.output);
             return Framed::Whole { dispatched: false, last };
         }
         self.latest = Some(receipt);
@@ -195,17 +195,26 @@ impl<P: Protocol> Framer for Framing<P> {
             debt.outcome = match debt.desk.begin(priority, place, started - received) {
                 Ok(()) => {
                     let protocol = &debt.protocol;
-                    unless_it_panics(|| protocol.respond(request)).await
+                    let outcome = unless_it_panics(|| protocol.respond(request)).await;
+                    METRICS.handler_time.record_time(started.elapsed());
+                    outcome
                 }
                 Err(why) => Err(why),
             };
-            METRICS.handler_time.record_time(started.elapsed());
         });
         Framed::Whole { dispatched: true, last }
     }
 
     fn refuse(&mut self, why: Refusal, output: &mut Vec<u8>) {
-        self.protocol.refuse(self.latest.filter(|_| why == Refusal::SlowHandler), why, output);
+        refuse(&*self.protocol, self.latest.filter(|_| why == Refusal::SlowHandler), why, output);
+    }
+}
+
+/// If the codec panics, the peer gets nothing rather than half a reply, and the thread goes on.
+fn refuse<P: Protocol>(protocol: &P, receipt: Option<P::Receipt>, why: Refusal, output: &mut Vec<u8>) {
+    let length = output.len();
+    if catch_unwind(AssertUnwindSafe(|| protocol.refuse(receipt, why, output))).is_err() {
+        output.truncate(length);
     }
 }
 
@@ -224,7 +233,7 @@ impl<P: Protocol> Drop for Debt<P> {
     fn drop(&mut self) {
         let reply = std::mem::replace(&mut self.outcome, Ok(Vec::new())).unwrap_or_else(|why| {
             let mut reply = Vec::new();
-            self.protocol.refuse(Some(self.receipt), why, &mut reply);
+            refuse(&*self.protocol, Some(self.receipt), why, &mut reply);
             reply
         });
         let answer = Answer { token: self.token, request_bytes: self.request_bytes, reply };

@@ -15,6 +15,7 @@ use mio::event::{Event, Source};
 use mio::net::{TcpStream, UnixStream};
 use mio::{Interest, Registry, Token};
 
+use super::readiness::Readiness;
 use super::{Backoff, Bell, Poller};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -68,9 +69,7 @@ pub struct Link {
     bell: Arc<Bell>,
     state: State,
     backoff: Backoff,
-    readable: bool,
-    writable: bool,
-    peer_closed: bool,
+    readiness: Readiness,
     /// `input[consumed..filled]` is unread; the rest is room for the next read.
     input: Vec<u8>,
     consumed: usize,
@@ -90,9 +89,7 @@ impl Link {
             bell: poller.bell().clone(),
             state: State::Down { retry_at: Instant::now() },
             backoff: Backoff::new(Duration::from_millis(10), Duration::from_secs(1)),
-            readable: false,
-            writable: false,
-            peer_closed: false,
+            readiness: Readiness::FRESH,
             input: Vec::new(),
             consumed: 0,
             filled: 0,
@@ -122,9 +119,7 @@ impl Link {
 
     /// Remembers an event for this link's token.
     pub fn notice(&mut self, event: &Event) {
-        self.peer_closed |= event.is_read_closed() || event.is_error();
-        self.readable |= event.is_readable() || self.peer_closed;
-        self.writable |= event.is_writable() || event.is_error();
+        self.readiness.notice(event);
     }
 
     /// Takes the next step towards being connected.
@@ -188,7 +183,7 @@ impl Link {
     }
 
     fn register<S: Source>(&mut self, mut socket: S) -> io::Result<S> {
-        (self.readable, self.writable, self.peer_closed) = (false, true, false);
+        self.readiness = Readiness::FRESH;
         self.registry.register(&mut socket, self.token, Interest::READABLE | Interest::WRITABLE)?;
         Ok(socket)
     }
@@ -224,12 +219,8 @@ impl Link {
     /// Writes as much as the socket takes.
     pub fn flush(&mut self) -> io::Result<()> {
         let State::Up(socket) = &mut self.state else { return Ok(()) };
-        while self.writable && self.flushed < self.output.len() {
-            match socket.write(&self.output[self.flushed..]) {
-                Ok(count) => (self.flushed, self.written) = (self.flushed + count, self.written + count as u64),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
-                Err(error) => return Err(error),
-            }
+        while let Some(count) = self.readiness.write(socket, &self.output[self.flushed..])? {
+            (self.flushed, self.written) = (self.flushed + count, self.written + count as u64);
         }
         if self.flushed > self.output.len() / 2 {
             self.output.drain(..mem::take(&mut self.flushed));
@@ -240,7 +231,7 @@ impl Link {
 
     /// Reads once, and says whether [`Link::input`] grew. Decode, and call again until it says no.
     pub fn fill(&mut self) -> io::Result<bool> {
-        let (State::Up(socket), true) = (&mut self.state, self.readable) else { return Ok(false) };
+        let (State::Up(socket), true) = (&mut self.state, self.readiness.readable) else { return Ok(false) };
         if self.consumed > 0 {
             self.input.copy_within(self.consumed..self.filled, 0);
             self.filled -= mem::take(&mut self.consumed);
@@ -249,20 +240,12 @@ impl Link {
             self.input.resize(2 * self.filled + READ_BYTES, 0);
             self.input.shrink_to_fit();
         }
-        match socket.read(&mut self.input[self.filled..]) {
-            Ok(0) => Err(io::Error::new(ErrorKind::UnexpectedEof, "the peer closed the connection")),
-            Ok(count) => {
-                self.filled += count;
-                // A short read proves the socket empty, unless its end is still to be read.
-                self.readable = self.filled == self.input.len() || self.peer_closed;
-                Ok(true)
-            }
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                self.readable = false;
-                Ok(false)
-            }
-            Err(error) => Err(error),
+        let count = self.readiness.read(socket, &mut self.input[self.filled..])?;
+        if count == Some(0) {
+            return Err(io::Error::new(ErrorKind::UnexpectedEof, "the peer closed the connection"));
         }
+        self.filled += count.unwrap_or(0);
+        Ok(count.is_some())
     }
 
     /// What has been read and not consumed.

@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::lock;
+use super::{lock, log};
 
-/// Series that do not fit are not shown.
+/// A counter takes one, and an HTTP route thirty.
 const CELLS: usize = 4096;
 /// Bucket `k` ends at 2^k, and one more takes the rest.
 const BUCKETS: usize = 24;
@@ -84,6 +84,9 @@ fn register<T>(
     let family = families.entry(name).or_insert(Family { help, by_labels: BTreeMap::new() });
     visit(family.by_labels.entry(format_labels(labels)).or_insert_with(|| {
         *used += cells;
+        if cells > 0 && *used > CELLS {
+            log::error("metric_dropped", format_args!("there are too many series, so one of {name} is not shown"));
+        }
         make(*used - cells)
     }))
 }
@@ -108,11 +111,6 @@ impl Counter {
     /// Counts on this thread.
     pub fn add(self, amount: u64) {
         add(self.0, amount);
-    }
-
-    /// The sum over all threads.
-    pub fn total(self) -> u64 {
-        total(self.0)
     }
 }
 

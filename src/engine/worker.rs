@@ -81,7 +81,7 @@ impl Worker {
                 || has_ready || !desk.answers.is_empty() || !self.arrivals.is_empty() || self.shared.phase() != phase;
             for event in poller.wait(self.next_sweep, has_work) {
                 if let Some(connection) = self.connections.get_mut(event.token().0) {
-                    connection.notice(event);
+                    connection.readiness.notice(event);
                     self.ready.push(event.token().0);
                 }
             }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::fmt::Display;
 
 use super::{is_token_byte, is_value_byte};
-use crate::engine::{Refusal, log, spares, time};
+use crate::engine::{Refusal, digits, log, spares, time};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const SERVER_HEADERS: [&str; 5] = ["content-length", "transfer-encoding", "connection", "keep-alive", "date"];
@@ -76,12 +76,12 @@ impl Response {
         let has_body = !matches!(self.status, 204 | 304);
         output.reserve(192 + self.headers.len() + self.body.len());
         output.extend(b"HTTP/1.1 ");
-        append_number(output, self.status.into());
+        digits::put(output, self.status.into());
         append(output, &[" ", reason(self.status), "\r\ndate: "]);
         append_date(output);
         if has_body {
             output.extend(b"\r\ncontent-length: ");
-            append_number(output, self.body.len());
+            digits::put(output, self.body.len() as u64);
         }
         if let Some(content_type) = self.content_type {
             append(output, &["\r\ncontent-type: ", content_type]);
@@ -106,13 +106,6 @@ fn are_value_bytes(text: &str) -> bool {
 
 fn append(output: &mut Vec<u8>, parts: &[&str]) {
     parts.iter().for_each(|part| output.extend(part.as_bytes()));
-}
-
-fn append_number(output: &mut Vec<u8>, number: usize) {
-    if number >= 10 {
-        append_number(output, number / 10);
-    }
-    output.push(b'0' + (number % 10) as u8);
 }
 
 /// Formats the date once a second.

@@ -113,7 +113,7 @@ impl Client {
 
     /// Has Redis compile a script without running it. A fault in it comes as [`Error::Server`].
     pub fn load(&self, script: &Script) -> Pending<()> {
-        self.call(Command::new("SCRIPT").arg("LOAD").arg(script.source()).idempotent())
+        self.call(script.load())
     }
 
     /// Whether a primary is taking commands: in a cluster, at least one. It costs one atomic load.

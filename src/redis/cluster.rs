@@ -7,30 +7,14 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::node::Fault;
+use super::slot::SLOTS;
 use super::topology::Nodes;
 use super::{Command, Reply, Value};
 use crate::engine::link::Address;
 
-pub(super) const SLOTS: u16 = 16_384;
 const MOST_NODES: usize = 1000;
 const SURVEY_IN_DOUBT: Duration = Duration::from_millis(200);
 const SURVEY_AT_REST: Duration = Duration::from_secs(5);
-
-/// The hash slot of a key in a cluster. If the key has text between `{` and `}`, only that counts.
-pub fn slot_of(key: &[u8]) -> u16 {
-    let after_brace = key.splitn(2, |byte| *byte == b'{').nth(1).unwrap_or_default();
-    let hashed = match after_brace.iter().position(|byte| *byte == b'}') {
-        None | Some(0) => key,
-        Some(end) => &after_brace[..end],
-    };
-    // CRC-16/XMODEM, a byte at a time.
-    let crc = hashed.iter().fold(0u16, |crc, byte| {
-        let mixed = (crc >> 8) ^ u16::from(*byte);
-        let mixed = mixed ^ (mixed >> 4);
-        (crc << 8) ^ (mixed << 12) ^ (mixed << 5) ^ mixed
-    });
-    crc % SLOTS
-}
 
 pub(super) struct Cluster {
     /// For each slot, its node's key.

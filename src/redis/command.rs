@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::catalog::{self, Manner};
 use super::resp::{self, Items};
 use super::{Error, Script, slot_of};
-use crate::engine::earliest;
+use crate::engine::{digits, earliest};
 
 /// Room for a usual command. The same buffer carries a small reply back.
 const FIRST_BYTES: usize = 256;
@@ -166,8 +166,8 @@ macro_rules! arguments {
 arguments! {
     str, String, Cow<'_, str>, Box<str>, Arc<str> => |text, output| put_bytes(output, text.as_bytes());
     [u8], Vec<u8> => |bytes, output| put_bytes(output, bytes);
-    u16, u32, usize => |number, output| resp::put_digits(output, *number as u64);
-    u64 => |number, output| resp::put_digits(output, *number);
+    u16, u32, usize => |number, output| digits::put(output, *number as u64);
+    u64 => |number, output| digits::put(output, *number);
     i32, isize => |number, output| resp::put_signed(output, *number as i64);
     i64 => |number, output| resp::put_signed(output, *number);
     f64, fmt::Arguments<'_> => |value, output| drop(write!(output, "{value}"));

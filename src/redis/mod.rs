@@ -17,7 +17,6 @@
 //! ```
 
 // On the caller's thread.
-mod catalog;
 mod client;
 mod command;
 mod error;
@@ -26,7 +25,9 @@ mod script;
 mod settings;
 
 // On both sides.
+mod catalog;
 mod resp;
+mod slot;
 
 // On the IO thread.
 mod cluster;
@@ -39,10 +40,10 @@ mod sentinel;
 mod topology;
 
 pub use client::{Client, Pending, Pipelined};
-pub use cluster::slot_of;
 pub use command::{Argument, Command};
 pub use error::Error;
 pub use reply::{FromReply, Reply};
 pub use resp::{Items, Value};
 pub use script::Script;
 pub use settings::Settings;
+pub use slot::slot_of;

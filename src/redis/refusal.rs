@@ -44,7 +44,7 @@ impl Refusal {
             "MOVED" | "ASK" => {
                 let (slot, (host, port)) =
                     rest.split_once(' ').and_then(|(slot, at)| Some((slot, at.rsplit_once(':')?)))?;
-                let slot = slot.parse().ok().filter(|slot| *slot < super::cluster::SLOTS)?;
+                let slot = slot.parse().ok().filter(|slot| *slot < super::slot::SLOTS)?;
                 Some(Self::Redirect { for_good: code == "MOVED", slot, host: host.into(), port: port.parse().ok()? })
             }
             _ => None,

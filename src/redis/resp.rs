@@ -4,6 +4,8 @@
 
 use std::fmt;
 
+use crate::engine::digits;
+
 const MOST_REPLY_BYTES: usize = 512 << 20;
 const MOST_NESTING: usize = 128;
 /// Enough for any `i64`, and too few to overflow a `u64`.
@@ -230,18 +232,11 @@ fn number(input: &[u8]) -> Result<Option<(i64, usize)>, Malformed> {
     }
 }
 
-pub(super) fn put_digits(output: &mut Vec<u8>, number: u64) {
-    if number >= 10 {
-        put_digits(output, number / 10);
-    }
-    output.push(b'0' + (number % 10) as u8);
-}
-
 pub(super) fn put_signed(output: &mut Vec<u8>, number: i64) {
     if number < 0 {
         output.push(b'-');
     }
-    put_digits(output, number.unsigned_abs());
+    digits::put(output, number.unsigned_abs());
 }
 
 pub(super) fn put_number(output: &mut Vec<u8>, kind: u8, number: i64) {

@@ -52,6 +52,11 @@ impl Script {
         hex(self.0.digest)
     }
 
+    /// The command that compiles it without running it.
+    pub(crate) fn load(&self) -> Command {
+        Command::new("SCRIPT").arg("LOAD").arg(self.source()).idempotent()
+    }
+
     pub(super) fn digest(&self) -> Digest {
         self.0.digest
     }

@@ -4,6 +4,7 @@
 //! a deposed primary goes on taking writes until somebody tells it.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::time::{Duration, Instant};
 
 use super::node::Fault;
@@ -23,6 +24,8 @@ pub(super) struct Group {
     sentinel: Option<usize>,
     pub primary: Option<usize>,
     awaits_answer: bool,
+    /// The link has time limits of its own, so the time for an answer counts from when it is up.
+    was_connecting: bool,
     pub deadline: Instant,
     backoff: Backoff,
 }
@@ -31,7 +34,8 @@ impl Group {
     pub fn new(name: String, sentinels: &[Address], now: Instant) -> Self {
         let backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(500));
         let sentinels = sentinels.iter().cloned().collect();
-        Self { name, sentinels, sentinel: None, primary: None, awaits_answer: false, deadline: now, backoff }
+        let (awaits_answer, was_connecting) = (false, false);
+        Self { name, sentinels, sentinel: None, primary: None, awaits_answer, was_connecting, deadline: now, backoff }
     }
 
     pub fn readiness(&self, nodes: &Nodes) -> (bool, bool) {
@@ -41,8 +45,11 @@ impl Group {
 
     /// Returns the sentinel's key if its answer is overdue.
     pub fn survey(&mut self, nodes: &mut Nodes, now: Instant) -> Option<usize> {
+        let is_connecting = self.sentinel.is_some_and(|key| !nodes.slab[key].link.is_up());
+        let has_had_its_time = !mem::replace(&mut self.was_connecting, is_connecting) && !is_connecting;
         match self.sentinel {
-            Some(key) if self.awaits_answer => return Some(key),
+            Some(key) if self.awaits_answer && has_had_its_time => return Some(key),
+            Some(_) if self.awaits_answer => {}
             Some(key) => nodes.slab[key].ask(now),
             None => {
                 let question = Command::new("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(&self.name);

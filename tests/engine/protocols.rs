@@ -76,6 +76,50 @@ impl Protocol for Amplifier {
     fn refuse(&self, _: Option<()>, _: Refusal, _: &mut Vec<u8>) {}
 }
 
+/// Never takes an `s`, and panics in answering and in refusing anything else but a `.`.
+struct Faulty;
+
+impl Protocol for Faulty {
+    type Session = ();
+    type Request = u8;
+    type Receipt = ();
+
+    fn open(&self, _: SocketAddr) -> Option<()> {
+        Some(())
+    }
+
+    fn decode(&self, (): &mut (), wire: &mut Wire) -> Step<u8, ()> {
+        if wire.input[0] == b's' {
+            return Step::Handled;
+        }
+        let request = *wire.input.split_off_first().unwrap();
+        Step::Request(Frame { request, receipt: (), priority: Priority::Normal, last: request == b'.' })
+    }
+
+    async fn respond(&self, request: u8) -> Vec<u8> {
+        assert_eq!(request, b'.', "on purpose");
+        b"fine".into()
+    }
+
+    fn refuse(&self, _: Option<()>, _: Refusal, output: &mut Vec<u8>) {
+        output.extend(b"half");
+        panic!("on purpose");
+    }
+}
+
+#[test]
+fn a_codec_that_is_stuck_or_panics_in_refusing_costs_no_thread() {
+    let mut server = Server::new(Config { threads: 1, ..config() });
+    let address = server.listen("127.0.0.1:0", Faulty).unwrap();
+    let _running = server.start().unwrap();
+    let replies = ["s", "p."].map(|requests| {
+        let mut client = Client::connect(address).unwrap();
+        client.send(requests).unwrap();
+        std::io::read_to_string(client.socket()).unwrap()
+    });
+    assert_eq!(replies, ["", "fine"]);
+}
+
 #[test]
 fn a_peer_that_reads_none_of_many_large_replies_is_dropped_when_memory_runs_out() {
     let mut server = Server::new(Config { buffer_bytes: 1 << 20, max_connections: 1, ..config() });

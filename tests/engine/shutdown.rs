@@ -1,6 +1,7 @@
 //! Stopping without failing a request.
 
 use std::net::TcpStream;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use bidloop::engine::{Config, Rules};
@@ -10,14 +11,18 @@ use crate::fixture::{Fixture, config, get};
 use crate::support::http::Client;
 use crate::support::{example, wait_until};
 
-#[test]
-fn stopping_refuses_new_connections_and_finishes_what_is_in_flight() {
+fn stop_with_a_busy_client_and_an_idle_one() -> (Fixture, Client, Client, JoinHandle<()>) {
     let mut server = Fixture::start();
-    let (mut busy, mut idle) = (server.send(get("/wait")), server.connect());
+    let (busy, mut idle) = (server.send(get("/wait")), server.connect());
     idle.get("/hello").unwrap();
     server.gate.wait_for_entries(1);
     let running = server.running.take();
-    let stopping = std::thread::spawn(|| drop(running));
+    (server, busy, idle, std::thread::spawn(|| drop(running)))
+}
+
+#[test]
+fn stopping_refuses_new_connections_and_finishes_what_is_in_flight() {
+    let (server, mut busy, mut idle, stopping) = stop_with_a_busy_client_and_an_idle_one();
     wait_until("the listener to close", || TcpStream::connect(server.address).is_err());
     assert!(idle.is_closed());
     assert!(!stopping.is_finished());
@@ -63,12 +68,7 @@ fn a_signal_lets_requests_finish_and_exits_with_success() {
 
 #[test]
 fn a_client_whose_answer_took_long_is_told_before_its_connection_closes() {
-    let mut server = Fixture::start();
-    let (mut busy, mut idle) = (server.send(get("/wait")), server.connect());
-    idle.get("/hello").unwrap();
-    server.gate.wait_for_entries(1);
-    let running = server.running.take();
-    let stopping = std::thread::spawn(|| drop(running));
+    let (server, mut busy, mut idle, stopping) = stop_with_a_busy_client_and_an_idle_one();
     assert!(idle.is_closed());
     // Stopping began before the close, so after this its grace is certainly over.
     std::thread::sleep(Duration::from_secs(1));
@@ -77,4 +77,19 @@ fn a_client_whose_answer_took_long_is_told_before_its_connection_closes() {
     assert_eq!(busy.get("/hello").unwrap().header("connection"), Some("close"));
     drop(busy);
     stopping.join().unwrap();
+}
+
+#[test]
+fn signals_have_their_usual_effect_again_once_nobody_waits_for_them() {
+    let caught = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        status
+            .lines()
+            .find(|line| line.starts_with("SigCgt"))
+            .map(|mask| u64::from_str_radix(&mask[8..], 16).unwrap() & 0xffff)
+    };
+    let (before, signals) = (caught(), bidloop::engine::sys::Signals::catch().unwrap());
+    assert_ne!(caught(), before);
+    drop(signals);
+    assert_eq!(caught(), before);
 }

@@ -180,3 +180,23 @@ fn an_empty_line_after_a_body_is_not_the_start_of_a_request() {
     server.running.as_ref().unwrap().drain();
     assert_eq!(server.send(request).read_reply().unwrap().header("connection"), Some("close"));
 }
+
+#[test]
+fn a_crowd_at_one_address_does_not_take_every_place_that_comes_free() {
+    let mut server = Server::new(Config { max_connections: 1, ..config() });
+    let [crowded, other] = [(); 2].map(|()| server.listen("127.0.0.1:0", router(&Default::default())).unwrap());
+    let _running = server.start().unwrap();
+    let call = |address| {
+        let mut client = Client::connect(address).unwrap();
+        client.send("GET /hello HTTP/1.0\r\n\r\n").unwrap();
+        client.socket().shutdown(Shutdown::Write).unwrap();
+        client
+    };
+    let holder = Client::connect(crowded).unwrap();
+    let (crowd, mut operator) = (Vec::from_iter((0..200).map(|_| call(crowded))), call(other));
+    drop(holder);
+    assert_eq!(operator.read_reply().unwrap().status, 200);
+    let last = crowd.last().unwrap().socket();
+    last.set_nonblocking(true).unwrap();
+    assert!(last.peek(&mut [0]).is_err(), "the whole crowd was served first");
+}

@@ -64,11 +64,6 @@ impl Book {
         self.rates.iter().find(|(other, _)| *other == currency).map(|(_, rate)| *rate)
     }
 
-    /// The other currencies that the book can bid in.
-    pub fn rates(&self) -> &[(Currency, Rate)] {
-        &self.rates
-    }
-
     /// The buyer's seat at the exchange.
     pub fn seat(&self) -> Option<&str> {
         self.seat.as_deref()
@@ -145,11 +140,6 @@ impl Campaign {
     /// How often one user may see it.
     pub fn cap(&self) -> Option<Cap> {
         self.cap
-    }
-
-    /// Whether it has a cap or names segments, and so bids only on users who can be looked up.
-    pub fn needs_user(&self) -> bool {
-        self.needs_user
     }
 
     /// Its creatives. The first that fits an impression is the one that bids.

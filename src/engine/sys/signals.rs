@@ -3,6 +3,7 @@
 use std::io::{self, PipeReader, Read};
 use std::os::fd::IntoRawFd;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::{mem, ptr};
 
 use super::check;
 
@@ -34,8 +35,11 @@ extern "C" fn forward(signal: libc::c_int) {
     }
 }
 
-/// The process's stream of signals.
-pub struct Signals(PipeReader);
+/// The process's stream of signals. Dropping it gives each the effect that it had before.
+pub struct Signals {
+    pipe: PipeReader,
+    earlier: [libc::sigaction; CAUGHT.len()],
+}
 
 impl Signals {
     /// From now on, each [`Signal`] waits here instead of ending the process.
@@ -45,20 +49,31 @@ impl Signals {
         // SAFETY: the call takes integers, and we own the descriptor. A handler must never block.
         check(unsafe { libc::fcntl(writer, libc::F_SETFL, libc::O_NONBLOCK) })?;
         PIPE.store(writer, Ordering::SeqCst);
-        for signal in CAUGHT {
-            let handler: extern "C" fn(libc::c_int) = forward;
-            // SAFETY: `forward` has the signature of a handler and does only what a handler may.
-            if unsafe { libc::signal(signal as libc::c_int, handler as libc::sighandler_t) } == libc::SIG_ERR {
-                return Err(io::Error::last_os_error());
-            }
-        }
-        Ok(Self(reader))
+        let handler: extern "C" fn(libc::c_int) = forward;
+        // SAFETY: zeros are a valid `sigaction`, and the first call only fills it in. `forward` has the signature of
+        // a handler and does only what a handler may. Both calls fail only for a signal that cannot be caught.
+        let catch = |signal| unsafe {
+            let mut earlier = mem::zeroed();
+            libc::sigaction(signal as libc::c_int, ptr::null(), &mut earlier);
+            libc::signal(signal as libc::c_int, handler as libc::sighandler_t);
+            earlier
+        };
+        Ok(Self { pipe: reader, earlier: CAUGHT.map(catch) })
     }
 
     /// Blocks until the next signal.
     pub fn wait(&mut self) -> io::Result<Signal> {
         let mut byte = [0];
-        self.0.read_exact(&mut byte)?;
+        self.pipe.read_exact(&mut byte)?;
         CAUGHT.into_iter().find(|signal| *signal as u8 == byte[0]).ok_or(io::ErrorKind::InvalidData.into())
+    }
+}
+
+impl Drop for Signals {
+    fn drop(&mut self) {
+        for (signal, earlier) in CAUGHT.into_iter().zip(self.earlier) {
+            // SAFETY: the same call gave us this action for this signal, and now only reads it.
+            unsafe { libc::sigaction(signal as libc::c_int, &earlier, ptr::null_mut()) };
+        }
     }
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use self::source::Source;
 use super::Functions;
-use crate::redis::{self, Command};
+use crate::redis;
 
 /// How long a Redis that is not connected may delay loading.
 const PATIENCE_WHILE_AWAY: Duration = Duration::from_secs(1);
@@ -41,7 +41,7 @@ impl Scripts {
     /// Loads each script into Redis, which finds out whether it compiles. This blocks.
     pub fn compile(&self, redis: &redis::Client) -> Result<(), ScriptError> {
         let load = |source: &Source| {
-            let load = Command::new("SCRIPT").arg("LOAD").arg(source.script.source()).idempotent();
+            let load = source.script.load();
             let load = if redis.is_connected() { load } else { load.deadline(Instant::now() + PATIENCE_WHILE_AWAY) };
             redis.call::<()>(load).wait().map_err(|error| match error {
                 redis::Error::Server(message) => ScriptError::Faulty(source.explain(&message)),

@@ -71,6 +71,5 @@ fn parse_time(name: &str, json: &RawValue) -> Result<i64, String> {
 
 /// serde's words without its place, which is within one argument and so would mislead. They may quote much input.
 fn describe(error: &serde_json::Error) -> String {
-    let text = error.to_string();
-    format!("{:.300}", text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause))
+    format!("{:.300}", crate::json::without_place(error))
 }
