@@ -17,6 +17,8 @@ use super::spares;
 
 /// With this much unsent, nothing more is read or dispatched.
 const MOST_OUTPUT: usize = 256 << 10;
+/// Up to this much may wait for later replies.
+const MOST_HELD_OUTPUT: usize = 16 << 10;
 /// When memory is short, a message may still arrive up to this size, so that health checks and notices
 /// outlast a flood of large ones.
 const SMALL_MESSAGE: usize = 4 << 10;
@@ -34,6 +36,7 @@ pub(super) struct Turn {
     pub(super) now: Instant,
     pub(super) draining: bool,
     pub(super) stopping_since: Option<Instant>,
+    pub(super) may_hold: bool,
     pub(super) read_buffer: Box<[u8]>,
     pub(super) dispatcher: Dispatcher,
 }
@@ -44,6 +47,8 @@ pub(super) enum Next {
     Wait,
     /// It has more to read, and no event will say so again.
     ServeAgain,
+    /// It is keeping replies back, so that those of the requests behind them can share their write.
+    Hold,
     Drop,
 }
 
@@ -124,7 +129,8 @@ impl Connection {
         if self.output.is_empty() {
             self.output = reply;
         } else {
-            self.output.extend(reply);
+            self.output.extend(&reply);
+            spares::put(reply);
         }
     }
 
@@ -137,7 +143,10 @@ impl Connection {
     }
 
     fn pump(&mut self, turn: &mut Turn) -> io::Result<Next> {
-        self.flush(turn.now)?;
+        let is_pipelining = turn.may_hold && self.is_pipelining();
+        if !is_pipelining {
+            self.flush(turn.now)?;
+        }
         // Requests that were already running go on adding replies, however much is unsent.
         if self.rules.order != Order::Request && self.output.len() - self.sent > turn.dispatcher.most_bytes {
             return Ok(Next::Drop);
@@ -152,8 +161,12 @@ impl Connection {
             }
         }
         let stalled = !self.takes_requests();
-        self.flush(turn.now)?;
+        let holds = is_pipelining && self.in_flight > 0;
+        if !holds {
+            self.flush(turn.now)?;
+        }
         let waiting = match self.waiting {
+            _ if holds => Waiting::Answer,
             _ if !self.output.is_empty() => Waiting::RoomToWrite,
             _ if self.in_flight > 0 => Waiting::Answer,
             _ if self.closing => return self.say_goodbye(turn),
@@ -164,7 +177,19 @@ impl Connection {
         if waiting != self.waiting {
             (self.waiting, self.since) = (waiting, turn.now);
         }
-        Ok(if self.takes_requests() && (self.readiness.readable || stalled) { Next::ServeAgain } else { Next::Wait })
+        Ok(match self.takes_requests() && (self.readiness.readable || stalled) {
+            true => Next::ServeAgain,
+            false if holds => Next::Hold,
+            false => Next::Wait,
+        })
+    }
+
+    /// Whether small replies are due, and further requests are waiting for their turn.
+    fn is_pipelining(&self) -> bool {
+        self.rules.order == Order::Request
+            && !self.input.is_empty()
+            && (1..MOST_HELD_OUTPUT).contains(&self.output.len())
+            && self.waiting != Waiting::RoomToWrite
     }
 
     fn takes_requests(&self) -> bool {

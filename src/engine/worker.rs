@@ -25,6 +25,8 @@ const READ_BUFFER_BYTES: usize = 64 << 10;
 const WAITING_ARRIVALS: usize = 1024;
 /// Deadlines are found by walking the connections, when the earliest is due but no more often than this.
 const SWEEP_GAP: Duration = Duration::from_millis(100);
+/// The longest that a reply waits for those of the requests pipelined behind it.
+const LONGEST_HOLD: Duration = Duration::from_millis(5);
 
 /// A connection on its way from the boss.
 pub(super) struct Arrival {
@@ -42,6 +44,9 @@ struct Worker {
     /// Slots with something to do. A slot is reused only between turns, and serving one needlessly is harmless.
     ready: Vec<usize>,
     next_sweep: Option<Instant>,
+    /// Slots that are keeping replies back, and when they must all write.
+    holding: Vec<usize>,
+    release_at: Option<Instant>,
 }
 
 /// Starts a worker, and returns the mailbox for its connections.
@@ -64,9 +69,18 @@ pub(super) fn start(
         arrivals: arrivals.clone(),
         connections: Slab::new(),
         generation: 0,
-        turn: Turn { now: Instant::now(), draining: false, stopping_since: None, read_buffer, dispatcher },
+        turn: Turn {
+            now: Instant::now(),
+            draining: false,
+            stopping_since: None,
+            may_hold: true,
+            read_buffer,
+            dispatcher,
+        },
         ready: Vec::new(),
         next_sweep: None,
+        holding: Vec::new(),
+        release_at: None,
     };
     Ok((arrivals, super::spawn_stage(&format!("worker-{number}"), move || worker.run(poller))?))
 }
@@ -79,7 +93,7 @@ impl Worker {
             let has_ready = !self.ready.is_empty();
             let has_work =
                 || has_ready || !desk.answers.is_empty() || !self.arrivals.is_empty() || self.shared.phase() != phase;
-            for event in poller.wait(self.next_sweep, has_work) {
+            for event in poller.wait(earliest(self.next_sweep, self.release_at), has_work) {
                 if let Some(connection) = self.connections.get_mut(event.token().0) {
                     connection.readiness.notice(event);
                     self.ready.push(event.token().0);
@@ -88,6 +102,7 @@ impl Worker {
             self.turn.now = Instant::now();
             phase = self.follow_phase();
             self.collect_answers();
+            self.release_held_replies();
             mem::swap(&mut serving, &mut self.ready);
             // A connection with many answers is served once, and gets them in one write. Sorting brings
             // all of its entries together: two floods would otherwise gain one each on every turn.
@@ -127,6 +142,13 @@ impl Worker {
         }
     }
 
+    fn release_held_replies(&mut self) {
+        self.turn.may_hold = self.release_at.take_if(|at| *at <= self.turn.now).is_none();
+        if !self.turn.may_hold {
+            self.ready.append(&mut self.holding);
+        }
+    }
+
     fn act_on(&mut self, slot: usize, action: fn(&mut Connection, &mut Turn) -> Next) {
         let Some(connection) = self.connections.get_mut(slot) else { return };
         match action(connection, &mut self.turn) {
@@ -136,6 +158,10 @@ impl Worker {
                 return;
             }
             Next::ServeAgain => self.ready.push(slot),
+            Next::Hold => {
+                self.holding.push(slot);
+                self.release_at.get_or_insert(self.turn.now + LONGEST_HOLD);
+            }
             Next::Wait => {}
         }
         self.next_sweep = earliest(self.next_sweep, connection.deadline(self.turn.stopping_since));

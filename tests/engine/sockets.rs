@@ -200,3 +200,12 @@ fn a_crowd_at_one_address_does_not_take_every_place_that_comes_free() {
     last.set_nonblocking(true).unwrap();
     assert!(last.peek(&mut [0]).is_err(), "the whole crowd was served first");
 }
+
+#[test]
+fn a_reply_leaves_while_the_request_pipelined_behind_it_still_runs() {
+    let server = Fixture::start();
+    let mut client = server.send([get("/hello"), get("/wait"), get("/hello")].concat());
+    assert_eq!(client.read_reply().unwrap().text(), "hello");
+    server.gate.open();
+    assert_eq!([(); 2].map(|()| client.read_reply().unwrap().text()), ["waited", "hello"]);
+}
