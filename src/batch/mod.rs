@@ -9,7 +9,7 @@
 //! One thread owns the [`Sink`]. It takes whatever has queued up while the last write was under way, so
 //! batches grow with load and a lone row leaves at once.
 
-mod delivery;
+pub(crate) mod delivery;
 mod error;
 mod flusher;
 mod queue;
@@ -19,8 +19,6 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-#[cfg(feature = "postgres")]
-pub(crate) use delivery::deliver;
 pub use error::{Error, Failure};
 use queue::Queue;
 

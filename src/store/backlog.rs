@@ -1,4 +1,4 @@
-//! The rows that wait in SQLite for PostgreSQL: how far each table has got, and how much room is left.
+//! The rows that wait in SQLite for PostgreSQL, and how far each table has got.
 //!
 //! The batcher's thread and the forwarders share this under one lock, which each takes once for a batch.
 //! Progress is counted in rowids and never stored: after a restart all that is in the journal is sent,
@@ -7,17 +7,15 @@
 #![cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "only forwarders make claims"))]
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use super::{Error, Reader, Rows, Table};
+use super::room::Room;
+use super::{Error, Reader, Table};
 use crate::engine::{Backoff, lock, log, metrics};
 
-/// For a store without PostgreSQL, where nothing waits.
-pub(super) const NO_LIMIT: u64 = u64::MAX;
 const ROWS_PER_CLAIM: i64 = 20_000;
 /// With more, the fault is hardly that of a few rows, and the whole table waits.
 const MOST_REFUSALS: usize = 64;
@@ -26,11 +24,6 @@ const BETWEEN_OFFERS: Duration = Duration::from_secs(5);
 pub(super) struct Backlog {
     state: Mutex<State>,
     changed: Condvar,
-    limit_bytes: u64,
-    /// SQLite's pages in use, as of the last commit.
-    used_bytes: AtomicU64,
-    /// An estimate for the rows that are accepted and still queued.
-    reserved_bytes: AtomicU64,
 }
 
 #[derive(Default)]
@@ -76,15 +69,6 @@ pub(super) struct Claim {
     pub table: &'static Table,
     pub after: i64,
     pub through: i64,
-}
-
-/// Room in the journal, held until the rows are measured there or have failed.
-pub(super) struct Reservation(Arc<Backlog>, u64);
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.0.reserved_bytes.fetch_sub(self.1, Relaxed);
-    }
 }
 
 impl Progress {
@@ -133,9 +117,8 @@ impl State {
 }
 
 impl Backlog {
-    pub(super) fn new(limit_bytes: u64) -> Arc<Self> {
-        let (state, changed, used_bytes, reserved_bytes) = Default::default();
-        let backlog = Arc::new(Self { state, changed, limit_bytes, used_bytes, reserved_bytes });
+    pub(super) fn new() -> Arc<Self> {
+        let backlog = Arc::new(Self { state: Mutex::default(), changed: Condvar::new() });
         let rows = |backlog: &Self| lock(&backlog.state).tables.iter().map(|table| table.rows).sum::<u64>() as f64;
         metrics::gauge("bidloop_journal_backlog_rows", "Rows in SQLite that wait for PostgreSQL.", &[], &backlog, rows);
         let stuck =
@@ -169,35 +152,6 @@ impl Backlog {
         Ok(())
     }
 
-    pub(super) fn reserve(self: &Arc<Self>, rows: &Rows) -> Result<Reservation, Error> {
-        let limit = if rows.table.essential { self.limit_bytes } else { self.limit_bytes / 4 * 3 };
-        // Indexes and half-empty pages take about as much again.
-        let bytes = 2 * rows.packed.len() as u64;
-        let (others, reservation) = (self.reserved_bytes.fetch_add(bytes, Relaxed), Reservation(self.clone(), bytes));
-        if bytes > limit {
-            Err(Error::Rejected("these rows alone would fill the journal; send fewer, or raise --journal-limit".into()))
-        } else if self.used_bytes.load(Relaxed) + others + bytes > limit {
-            let reason =
-                "the journal is full of rows that wait for PostgreSQL; try again later, or raise --journal-limit";
-            log::error("journal_full", reason);
-            Err(Error::Unavailable(reason.into()))
-        } else {
-            Ok(reservation)
-        }
-    }
-
-    pub(super) fn measure(&self, connection: &Connection) {
-        if self.limit_bytes == NO_LIMIT {
-            return;
-        }
-        let ask = |pragma| connection.prepare_cached(pragma)?.query_row([], |row| row.get::<_, u64>(0));
-        if let (Ok(pages), Ok(free), Ok(size)) =
-            (ask("PRAGMA page_count"), ask("PRAGMA freelist_count"), ask("PRAGMA page_size"))
-        {
-            self.used_bytes.store(pages.saturating_sub(free) * size, Relaxed);
-        }
-    }
-
     pub(super) fn committed(&self, table: &Table, last_rowid: i64, rows: u64) {
         if let Some(progress) = lock(&self.state).of(table) {
             (progress.committed, progress.rows) = (last_rowid, progress.rows + rows);
@@ -206,7 +160,7 @@ impl Backlog {
     }
 
     /// Deletes up to `most` forwarded rows of each table, and says whether more are left.
-    pub(super) fn trim(&self, connection: &Connection, most: i64) -> rusqlite::Result<bool> {
+    pub(super) fn trim(&self, connection: &Connection, room: &Room, most: i64) -> rusqlite::Result<bool> {
         let due = |progress: &Progress| {
             (progress.trimmed < progress.forwarded()).then(|| (progress.table, progress.trimmed, progress.forwarded()))
         };
@@ -215,7 +169,7 @@ impl Backlog {
             let through = forwarded.min(trimmed + most);
             let sql = format!("DELETE FROM \"{}\" WHERE rowid <= ?", table.name);
             let deleted = connection.prepare_cached(&sql)?.execute([through])?;
-            self.measure(connection);
+            room.measure_low_point(connection);
             if let Some(progress) = lock(&self.state).of(table) {
                 (progress.trimmed, progress.rows) = (through, progress.rows.saturating_sub(deleted as u64));
             }

@@ -7,17 +7,20 @@ use std::time::{Duration, Instant};
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{CachedStatement, Connection, ErrorCode, Transaction, TransactionBehavior};
 
-use super::backlog::{Backlog, Reservation};
+use super::backlog::Backlog;
 use super::late_index::LateIndex;
 use super::retention::Retention;
+use super::room::{Reservation, Room};
 use super::rows::unpack;
-use super::{Error, Rows, Table, Value, sqlite};
+use super::spare::Spare;
+use super::{Config, Error, Rows, Table, Value, sqlite};
 use crate::batch::{Failure, Item, Sink};
 use crate::engine::metrics::Counter;
 use crate::engine::{Priority, earliest, log};
 
 /// A statement of many rows opens its tables and indexes once for all of them.
 const ROWS_PER_STATEMENT: usize = 25;
+const FEWEST_ROWS_PER_SLICE: u64 = 20_000;
 const UPKEEP_RETRY: Duration = Duration::from_secs(1);
 
 /// One caller's part of a transaction.
@@ -66,10 +69,13 @@ impl Item for Change {
 pub(super) struct Journal {
     connection: Connection,
     backlog: Arc<Backlog>,
+    room: Arc<Room>,
     retention: Arc<Retention>,
+    /// Only a store that deletes rows can free its own room.
+    spare: Option<Spare>,
     inserters: Vec<Inserter>,
-    /// Larger than a batch, so that deleting keeps up with writing.
-    rows_per_trim: i64,
+    /// How often a slice of deleting is halved, so that it fits into the log on a full disk.
+    halvings: u32,
     no_upkeep_until: Instant,
     refused: Counter,
 }
@@ -80,7 +86,7 @@ struct Inserter {
     sql_for_many: String,
     /// We number rows ourselves. SQLite would start again at 1 in an emptied table, behind the forwarders.
     last_rowid: i64,
-    /// Rows that the open transaction has added.
+    /// Rows that the latest transaction has added.
     added: u64,
     written: Counter,
     late_index: Option<LateIndex>,
@@ -93,16 +99,21 @@ pub(super) fn refused_rows() -> Counter {
 impl Journal {
     pub(super) fn open(
         folder: &Path,
+        config: &Config,
         backlog: Arc<Backlog>,
+        room: Arc<Room>,
         retention: Arc<Retention>,
-        batch_rows: usize,
     ) -> Result<Self, Error> {
+        let connection = sqlite::open_for_writing(&folder.join(sqlite::FILE))?;
+        room.measure_low_point(&connection);
         Ok(Self {
-            connection: sqlite::open_for_writing(&folder.join(sqlite::FILE))?,
+            spare: (config.database.is_some() || config.retention.is_some()).then(|| Spare::keep(folder, &connection)),
+            connection,
             backlog,
+            room,
             retention,
             inserters: Vec::new(),
-            rows_per_trim: 2 * batch_rows.max(10_000) as i64,
+            halvings: 0,
             no_upkeep_until: Instant::now(),
             refused: refused_rows(),
         })
@@ -145,17 +156,59 @@ impl Journal {
             inserter.written.add(inserter.added);
             self.backlog.committed(inserter.table, inserter.last_rowid, inserter.added);
         }
-        self.backlog.measure(connection);
+        self.room.measure(connection);
         Ok(())
+    }
+
+    /// If the disk is the cause of `error`, does what may let another attempt succeed, and says so.
+    fn make_room(&mut self, error: &rusqlite::Error) -> bool {
+        // A quota or a limit on a file's size comes as an I/O error.
+        if !matches!(error.sqlite_error_code(), Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure)) {
+            return false;
+        }
+        self.spare.iter_mut().for_each(|spare| spare.make_room(&self.connection));
+        // SQLite's own checkpoints follow only commits that succeed, and until one the log cannot be reused.
+        self.connection.execute_batch("PRAGMA wal_checkpoint(RESTART)").is_ok()
+    }
+
+    /// The rows that one piece of upkeep covers: more than the last batch had, so that it keeps up with writing.
+    fn rows_per_slice(&self) -> i64 {
+        let added: u64 = self.inserters.iter().map(|inserter| inserter.added).sum();
+        FEWEST_ROWS_PER_SLICE.max(2 * added) as i64
+    }
+
+    /// Deletes a slice of the rows that are forwarded or too old, and says when the next is due.
+    fn delete(&mut self, now: Instant) -> Option<Instant> {
+        let Self { connection, spare: Some(spare), .. } = &*self else { return None };
+        let rows = 1.max(self.rows_per_slice() >> self.halvings);
+        let deleted = spare.lend(connection, || {
+            let more = self.backlog.trim(connection, &self.room, rows)?;
+            Ok(earliest(more.then_some(now), self.retention.sweep(connection, rows, now)?))
+        });
+        match deleted {
+            Ok(due) => {
+                self.halvings = self.halvings.saturating_sub(1);
+                due
+            }
+            Err(error) if self.make_room(&error) && rows > 1 => {
+                self.halvings += 1;
+                Some(now)
+            }
+            Err(error) => {
+                log::warn("journal_not_trimmed", Error::from(error));
+                self.no_upkeep_until = now + UPKEEP_RETRY;
+                Some(self.no_upkeep_until)
+            }
+        }
     }
 
     /// Fills the late indexes that want it, and says when the next will.
     fn index(&mut self, now: Instant) -> Option<Instant> {
-        let mut next = None;
+        let (mut next, rows) = (None, self.rows_per_slice());
         for index in self.inserters.iter_mut().filter_map(|inserter| inserter.late_index.as_mut()) {
             if index.wants_filling(now) {
-                index.fill(&self.connection);
-                self.backlog.measure(&self.connection);
+                index.fill(&self.connection, rows);
+                self.room.measure(&self.connection);
             }
             next = earliest(next, index.due());
         }
@@ -206,6 +259,8 @@ impl Inserter {
 impl Sink<Change> for Journal {
     fn write(&mut self, changes: &[Change]) -> Result<(), Failure> {
         let Err(error) = self.commit(changes) else { return Ok(()) };
+        let again = if self.make_room(&error) { self.commit(changes) } else { Err(error) };
+        let Err(error) = again else { return Ok(()) };
         if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) {
             return Err(Failure::Retry(format!("another program is writing to {}", sqlite::FILE)));
         }
@@ -225,23 +280,15 @@ impl Sink<Change> for Journal {
         if now < self.no_upkeep_until {
             return Some(self.no_upkeep_until);
         }
-        let work = || -> rusqlite::Result<_> {
-            let more = self.backlog.trim(&self.connection, self.rows_per_trim)?;
-            Ok(earliest(more.then_some(now), self.retention.sweep(&self.connection, now)?))
-        };
-        let due = work().unwrap_or_else(|error| {
-            log::warn("journal_not_trimmed", Error::from(error));
-            self.no_upkeep_until = now + UPKEEP_RETRY;
-            Some(self.no_upkeep_until)
-        });
-        earliest(due, self.index(now))
+        self.room.measure_if_refusing(&self.connection);
+        earliest(self.delete(now), self.index(now))
     }
 }
 
 impl Drop for Journal {
     /// Leaves everything in the one file, for whoever copies it. If that fails, the log is still valid.
     fn drop(&mut self) {
-        while self.backlog.trim(&self.connection, self.rows_per_trim) == Ok(true) {}
+        while self.backlog.trim(&self.connection, &self.room, self.rows_per_slice()) == Ok(true) {}
         drop(self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"));
     }
 }

@@ -17,7 +17,9 @@ const MOST_WAITING_ROWS: u64 = 8192;
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct LateIndex {
+    range_sql: String,
     fill_sql: String,
+    mark_sql: String,
     waiting_rows: u64,
     due: Option<Instant>,
 }
@@ -50,13 +52,17 @@ impl LateIndex {
         if connection.query_row(&renumbered, [], |row| row.get(0))? {
             connection.execute_batch(&format!("DELETE FROM {name}_index; UPDATE {name}_indexed SET through = 0"))?;
         }
+        let range_sql = format!(
+            "SELECT through, (SELECT max(rowid) FROM {name}), (
+                 SELECT max(rowid) FROM {name} WHERE rowid < ? + (SELECT min(rowid) FROM {name} WHERE rowid > through)
+             ) FROM {name}_indexed"
+        );
         let fill_sql = format!(
             "INSERT OR FAIL INTO {name}_index ({columns}, place)
-             SELECT {columns}, rowid FROM {name} WHERE rowid > (SELECT through FROM {name}_indexed) ORDER BY {columns};
-             UPDATE {name}_indexed SET through = (SELECT max(rowid) FROM {name})
-             WHERE through < (SELECT max(rowid) FROM {name})"
+             SELECT {columns}, rowid FROM {name} WHERE rowid > ? AND rowid <= ? ORDER BY {columns}"
         );
-        Ok(Self { fill_sql, waiting_rows: 0, due: Some(Instant::now()) })
+        let mark_sql = format!("UPDATE {name}_indexed SET through = ?");
+        Ok(Self { range_sql, fill_sql, mark_sql, waiting_rows: 0, due: Some(Instant::now()) })
     }
 
     pub(super) fn committed(&mut self, rows: u64) {
@@ -73,15 +79,26 @@ impl LateIndex {
         self.waiting_rows >= MOST_WAITING_ROWS || self.due.is_some_and(|due| due <= now)
     }
 
-    /// A failure only leaves queries more to scan until the next attempt.
-    pub(super) fn fill(&mut self, connection: &Connection) {
-        let filled = Transaction::new_unchecked(connection, TransactionBehavior::Immediate).and_then(|transaction| {
-            transaction.execute_batch(&self.fill_sql)?;
-            transaction.commit()
-        });
-        (self.waiting_rows, self.due) = (0, filled.is_err().then(|| Instant::now() + LONGEST_WAIT));
-        if let Err(error) = filled {
-            log::warn("rows_not_indexed", Error::from(error));
-        }
+    /// Indexes up to `most` rows. A failure only leaves queries more to scan until the next attempt.
+    pub(super) fn fill(&mut self, connection: &Connection, most: i64) {
+        self.waiting_rows = 0;
+        self.due = match self.fill_slice(connection, most) {
+            Ok(more) => more.then(Instant::now),
+            Err(error) => {
+                log::warn("rows_not_indexed", Error::from(error));
+                Some(Instant::now() + LONGEST_WAIT)
+            }
+        };
+    }
+
+    /// Says whether rows are left.
+    fn fill_slice(&self, connection: &Connection, most: i64) -> rusqlite::Result<bool> {
+        let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
+        let range: (i64, Option<i64>, Option<i64>) =
+            transaction.query_row(&self.range_sql, [most], |row| row.try_into())?;
+        let (after, Some(last), Some(through)) = range else { return Ok(false) };
+        transaction.execute(&self.fill_sql, [after, through])?;
+        transaction.execute(&self.mark_sql, [through])?;
+        transaction.commit().map(|()| through < last)
     }
 }

@@ -33,7 +33,9 @@ mod late_index;
 mod postgres;
 mod reader;
 mod retention;
+mod room;
 mod rows;
+mod spare;
 mod sqlite;
 mod table;
 mod writer;
@@ -49,6 +51,7 @@ use journal::{Change, Journal};
 use postgres::Database;
 pub use reader::Reader;
 use retention::Retention;
+use room::Room;
 pub use rows::{Rows, Value};
 pub use table::{Column, Table};
 pub use writer::Writer;
@@ -88,6 +91,7 @@ pub struct Store(Arc<Parts>);
 struct Parts {
     batcher: Arc<Batcher<Change>>,
     backlog: Arc<Backlog>,
+    room: Arc<Room>,
     retention: Arc<Retention>,
     reader: Reader,
     folder_lock: Mutex<Option<File>>,
@@ -99,11 +103,12 @@ impl Store {
     pub fn open(folder: &Path, config: Config) -> Result<Self, Error> {
         let database = config.database.as_deref().map(|url| Database::new(url, true)).transpose()?;
         let folder_lock = Mutex::new(Some(sqlite::lock_folder(folder)?));
-        let backlog = Backlog::new(if database.is_some() { config.journal_bytes } else { backlog::NO_LIMIT });
-        let retention = Retention::new(config.retention);
-        let journal = Journal::open(folder, backlog.clone(), retention.clone(), config.batch.batch_rows)?;
+        let room = Room::new(if database.is_some() { config.journal_bytes } else { room::NO_LIMIT });
+        let (backlog, retention) = (Backlog::new(), Retention::new(config.retention));
+        let journal = Journal::open(folder, &config, backlog.clone(), room.clone(), retention.clone())?;
         let batcher = Arc::new(Batcher::start(config.batch, journal).map_err(no_thread)?);
-        let parts = Parts { batcher, backlog, retention, reader: Reader::new(Some(folder), database), folder_lock };
+        let reader = Reader::new(Some(folder), database);
+        let parts = Parts { batcher, backlog, room, retention, reader, folder_lock };
         if let Some(database) = parts.reader.remote() {
             database.start_forwarding(&parts, config.connections)?;
         }

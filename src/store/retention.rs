@@ -9,9 +9,8 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 
 use super::{Table, Value, sqlite};
-use crate::engine::{lock, time};
+use crate::engine::{earliest, lock, time};
 
-const ROWS_PER_SLICE: i64 = 5000;
 const BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
 
 pub(super) struct Retention {
@@ -46,24 +45,24 @@ impl Retention {
         }
     }
 
-    /// Sweeps one slice if one is due, and says when the next is.
-    pub(super) fn sweep(&self, connection: &Connection, now: Instant) -> rusqlite::Result<Option<Instant>> {
+    /// Sweeps a slice of `rows` rowids in each table that is due, and says when the next is.
+    pub(super) fn sweep(&self, connection: &Connection, rows: i64, now: Instant) -> rusqlite::Result<Option<Instant>> {
         let Some(period) = self.period else { return Ok(None) };
-        let mut sweeps = lock(&self.sweeps);
-        let next = sweeps.iter_mut().filter(|sweep| sweep.spared.is_some()).min_by_key(|sweep| sweep.due);
-        match next {
-            Some(sweep) if sweep.due <= now => {
+        let mut next = None;
+        for sweep in lock(&self.sweeps).iter_mut().filter(|sweep| sweep.spared.is_some()) {
+            if sweep.due <= now {
                 sweep.due = now;
                 let cutoff_ms = time::now_ms().saturating_sub(period.as_millis().try_into().unwrap_or(i64::MAX));
-                sweep.delete_slice(connection, cutoff_ms).map(|()| Some(now))
+                sweep.delete_slice(connection, rows, cutoff_ms)?;
             }
-            next => Ok(next.map(|sweep| sweep.due)),
+            next = earliest(next, Some(sweep.due));
         }
+        Ok(next)
     }
 }
 
 impl Sweep {
-    fn delete_slice(&mut self, connection: &Connection, cutoff_ms: i64) -> rusqlite::Result<()> {
+    fn delete_slice(&mut self, connection: &Connection, rows: i64, cutoff_ms: i64) -> rusqlite::Result<()> {
         let (Some((spared, parameters)), Some(time)) = (&self.spared, self.table.time_column) else { return Ok(()) };
         let name = self.table.name;
         let first = format!("SELECT min(rowid) FROM \"{name}\" WHERE rowid >= ?");
@@ -71,7 +70,7 @@ impl Sweep {
             (self.next_rowid, self.due) = (0, self.due + BETWEEN_SWEEPS);
             return Ok(());
         };
-        let end = first + ROWS_PER_SLICE;
+        let end = first + rows;
         let sql = format!(
             "DELETE FROM \"{name}\" NOT INDEXED
              WHERE rowid >= {first} AND rowid < {end} AND \"{time}\" < {cutoff_ms} AND NOT ({spared})"

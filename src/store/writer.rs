@@ -33,7 +33,7 @@ impl Writer {
             return Promise::ready(Ok(()));
         }
         let (parts, count) = (&self.store.0, rows.len() as u64);
-        let room = self.forwarded.then(|| parts.backlog.reserve(&rows)).transpose();
+        let room = self.forwarded.then(|| parts.room.reserve(&rows).inspect_err(|_| parts.batcher.wake())).transpose();
         room.and_then(|room| parts.batcher.try_submit(Change::Insert { rows, _room: room })).unwrap_or_else(|error| {
             self.refused.add(count);
             Promise::ready(Err(error))

@@ -138,13 +138,24 @@ fn a_second_server_on_the_same_folder_is_refused() {
 
 /// A server whose files cannot grow past 2 MiB, which fails a write as a full disk does.
 fn on_a_small_disk(folder: &std::path::Path, flags: &[&str]) -> (Process, http::Client) {
-    let (private, mut command) = (SocketAddr::from(([127, 0, 0, 1], free_port())), Command::new("sh"));
-    command.current_dir(folder).args(["-c", "trap '' XFSZ; exec prlimit --fsize=2097152: \"$@\"", "sh"]);
+    let mut command = Command::new("sh");
+    command.args(["-c", "trap '' XFSZ; exec prlimit --fsize=2097152: \"$@\"", "sh"]);
+    serve_under(command, folder, flags)
+}
+
+fn serve_under(mut command: Command, folder: &std::path::Path, flags: &[&str]) -> (Process, http::Client) {
+    let private = SocketAddr::from(([127, 0, 0, 1], free_port()));
+    command.current_dir(folder);
     command.args([env!("CARGO_BIN_EXE_bidloop"), "serve", "--listen=127.0.0.1:0", "--rpc=127.0.0.1:0"]);
     command.arg(format!("--private={private}")).args(flags);
     let process = Process::start(command);
     wait_until("bidloop to serve", || process.log().contains("Try: curl"));
     (process, http::Client::connect(private).unwrap())
+}
+
+fn enlarge_the_disk(process: &Process) {
+    let room = Command::new("prlimit").args(["--fsize=unlimited", "--pid", &process.id().to_string()]).status();
+    assert!(room.unwrap().success());
 }
 
 fn fill_the_disk(load: &Load, client: &mut http::Client) {
@@ -159,11 +170,22 @@ fn a_full_disk_refuses_calls_whole_and_intake_resumes_when_there_is_room() {
     let (mut process, mut client) = on_a_small_disk(folder.path(), &["--redis", &redis.url()]);
     fill_the_disk(&load, &mut client);
     assert_eq!(client.post("/log/read.json", r#"[{"unit": "0"}]"#).unwrap().json()["rows"][19]["field"], "f");
-    let room = Command::new("prlimit").args(["--fsize=unlimited", "--pid", &process.id().to_string()]).status();
-    assert!(room.unwrap().success());
+    enlarge_the_disk(&process);
     assert_eq!(load.call(&mut client).unwrap().status, 200);
     process.kill();
     assert_eq!(load.assert_stored_once(&in_sqlite(folder.path())), 0);
+}
+
+#[test]
+fn a_store_that_has_given_up_its_spare_file_takes_it_back_and_grows_when_there_is_room() {
+    let (folder, redis, load) = (tempfile::tempdir().unwrap(), Redis::start(), Load::default());
+    let (process, mut client) = on_a_small_disk(folder.path(), &["--redis", &redis.url(), "--retention", "1"]);
+    fill_the_disk(&load, &mut client);
+    let spare = folder.path().join("bidloop-data/events.spare");
+    assert!(!spare.exists());
+    enlarge_the_disk(&process);
+    wait_until("the spare file", || load.call(&mut client).unwrap().status == 200 && spare.exists());
+    assert!((0..100).all(|_| load.call(&mut client).unwrap().status == 200));
 }
 
 #[test]
@@ -259,8 +281,40 @@ mod with_postgres {
         let (mut process, mut client) = on_a_small_disk(folder.path(), &flags);
         fill_the_disk(&load, &mut client);
         process.kill();
-        let _restarted = on_a_small_disk(folder.path(), &flags);
+        let (_restarted, mut client) = on_a_small_disk(folder.path(), &flags);
+        fill_the_disk(&load, &mut client);
         postgres.restart();
+        assert_catches_up_and_resumes(&load, &mut client, &postgres);
+    }
+
+    /// Here the files share their room, so that SQLite's log cannot be emptied into `events.db` either.
+    #[test]
+    fn intake_resumes_by_itself_on_a_file_system_with_no_byte_left() {
+        let (folder, redis, load) = (tempfile::tempdir().unwrap(), Redis::start(), Load::default());
+        let on_own_file_system = || {
+            let (mut command, mount) =
+                (Command::new("unshare"), "mount -t tmpfs -o size=36m none \"$0\" && exec \"$@\"");
+            command.args(["--map-root-user", "--mount", "sh", "-c", mount]).arg(folder.path());
+            command
+        };
+        if !on_own_file_system().arg("true").status().is_ok_and(|status| status.success()) {
+            return eprintln!("skipped: `unshare` may not mount a file system here");
+        }
+        let mut postgres = Postgres::start();
+        postgres.stop();
+        let flags = ["--redis", &redis.url(), "--database", &postgres.url(), "--data", folder.path().to_str().unwrap()];
+        let (_process, mut client) = serve_under(on_own_file_system(), folder.path(), &flags);
+        fill_the_disk(&load, &mut client);
+        // Callers that keep trying must not take the room that deleting needs.
+        (0..100).for_each(|_| drop(load.call(&mut client)));
+        postgres.restart();
+        assert_catches_up_and_resumes(&load, &mut client, &postgres);
+    }
+
+    fn assert_catches_up_and_resumes(load: &Load, client: &mut http::Client, postgres: &Postgres) {
+        let is_empty = |metrics: String| metrics.contains("bidloop_journal_backlog_rows 0\n");
+        wait_until("the journal to empty", || is_empty(client.get("/metrics").unwrap().text()));
+        (0..100).for_each(|_| wait_until("intake to resume", || load.call(client).unwrap().status == 200));
         let tally = || postgres.psql().args(["-c", TALLY]).output().unwrap().stdout;
         let calls = load.acknowledged.lock().unwrap().len();
         wait_until("every call to arrive", || tally().iter().filter(|byte| **byte == b'\n').count() == calls);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bidloop::store::{Config, Error, Reader, Rows, Store, Table, Value};
 
-use crate::fixture::{COLUMNS, EVENTS, Fixture, LEDGER, assert_refused, collect, rows, select};
+use crate::fixture::{COLUMNS, EVENTS, Fixture, LEDGER, assert_refused, collect, rows, select, sqlite};
 use crate::support::postgres::Postgres;
 use crate::support::{PATIENCE, wait_until};
 
@@ -180,4 +180,29 @@ fn a_wrong_login_stops_the_start_without_showing_the_password() {
     let (sql, mut found) = ("SELECT inet_client_port(), current_setting('synchronous_commit')", Vec::new());
     store.reader().database(sql, &[], collect(&mut found)).unwrap();
     assert_eq!(found, [[Value::Null, "on".into()]], "a Unix socket, and commits that reach the disk");
+}
+
+#[test]
+fn deleting_rows_that_were_set_aside_makes_room_without_a_restart() {
+    let postgres = Postgres::start();
+    let fixture = Fixture::open(Config { journal_bytes: 1 << 20, ..forwarding_to(postgres.url()) });
+    let other = sqlite(fixture.folder.path());
+    other.execute("INSERT INTO set_aside VALUES ('1', 'events', hex(zeroblob(500000)), '', 0)", []).unwrap();
+    let write = || fixture.events.write(rows(&EVENTS, 0..1, "")).wait();
+    wait_until("the journal to be full", || write().is_err());
+    drain(&fixture);
+    other.execute("DELETE FROM set_aside", []).unwrap();
+    wait_until("intake to resume", || write().is_ok());
+}
+
+#[test]
+fn essential_rows_have_their_reserve_on_top_of_a_file_that_starts_over_the_limit() {
+    let (mut postgres, fixture, note) = (Postgres::start(), Fixture::open(Config::default()), "x".repeat(1000));
+    postgres.stop();
+    fixture.ledger.write(rows(&LEDGER, -3000..0, &note)).wait().unwrap();
+    let fixture = fixture.reopen(Config { journal_bytes: 1 << 20, ..forwarding_to(postgres.url()) });
+    assert_refused(fixture.events.write(rows(&EVENTS, 0..1, "")).wait(), "journal is full");
+    let write = |batch: &i64| fixture.ledger.write(rows(&LEDGER, batch * 10..batch * 10 + 10, &note)).wait().is_ok();
+    let accepted = (0..100).take_while(write).count();
+    assert!((10..30).contains(&accepted), "{accepted}");
 }

@@ -93,6 +93,22 @@ fn the_index_is_made_again_when_a_restore_has_renumbered_the_rows() {
 }
 
 #[test]
+fn a_large_table_is_indexed_in_short_steps_across_gaps_in_its_rowids() {
+    let (_, fixture) = open(Config::default());
+    fixture.store.close();
+    let restore = "
+        WITH RECURSIVE numbers (n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM numbers WHERE n < 50000)
+        INSERT INTO device_log (rowid, id, unit, field, kind, time)
+        SELECT n + n / 45000 * 1000000000000, n, 'u', 'f', 'null', 0 FROM numbers;
+        CREATE TRIGGER short BEFORE UPDATE ON device_log_indexed
+        WHEN (SELECT count(*) FROM device_log_index WHERE place > old.through) > 20000
+        BEGIN SELECT raise(FAIL, 'too many at once'); END";
+    sqlite(fixture.folder.path()).execute_batch(restore).unwrap();
+    let (_, fixture) = reopen(fixture, Config::default());
+    wait_for_index(&fixture, 50_000);
+}
+
+#[test]
 #[cfg(feature = "postgres")]
 fn forwarded_rows_leave_the_index() {
     let postgres = crate::support::postgres::Postgres::start();

@@ -148,3 +148,14 @@ fn retention_deletes_old_rows_but_not_those_that_their_owner_needs() {
     wait_until("the ended rows to go", || fixture.count("ledger") == 5);
     assert_eq!((fixture.count("ledger WHERE note = 'live'"), fixture.count("events WHERE note = 'new'")), (5, 1));
 }
+
+#[test]
+fn retention_outruns_batches_that_follow_each_other_without_a_pause() {
+    let fixture = Fixture::open(Config { retention: Some(Duration::from_secs(86_400)), ..Config::default() });
+    fixture.ledger.write(rows(&LEDGER, -100_000..0, "ended")).wait().unwrap();
+    let batches = [0, 1, 2, 3].map(|batch| rows(&LEDGER, batch * 30_000..(batch + 1) * 30_000, "live"));
+    fixture.ledger.spare("note = 'live'", &[]);
+    let [_, _, third, _] = batches.map(|rows| fixture.ledger.write(rows));
+    third.wait().unwrap();
+    assert_eq!(fixture.count("ledger WHERE id < 0"), 0);
+}

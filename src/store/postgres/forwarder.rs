@@ -10,7 +10,8 @@ use rusqlite::types::ValueRef;
 
 use super::wire::{Fault, PROMPT};
 use super::{Database, Session};
-use crate::batch::{Batcher, Failure, Sink, deliver};
+use crate::batch::delivery::deliver;
+use crate::batch::{Batcher, Failure, Sink};
 use crate::engine::metrics::Counter;
 use crate::engine::{spawn_thread, time};
 use crate::store::backlog::{Backlog, Claim, Delivery};
