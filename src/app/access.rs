@@ -13,7 +13,7 @@ use super::{Options, Result, status};
 /// The check that every request to the private port must pass.
 pub fn private_guard(options: &Options, address: SocketAddr) -> Result<impl Fn(&Request) -> Option<Response> + use<>> {
     let token = options.text("private-token").map(str::to_owned);
-    if token.is_none() && !address.ip().is_loopback() {
+    if token.is_none() && !is_loopback(address.ip()) {
         let cure = "set --private-token, or use 127.0.0.1";
         return Err(
             format!("--private {address} lets other machines pause campaigns and call functions; {cure}").into()
@@ -53,11 +53,15 @@ fn is_from_another_site(request: &Request, host: &str) -> bool {
         || (!is_visit && !matches!(request.header("sec-fetch-site"), None | Some(b"same-origin" | b"none")))
 }
 
+/// Whether `ip` can only mean this machine, as `::ffff:127.0.0.1` also does.
+pub fn is_loopback(ip: IpAddr) -> bool {
+    ip.to_canonical().is_loopback()
+}
+
 /// Whether `host` or `host:port` can only mean this machine.
 pub fn is_loopback_host(host: &str) -> bool {
-    split_host_port(host).is_some_and(|(name, _)| {
-        name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    })
+    split_host_port(host)
+        .is_some_and(|(name, _)| name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(is_loopback))
 }
 
 /// Compares in a time that does not tell how much of a guess was right.

@@ -35,7 +35,7 @@ type Json = Box<RawValue>;
 fn run(options: &Options) -> Result {
     let config = ClientConfig {
         format: if options.is_on("edn") { Format::Edn } else { Format::Json },
-        timeout: Duration::from_secs_f64(options.number("timeout", 0.001..=86_400.0)?.unwrap_or_default()),
+        timeout: Duration::from_secs_f64(options.number("timeout", 0.001..=86_400.0)?),
         ..ClientConfig::default()
     };
     let call = match &options.arguments[..] {

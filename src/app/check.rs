@@ -1,25 +1,17 @@
 //! `bidloop check`.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 
-use bidloop::bidder::campaigns::{Book, MAX_FILE_BYTES};
 use bidloop::engine::time;
 
-use super::{Command, Options, Result};
+use super::{Command, Options, Result, campaign_file};
 
 pub const COMMAND: Command =
     Command { name: "check", arguments: &["FILE"], summary: "Validate a campaign file", flags: &[], run };
 
 fn run(options: &Options) -> Result {
     let path = &options.arguments[0];
-    let mut file = Vec::new();
-    // One byte too many is enough for the file to be refused.
-    let read = File::open(path).and_then(|opened| opened.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut file));
-    read.map_err(|error| format!("cannot read {path}: {error}; `bidloop init` writes a file to start from"))?;
-    let book =
-        Book::parse(&file).map_err(|faults| format!("{path} has {}:\n{faults}", count(faults.0.len(), "fault")))?;
-
+    let book = campaign_file::read(path.as_ref())?;
     let (campaigns, now_ms) = (book.campaigns(), time::now_ms());
     let creatives = campaigns.iter().map(|campaign| campaign.creatives().len()).sum();
     let in_flight = campaigns.iter().filter(|campaign| campaign.is_in_flight(now_ms)).count();

@@ -47,7 +47,7 @@ pub const SERVE: &[Flag] = &[
     flag("rpc-order", "parallel|serial", "parallel", "Whether one connection's calls run together or one after another"),
     flag("rpc-advertise", "ADDR", "", "The address announced for discovery, if callers do not reach `--rpc` directly"),
 
-    flag("batch-rows", "COUNT", "10000", "The most rows in one write"),
+    flag("batch-rows", "COUNT", "10000", "A batch leaves once it has this many rows; one call is never split"),
     flag("batch-delay", "MS", "0", "How long a row may wait for company; batches grow with load even at 0"),
     flag("database-connections", "COUNT", "2", "Connections that forward to PostgreSQL"),
     flag("journal-limit", "MIB", "1024", "How much may wait for PostgreSQL before new rows are refused"),

@@ -8,6 +8,7 @@ use bidloop::http::Router;
 use bidloop::redis::Client;
 use bidloop::rpc::{Functions, Network, ScriptError, Scripts, Service};
 
+use super::access::is_loopback;
 use super::{Options, Result};
 
 pub struct Served {
@@ -68,7 +69,7 @@ fn service(options: &Options, functions: Functions, address: SocketAddr) -> Resu
     let allowed: Vec<Network> = options.list("rpc-allow").into_iter().map(parse).collect::<Result<_, _>>()?;
     match allowed.is_empty() {
         false => Ok(service.allow(allowed)),
-        true if address.ip().to_canonical().is_loopback() => Ok(service),
+        true if is_loopback(address.ip()) => Ok(service),
         true => {
             let cure = "name the networks that may connect with --rpc-allow, or use 127.0.0.1";
             Err(format!("--rpc {address} lets other machines call functions, with no authentication; {cure}").into())

@@ -3,6 +3,7 @@
 mod access;
 mod bidding;
 mod call;
+mod campaign_file;
 mod check;
 mod discovery;
 mod export;

@@ -127,10 +127,19 @@ impl Options {
     }
 
     /// A number within `range`, if the flag has a value.
-    pub fn number<T: FromStr + PartialOrd + Display>(&self, name: &str, range: RangeInclusive<T>) -> Result<Option<T>> {
+    pub fn optional_number<T: FromStr + PartialOrd + Display>(
+        &self,
+        name: &str,
+        range: RangeInclusive<T>,
+    ) -> Result<Option<T>> {
         let fault = |text| format!("--{name} {text}: give a number from {} to {}", range.start(), range.end()).into();
         self.text(name)
             .map(|text| text.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| fault(text)))
             .transpose()
+    }
+
+    /// A number within `range`, from a flag that has a default.
+    pub fn number<T: FromStr + PartialOrd + Display>(&self, name: &str, range: RangeInclusive<T>) -> Result<T> {
+        Ok(self.optional_number(name, range)?.expect("the flag has a default"))
     }
 }

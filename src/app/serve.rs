@@ -39,7 +39,7 @@ fn serve(options: &Options) -> Result {
     // Declared first and so dropped last: a second signal must not cut the stopping short.
     let mut signals;
     let mut server = Server::new(engine_config(options)?);
-    let drain_delay = Duration::from_secs_f64(options.number("drain-delay", 0.0..=3600.0)?.unwrap_or_default());
+    let drain_delay = Duration::from_secs_f64(options.number("drain-delay", 0.0..=3600.0)?);
     let (public, private, rpc) = (bind(options, "listen")?, bind(options, "private")?, bind(options, "rpc")?);
     let guard = access::private_guard(options, private.local_addr()?)?;
 
@@ -54,7 +54,7 @@ fn serve(options: &Options) -> Result {
 
     let draining = Arc::new(AtomicBool::new(false));
     let public = server.listen_on(public, bidding.routes().merge(health_routes(&draining, &bidding)))?;
-    let operator_routes = status::routes(bidding.metrics()).merge(served.routes());
+    let operator_routes = status::routes(bidding.metrics())?.merge(served.routes());
     let private = server.listen_on(private, operator_routes.guard(guard).body_limit(PRIVATE_BODY_BYTES))?;
     let rpc = served.listen(options, &mut server, rpc)?;
     signals = Signals::catch()?;
@@ -88,13 +88,12 @@ fn start_logging(options: &Options) -> Result<bool> {
 
 fn engine_config(options: &Options) -> Result<Config> {
     let default = Config::default();
-    let count = |name, most, default| options.number(name, 1..=most).map(|count| count.unwrap_or(default));
     Ok(Config {
-        workers: count("workers", 1024, default.workers)?,
-        threads: count("threads", 1024, default.threads)?,
-        blocking_threads: count("blocking-threads", 10_000, default.blocking_threads)?,
-        max_connections: count("max-connections", 100_000_000, default.max_connections)?,
-        backlog: count("backlog", 1_000_000, default.backlog)?,
+        workers: options.optional_number("workers", 1..=1024)?.unwrap_or(default.workers),
+        threads: options.optional_number("threads", 1..=1024)?.unwrap_or(default.threads),
+        blocking_threads: options.number("blocking-threads", 1..=10_000)?,
+        max_connections: options.number("max-connections", 1..=100_000_000)?,
+        backlog: options.number("backlog", 1..=1_000_000)?,
         ..default
     })
 }

@@ -48,19 +48,17 @@ impl Drop for Storage {
 }
 
 fn config(options: &Options) -> Result<Config> {
-    let default = Config::default();
-    let delay_ms = options.number("batch-delay", 0.0..=10_000.0)?.unwrap_or(0.0);
     Ok(Config {
         database: options.text("database").map(str::to_owned),
-        connections: options.number("database-connections", 1..=64)?.unwrap_or(default.connections),
-        journal_bytes: options
-            .number("journal-limit", 1..=1 << 30)?
-            .map_or(default.journal_bytes, |mib: u64| mib << 20),
-        retention: options.number("retention", 1..=36_500)?.map(|days: u64| Duration::from_secs(days * 86_400)),
+        connections: options.number("database-connections", 1..=64)?,
+        journal_bytes: options.number::<u64>("journal-limit", 1..=1 << 30)? << 20,
+        retention: options
+            .optional_number("retention", 1..=36_500)?
+            .map(|days: u64| Duration::from_secs(days * 86_400)),
         batch: batch::Config {
-            batch_rows: options.number("batch-rows", 1..=1_000_000)?.unwrap_or(default.batch.batch_rows),
-            delay: Duration::from_secs_f64(delay_ms / 1000.0),
-            ..default.batch
+            batch_rows: options.number("batch-rows", 1..=1_000_000)?,
+            delay: Duration::from_secs_f64(options.number("batch-delay", 0.0..=10_000.0)? / 1000.0),
+            ..Default::default()
         },
     })
 }

@@ -81,6 +81,16 @@ fn the_environment_sets_flags_and_the_command_line_wins() {
 }
 
 #[test]
+fn check_counts_faults_only_as_far_as_it_lists_them() {
+    let folder = TempDir::new().unwrap();
+    for (campaigns, words) in [(1, "has 1 fault:"), (1000, "has 1000 faults:"), (5000, "has more than 1,000 faults:")] {
+        let file = serde_json::json!({"campaigns": vec![0; campaigns]});
+        fs::write(folder.path().join("bad.json"), file.to_string()).unwrap();
+        assert_says(&run(bidloop(folder.path()).args(["check", "bad.json"])).errors, &[words]);
+    }
+}
+
+#[test]
 fn init_fills_gaps_and_overwrites_nothing() {
     let folder = TempDir::new().unwrap();
     let (campaigns, request) = (folder.path().join("new/campaigns.json"), folder.path().join("new/request.json"));

@@ -63,3 +63,18 @@ fn metrics_are_complete_documented_and_clean_under_promtool() {
     output_of(Command::new("promtool").args(["check", "metrics"]).stdin(File::open(file).unwrap()));
     assert!(!http::get(server.private, "/metrics?campaigns=no").text().contains("bidloop_campaign_"));
 }
+
+#[test]
+fn a_scrape_does_not_wait_behind_blocking_functions() {
+    let server = Bidloop::start(&[("campaigns.json", CAMPAIGNS)], &["--blocking-threads", "1"]);
+    let (file, private) = (server.folder.path().join("campaigns.json"), server.private);
+    fs::remove_file(&file).unwrap();
+    output_of(Command::new("mkfifo").arg(&file));
+    let reload = std::thread::spawn(move || http::post(private, "/campaigns/reload.json", "[]"));
+    // Opening returns once the only blocking thread has the other end, which it reads until this one closes.
+    let pipe = File::create(file).unwrap();
+    assert!(http::get(private, "/metrics?campaigns=no").text().contains("bidloop_bids_total"));
+    assert!(http::get(private, "/metrics").text().contains("bidloop_campaign_bids_total"));
+    drop(pipe);
+    assert_eq!(reload.join().unwrap().status, 400);
+}

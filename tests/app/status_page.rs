@@ -139,3 +139,17 @@ fn it_says_when_redis_or_the_server_is_gone_and_recovers() {
     browser.wait_for_text("#health", "Live");
     assert_eq!(browser.text("#trouble"), "");
 }
+
+#[test]
+#[cfg(feature = "postgres")]
+fn it_says_when_rows_are_refused() {
+    let mut postgres = crate::support::postgres::Postgres::start();
+    let server = start(CAMPAIGNS, &["--database", &postgres.url(), "--journal-limit", "1"]);
+    postgres.stop();
+    let browser = Browser::open(server.private);
+    browser.wait_for_text("#health", "Live");
+    let call = json!([{"unit": "u", "field": "f", "value": "x".repeat(50_000)}]).to_string();
+    assert!((0..100).any(|_| http::post(server.private, "/log/write.json", &*call).status == 503));
+    browser.wait_for_text("#trouble", "Rows are being refused");
+    assert_eq!(browser.text("#health"), "Impaired");
+}

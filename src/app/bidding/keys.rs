@@ -11,7 +11,7 @@ use bidloop::engine::log;
 use bidloop::engine::url::{Url, percent_decode, query_pairs};
 use bidloop::http::Request;
 
-use crate::app::access::{is_loopback_host, is_same_secret};
+use crate::app::access::{is_loopback, is_loopback_host, is_same_secret};
 use crate::app::{Options, Result};
 
 const SHORTEST_SOUND_SECRET: usize = 16;
@@ -72,7 +72,7 @@ pub fn admit_exchanges(config: Config, options: &Options, listen: SocketAddr, pu
     if !keys.is_empty() {
         return Ok(config.exchanges(names, move |request| identify(request, &keys)));
     }
-    if listen.ip().is_loopback() && Url::parse(public_url).is_ok_and(|url| is_loopback_host(url.hosts)) {
+    if is_loopback(listen.ip()) && Url::parse(public_url).is_ok_and(|url| is_loopback_host(url.hosts)) {
         return Ok(config);
     }
     Err("--listen or --public-url lets other machines bid, and whoever can bid can spend your budgets; \

@@ -3,13 +3,11 @@
 mod functions;
 mod keys;
 
-use std::fs::File;
-use std::io::{ErrorKind, Read};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bidloop::bidder::campaigns::{Book, MAX_FILE_BYTES};
+use bidloop::bidder::campaigns::Book;
 use bidloop::bidder::{Bidder, Config, Error, Running};
 use bidloop::engine::log;
 use bidloop::http::Router;
@@ -17,7 +15,7 @@ use bidloop::redis::Client;
 use bidloop::rpc::Functions;
 use bidloop::store::Store;
 
-use super::{Options, Result};
+use super::{Options, Result, campaign_file};
 
 /// Dropped after the last request is answered, and before Redis and the store.
 pub struct Bidding {
@@ -69,10 +67,9 @@ fn config(options: &Options, data: &Path, listen: SocketAddr) -> Result<Config> 
         Config::new(&url, keys::secret(options, data)?.as_bytes()).map_err(|fault| format!("--public-url: {fault}"))?;
     let mut config = keys::admit_exchanges(config, options, listen, &url)?;
     config.notices_follow_host = listen.ip().is_unspecified() && !options.is_given("public-url");
-    let millis =
-        |name, least| options.number(name, least..=10_000).map(|ms| Duration::from_millis(ms.unwrap_or(least)));
+    let millis = |name, least| options.number(name, least..=10_000).map(Duration::from_millis);
     (config.tmax_margin, config.default_tmax) = (millis("tmax-margin", 0)?, millis("default-tmax", 1)?);
-    config.money.window = options.number("notice-window", 1..=86_400)?.map_or(config.money.window, Duration::from_secs);
+    config.money.window = Duration::from_secs(options.number("notice-window", 1..=86_400)?);
     config.money.is_alone = !options.is_given("redis");
     config.money.charges_wins = match options.text("charge-on") {
         Some("win") => true,
@@ -87,14 +84,7 @@ struct CampaignFile(PathBuf);
 
 impl CampaignFile {
     fn read(&self) -> Result<Book, Error> {
-        let (path, mut bytes) = (self.0.display(), Vec::new());
-        let read = File::open(&self.0).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
-        read.map_err(|error| {
-            let cure =
-                if error.kind() == ErrorKind::NotFound { "; `bidloop init` writes a file to start from" } else { "" };
-            Error::Invalid(format!("cannot read {path}: {error}{cure}"))
-        })?;
-        Book::parse(&bytes).map_err(|faults| Error::Invalid(format!("{path} cannot be used:\n{faults}")))
+        campaign_file::read(&self.0).map_err(Error::Invalid)
     }
 
     /// Logs the outcome, and gives the count of campaigns.

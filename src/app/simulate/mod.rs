@@ -90,8 +90,8 @@ fn run(options: &Options) -> Result {
 }
 
 fn plan(options: &Options, currency: Currency) -> Result<Plan> {
-    let share = |name| options.number(name, 0.0..=1.0).map(Option::unwrap_or_default);
-    let count = |name, range| options.number::<u64>(name, range).map(Option::unwrap_or_default);
+    let share = |name| options.number(name, 0.0..=1.0);
+    let count = |name, range| options.number::<u64>(name, range);
     let key = options.list("bid-key").first().map(|entry| entry.split_once('=').map_or(*entry, |(_, key)| key));
     Ok(Plan {
         server: Endpoint::new(options, "listen", key)?,

@@ -1,11 +1,16 @@
 //! `/metrics` and the status page. The page is fixed files: it reads `/metrics` and calls functions, as any client may.
 
-use std::sync::Arc;
+use std::io;
+use std::sync::mpsc::{SyncSender, sync_channel};
 
 use bidloop::bidder::auction::Reason;
-use bidloop::engine::{Priority, metrics};
-use bidloop::http::{Request, Response, Router, blocking};
+use bidloop::engine::{Priority, Refusal, Resolver, metrics, promise, spawn_thread};
+use bidloop::http::{Request, Response, Router};
 use serde_json::Value;
+
+/// A queue of the scrapes that wait for the campaigns' metrics.
+type Scrapes = SyncSender<Resolver<String, Refusal>>;
+const QUEUED_SCRAPES: usize = 256;
 
 /// Two segments deep, so that it hides no function.
 const FILES: &str = "/status/files/";
@@ -31,14 +36,22 @@ const PAGE: &[(&str, &str)] = &embed!(
     "explain.js"
 );
 
-/// `campaign_metrics` may block.
-pub fn routes(campaign_metrics: impl Fn() -> String + Send + Sync + 'static) -> Router<impl Clone + Send + Sync> {
-    Router::new(Arc::new(campaign_metrics))
-        .get("/metrics", blocking(|campaign_metrics: Arc<_>, request| scrape(&request, &*campaign_metrics)))
+/// `campaign_metrics` may block. It gets a thread of its own, since slow queries can hold all of the blocking pool.
+pub fn routes(campaign_metrics: impl Fn() -> String + Send + 'static) -> io::Result<Router<Scrapes>> {
+    let (scrapes, waiting): (Scrapes, _) = sync_channel(QUEUED_SCRAPES);
+    spawn_thread("metrics", move || {
+        while let Ok(first) = waiting.recv() {
+            let together = Vec::from_iter([first].into_iter().chain(waiting.try_iter().take(QUEUED_SCRAPES)));
+            let text = campaign_metrics();
+            together.into_iter().for_each(|scrape| scrape.resolve(Ok(text.clone())));
+        }
+    })?;
+    Ok(Router::new(scrapes)
+        .get("/metrics", scrape)
         // An overloaded server is the one that most needs watching.
         .priority(Priority::Urgent)
         .get("/", |_, _| async { file("index.html") })
-        .get(&format!("{FILES}{{name}}"), |_, request| async move { file(&request.param("name")) })
+        .get(&format!("{FILES}{{name}}"), |_, request| async move { file(&request.param("name")) }))
 }
 
 /// Whether `path` can only be one of the page's files, which hold no data.
@@ -46,12 +59,14 @@ pub fn is_part_of_page(path: &str) -> bool {
     path == "/" || path.strip_prefix(FILES).is_some_and(|name| !name.contains('/'))
 }
 
-fn scrape(request: &Request, campaign_metrics: &impl Fn() -> String) -> Response {
+async fn scrape(scrapes: Scrapes, request: Request) -> Result<Response, Refusal> {
     let mut text = metrics::render();
     if request.query("campaigns").as_deref() != Some("no") {
-        text += &campaign_metrics();
+        let (resolver, campaigns) = promise();
+        scrapes.try_send(resolver).map_err(|_| Refusal::Overloaded)?;
+        text += &campaigns.await?;
     }
-    Response::new(200, "text/plain; version=0.0.4; charset=utf-8", text)
+    Ok(Response::new(200, "text/plain; version=0.0.4; charset=utf-8", text))
 }
 
 fn file(name: &str) -> Option<Response> {

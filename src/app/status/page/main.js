@@ -8,11 +8,17 @@ import {showTraffic} from './traffic.js';
 import {announce, byId, toned, write} from './view.js';
 
 const REFRESH_MS = 1000;
+/** Long enough to be read, and to bridge the pauses between refused calls. */
+const SHOW_REFUSAL_SECONDS = 10;
+const REFUSING =
+  'Rows are being refused: the disk, the journal or its queue is full, so notices and logs may be lost. ' +
+  'Free space, or bring PostgreSQL back.';
 
 /** @type {Scrape | undefined} */
 let previous;
 /** @type {Record<string, string> | undefined} */
 let meanings;
+let refusedAt = -Infinity;
 
 const tokenInput = /** @type {HTMLInputElement} */ (byId('token'));
 byId('sign-in').onsubmit = event => {
@@ -45,15 +51,18 @@ async function watch() {
 async function refresh() {
   const scrape = new Scrape(await request('metrics?campaigns=no'));
   meanings ??= JSON.parse(await request('status/files/reasons.json'));
-  showTraffic(new Interval(previous ?? scrape, scrape), meanings ?? {});
+  const interval = new Interval(previous ?? scrape, scrape);
+  showTraffic(interval, meanings ?? {});
+  if (interval.rate('rows_refused_total') > 0) refusedAt = scrape.seconds;
   previous = scrape;
   byId('dashboard').hidden = false;
   byId('dashboard').classList.remove('stale');
   // A server that sheds this call is still there, and its metrics are the news.
-  const trouble = await showCampaigns().then(
+  const ofCampaigns = await showCampaigns().then(
     obstacle => obstacle && `Not bidding: ${obstacle}.`,
     failure => `The campaigns’ figures are old: ${describe(failure)}`,
   );
+  const trouble = [scrape.seconds - refusedAt < SHOW_REFUSAL_SECONDS && REFUSING, ofCampaigns].filter(Boolean).join(' ');
   showHealth(trouble ? 'Impaired' : 'Live', trouble ? 'wary' : 'good', trouble);
 }
 
