@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::exchange::{Exchange, Owed, Plan};
 use crate::support::cluster::{Cluster, SentinelGroup};
 use crate::support::postgres::Postgres;
-use crate::support::{Bidloop, Redis, bidloop, http, wait_until};
+use crate::support::{Bidloop, Redis, bidloop, http, wait_for, wait_until};
 use crate::{SECRET, Trading, campaign, serve};
 
 const MONEY_KEY: &str = "bidloop:{money}:1:state";
@@ -83,6 +83,23 @@ fn bidding_goes_on_while_postgresql_is_away_even_after_a_restart() {
     postgres.restart();
     exchange.wait_for_bids(100);
     assert_redis_agrees(&servers, exchange.finish()["c"]);
+}
+
+#[test]
+fn bids_are_counted_while_the_device_log_fills_the_journal() {
+    let mut postgres = Postgres::start();
+    let server = serve(&[campaign("c", 2.5, json!({}))], &["--database", &postgres.url(), "--journal-limit=2"]);
+    postgres.stop();
+    for bytes in [50_000, 1] {
+        let row = json!([{"unit": "u", "field": "f", "value": "v".repeat(bytes)}]).to_string();
+        wait_until("a full journal", || http::post(server.private, "/log/write.json", row.clone()).status == 503);
+    }
+    server.bid(json!({})).unwrap();
+    let report = || http::post(server.private, "/campaigns/report.json", "[]");
+    assert_eq!(report().status, 503);
+    postgres.restart();
+    let report = wait_for("a report", || Some(report()).filter(|reply| reply.status == 200));
+    assert_eq!(report.json()["total"]["bids"], 1);
 }
 
 #[test]

@@ -157,7 +157,8 @@ impl Holds {
         }
     }
 
-    /// Writes the counts of bids now, or else so seldom that they come to a few rows a second.
+    /// Writes the counts of bids now, or else so seldom that they come to a few rows a second. Those that the
+    /// journal turns away are kept for the next time.
     pub(super) fn write_tally(&mut self, is_wanted: bool) {
         let (treasury, now) = (self.treasury.clone(), self.treasury.now());
         if is_wanted {
@@ -169,8 +170,12 @@ impl Holds {
         let interval_ms = (self.tally.len() as i64 * 200).clamp(10_000, 600_000);
         if !self.tally.is_empty() && (is_wanted || now.steady_ms - self.tallied_ms >= interval_ms) {
             self.tallied_ms = now.steady_ms;
-            let written = treasury.ledger.write_bid_counts(now.unix_ms, take(&mut self.tally));
-            drop(is_wanted.then(|| written.wait()));
+            match treasury.ledger.write_bid_counts(now.unix_ms, &self.tally).wait() {
+                Ok(()) => self.tally.clear(),
+                Err(error) => {
+                    log::warn("bids_uncounted", format_args!("reports lack the latest bids for now: {error}"))
+                }
+            }
         }
     }
 }

@@ -70,6 +70,7 @@ static BID_COUNTS: Table = Table::new(
     ],
 )
 .indexes(&[&["day"]])
+.essential()
 .expires_by("time");
 
 /// One row for each round that opened or closed holds, until the last of them has lapsed.
@@ -160,6 +161,8 @@ impl Ledger {
             totals,
             latecomers,
         };
+        // No budget needs them, so retention may take them all.
+        ledger.bid_counts.spare("FALSE", &[]);
         if is_new || memory.is_shared != is_shared {
             memory.is_shared = is_shared;
             ledger.write_memory(&mut memory).wait()?;
@@ -239,7 +242,7 @@ impl Ledger {
         Ok(())
     }
 
-    pub(super) fn write_bid_counts(&self, time_ms: i64, counts: BTreeMap<(Box<str>, i32), i64>) -> Written {
+    pub(super) fn write_bid_counts(&self, time_ms: i64, counts: &BTreeMap<(Box<str>, i32), i64>) -> Written {
         let (mut rows, id) = (Rows::new(&BID_COUNTS), new_id(time_ms));
         let pushed = counts.iter().enumerate().try_for_each(|(number, ((campaign, day), bids))| {
             let (id, day) = (format!("{id}-{number}"), i64::from(*day));
