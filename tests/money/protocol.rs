@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use bidloop::bidder::campaigns::Book;
 use bidloop::bidder::money::Kind;
 use serde_json::json;
 
@@ -199,6 +200,24 @@ fn a_resume_in_one_ledger_undoes_a_pause_in_another_whichever_is_replayed_first(
         world.calm(&mut instances);
         assert!(instances.iter_mut().all(|instance| instance.bid("c", 2_500_000).is_some()));
         instances.reverse();
+    }
+}
+
+#[test]
+fn a_lowered_budget_outlives_a_restart_of_its_instance_and_a_loss_of_redis() {
+    let postgres = Postgres::start();
+    for database in [None, Some(postgres.url())] {
+        let (world, machines, [mut first, second]) = two_instances(&[campaign("c", 2.5, json!({}))], database);
+        for total in [0.005, 0.0025] {
+            let lowered = crate::file(&[campaign("c", 2.5, json!({"budget": {"total": total}}))]);
+            first.treasury.replace_book(Book::parse(lowered.as_bytes()).unwrap()).unwrap();
+            first.work();
+            world.pass(1000);
+        }
+        let mut instances = [world.boot(&machines[0]), second];
+        world.flush();
+        world.calm(&mut instances);
+        assert_eq!([(); 2].map(|()| instances[1].bid("c", 2_500_000).is_some()), [true, false]);
     }
 }
 

@@ -134,6 +134,10 @@ impl Archivist {
             page.pauses.push(pause);
             send_if_full(&mut page)
         })?;
+        ledger.limits_since(gap.since_ms, |limit| {
+            page.limits.push(limit);
+            send_if_full(&mut page)
+        })?;
         let times = [gap.since_ms, gap.horizon_ms, treasury.now().unix_ms - CLOCK_SLACK_MS];
         ledger.notices_since(times, |notice| {
             page.notices.push(notice);

@@ -167,8 +167,8 @@ impl BookTerms {
     }
 }
 
-#[derive(Clone, Serialize)]
-struct Budgets {
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Budgets {
     #[serde(skip_serializing_if = "Option::is_none")]
     total: Option<Sum>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -290,7 +290,7 @@ pub(super) struct Pause {
 pub(super) struct Limit {
     pub campaign: Box<str>,
     #[serde(flatten)]
-    budgets: Budgets,
+    pub budgets: Budgets,
     /// When Redis first heard of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<i64>,

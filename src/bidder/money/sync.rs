@@ -37,9 +37,8 @@ pub struct Syncer {
     epoch: String,
     recall: String,
     holds: Holds,
-    /// The budgets that reloads have changed, and the campaigns among them that Redis has yet to hear of.
-    limits: BTreeMap<Box<str>, Limit>,
-    unsent_limits: Vec<Box<str>>,
+    /// The budgets that reloads have changed, and that Redis has yet to hear of.
+    unsent_limits: BTreeMap<Box<str>, Limit>,
     is_leaving: bool,
     /// Why the last round failed, if it did.
     failure: Option<Obstacle>,
@@ -75,8 +74,7 @@ impl Syncer {
             numbers: run,
             epoch: String::new(),
             recall: String::new(),
-            limits: BTreeMap::new(),
-            unsent_limits: Vec::new(),
+            unsent_limits: BTreeMap::new(),
             is_leaving: false,
             failure: None,
             closed_ms: None,
@@ -145,7 +143,7 @@ impl Syncer {
         }
 
         let mut told = Entries { holds: last(&mut self.holds.unsent, 2 * MOST_PER_ROUND), ..Entries::default() };
-        told.limits.extend(last(&mut self.unsent_limits, MOST_PER_ROUND).iter().map(|id| self.limits[id].clone()));
+        told.limits.extend(std::iter::from_fn(|| Some(self.unsent_limits.pop_first()?.1)).take(MOST_PER_ROUND));
         for (_, (entry, _)) in &entries {
             match entry {
                 Entry::Notice(notice) => told.notices.push(notice.clone()),
@@ -191,10 +189,7 @@ impl Syncer {
     }
 
     fn take_in_reload(&mut self, limits: Vec<Limit>) {
-        for limit in limits {
-            self.unsent_limits.push(limit.campaign.clone());
-            self.limits.insert(limit.campaign.clone(), limit);
-        }
+        self.unsent_limits.extend(limits.into_iter().map(|limit| (limit.campaign.clone(), limit)));
         *lock(&self.treasury.loaded_ms) = None;
         self.holds.close_all();
         // A purse that no edition has is of a campaign that is gone.
@@ -228,7 +223,7 @@ impl Syncer {
             log::error("bidding_stopped", format_args!("budgets cannot be checked: {cause}"));
         }
         self.holds.give_up(&round.call.asks, take(&mut round.call.entries.holds));
-        self.unsent_limits.extend(round.call.entries.limits.drain(..).map(|limit| limit.campaign));
+        self.unsent_limits.extend(round.call.entries.limits.drain(..).map(|limit| (limit.campaign.clone(), limit)));
         let mut mail = lock(&self.treasury.inbox.mail);
         mail.entries.extend(round.entries.drain(..));
         if is_news {
@@ -243,10 +238,14 @@ impl Syncer {
         self.failure = None;
         let skew_ms = treasury.clock.follow(answer.now);
         lock(&treasury.loaded_ms).get_or_insert(answer.now);
+        // Redis has dated them, so now they can go into the ledger, from which it is told again after a loss.
+        if let Err(error) = treasury.ledger.write_limits(answer.now, &round.call.entries.limits) {
+            let risk = "if Redis loses them, other instances go back to their own; reload those too";
+            log::error("budgets_not_journalled", format_args!("changed budgets are only in Redis ({error}): {risk}"));
+        }
         if lock(&treasury.progress).follow(&answer) {
             treasury.archive_bell.ring();
         }
-        self.follow_limits(round, &answer);
         self.report(&answer);
         if self.recall != answer.recall {
             let pauses = answer.pauses.into_iter().map(|pause| (pause.campaign.clone(), pause));
@@ -277,16 +276,6 @@ impl Syncer {
             treasury.lease_ms.store(round.began_ms + LEASE_MS, Relaxed);
         }
         (!answer.open).then_some(Obstacle::CatchingUp)
-    }
-
-    /// Redis dates a changed budget. The date goes with it when a new epoch has to be told again.
-    fn follow_limits(&mut self, round: &Round, answer: &Answer) {
-        for sent in &round.call.entries.limits {
-            self.limits.entry(sent.campaign.clone()).and_modify(|limit| limit.time = limit.time.or(Some(answer.now)));
-        }
-        if self.epoch != answer.epoch {
-            self.unsent_limits = self.limits.keys().cloned().collect();
-        }
     }
 
     fn report(&mut self, answer: &Answer) {

@@ -14,7 +14,7 @@ pub use export::{Selection, export};
 pub(super) use totals::Days;
 pub(in crate::bidder) use totals::Tally;
 
-use super::script::{Applied, Pause, Peer, Stated};
+use super::script::{Applied, Limit, Pause, Peer, Stated};
 use super::{Kind, Notice};
 use crate::bidder::Error;
 use crate::engine::{Promise, random};
@@ -56,6 +56,15 @@ static PAUSES: Table = Table::new(
     1,
     &[Column::text("id"), Column::integer("time"), Column::text("campaign"), Column::integer("paused")],
 )
+.essential();
+
+/// Budgets that reloads have changed. They bind the instances that loaded their own files earlier.
+static LIMITS: Table = Table::new(
+    "limits",
+    1,
+    &[Column::text("id"), Column::integer("time"), Column::text("campaign"), Column::text("budgets")],
+)
+.indexes(&[&["time"]])
 .essential();
 
 static BID_COUNTS: Table = Table::new(
@@ -127,6 +136,7 @@ pub(in crate::bidder) struct Ledger {
     reader: Reader,
     notices: Writer,
     pauses: Writer,
+    limits: Writer,
     bid_counts: Writer,
     holds: Writer,
     instance: Writer,
@@ -155,6 +165,7 @@ impl Ledger {
             reader,
             notices: store.attach(&NOTICES)?,
             pauses: store.attach(&PAUSES)?,
+            limits: store.attach(&LIMITS)?,
             bid_counts: store.attach(&BID_COUNTS)?,
             holds: store.attach(&HOLDS)?,
             instance,
@@ -230,6 +241,14 @@ impl Ledger {
         self.pauses.write_row(&[new_id(pause.time).into(), pause.time.into(), campaign.into(), paused.into()])
     }
 
+    pub(super) fn write_limits(&self, time_ms: i64, limits: &[Limit]) -> Result<(), Error> {
+        let mut rows = Rows::new(&LIMITS);
+        for Limit { campaign, budgets, .. } in limits {
+            rows.push(&[new_id(time_ms).into(), time_ms.into(), (**campaign).into(), to_json(budgets).into()])?;
+        }
+        Ok(self.limits.write(rows).wait()?)
+    }
+
     pub(super) fn write_holds(&self, time_ms: i64, holds: &[Stated]) -> Written {
         let due_ms = holds.iter().map(Stated::due_ms).max().unwrap_or(0);
         self.holds.write_row(&[new_id(time_ms).into(), time_ms.into(), due_ms.into(), to_json(&holds).into()])
@@ -282,6 +301,20 @@ impl Ledger {
         let sql = "SELECT campaign, paused, time FROM pauses WHERE time >= $1 ORDER BY time DESC";
         self.reader.everywhere(sql, &[time_ms.into()], |row| {
             each(Pause { campaign: text(&row[0]).into(), paused: number(&row[1]) == 1, time: number(&row[2]) })
+        })
+    }
+
+    /// At least the latest of each campaign.
+    pub(super) fn limits_since(
+        &self,
+        time_ms: i64,
+        mut each: impl FnMut(Limit) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let sql = "SELECT campaign, budgets, time FROM limits WHERE time >= $1
+                   AND (campaign, time) IN (SELECT campaign, max(time) FROM limits WHERE time >= $1 GROUP BY campaign)";
+        self.reader.everywhere(sql, &[time_ms.into()], |row| {
+            let budgets = serde_json::from_str(text(&row[1]))?;
+            each(Limit { campaign: text(&row[0]).into(), budgets, time: row[2].as_integer() })
         })
     }
 
