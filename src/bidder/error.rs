@@ -10,8 +10,10 @@ use crate::{redis, store};
 pub enum Error {
     /// The request is at fault, so repeating it will not help.
     Invalid(String),
-    /// Redis or a database cannot do it now.
+    /// Redis or a database cannot do it now, and nothing was changed.
     Unavailable(String),
+    /// Redis failed or fell silent, perhaps after making a change.
+    Failed(String),
     /// A thread could not start, or output could not be written.
     Io(io::Error),
 }
@@ -19,7 +21,7 @@ pub enum Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Invalid(why) | Self::Unavailable(why) => f.write_str(why),
+            Self::Invalid(why) | Self::Unavailable(why) | Self::Failed(why) => f.write_str(why),
             Self::Io(error) => error.fmt(f),
         }
     }
@@ -39,6 +41,12 @@ impl From<Abandoned> for Error {
     }
 }
 
+impl From<redis::Error> for Error {
+    fn from(error: redis::Error) -> Self {
+        if error.may_have_run() { Self::Failed(error.to_string()) } else { Self::Unavailable(error.to_string()) }
+    }
+}
+
 macro_rules! unavailable {
     ($($cause:ty),*) => {$(
         impl From<$cause> for Error {
@@ -48,4 +56,4 @@ macro_rules! unavailable {
         }
     )*};
 }
-unavailable!(&str, redis::Error, store::Error, serde_json::Error);
+unavailable!(&str, store::Error, serde_json::Error);

@@ -102,10 +102,12 @@ impl Bidder {
     }
 
     pub(super) async fn accounts(&self, book: &Book, campaigns: &[&Campaign]) -> Result<Vec<Account>, Error> {
-        match self.0.treasury.obstacle() {
-            None => self.0.treasury.accounts(book, campaigns).await?.ok_or(Obstacle::CatchingUp.text().into()),
-            Some(obstacle) => Err(obstacle.text().into()),
+        if let Some(obstacle) = self.0.treasury.obstacle() {
+            return Err(obstacle.text().into());
         }
+        // Reading changes nothing, however it fails.
+        let read = self.0.treasury.accounts(book, campaigns).await;
+        read.map_err(|error| Error::Unavailable(error.to_string()))?.ok_or(Obstacle::CatchingUp.text().into())
     }
 
     fn describe(&self, campaign: &Campaign, account: Option<&Account>) -> Value {

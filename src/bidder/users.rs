@@ -19,10 +19,12 @@ const SEGMENTS: &str = "segments";
 /// With the version of its format, which users.lua describes.
 const CAPS: &str = "caps:1";
 const EXPIRIES: &str = "bidloop:cap-expiries:1";
-const TAKE_EXPIRED: &str = "
-    local users = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', ARGV[1], 'LIMIT', 0, ARGV[2])
-    if #users > 0 then redis.call('ZREM', KEYS[1], unpack(users)) end
-    return users";
+/// A user who has had another impression meanwhile stays on the list.
+const STRIKE_OFF: &str = "
+    for at = 2, #ARGV do
+      local expiry = tonumber(redis.call('ZSCORE', KEYS[1], ARGV[at]))
+      if expiry and expiry <= tonumber(ARGV[1]) then redis.call('ZREM', KEYS[1], ARGV[at]) end
+    end";
 /// Impressions that wait for Redis to come back.
 const MOST_UNCOUNTED: usize = 100_000;
 const USERS_PER_STEP: usize = 500;
@@ -105,7 +107,7 @@ struct Impression {
 pub(super) struct Users {
     redis: Client,
     update: Script,
-    take_expired: Script,
+    strike_off: Script,
     uncounted: Mutex<VecDeque<Impression>>,
     next_sweep_ms: AtomicI64,
 }
@@ -114,12 +116,20 @@ fn key(id: impl Argument) -> impl Argument {
     ("bidloop:user:{", id, "}")
 }
 
+/// A key of another type has no impressions, and will never take one.
+fn is_done(reply: &Result<(), redis::Error>) -> bool {
+    match reply {
+        Err(redis::Error::Server(message)) => message.contains("WRONGTYPE"),
+        reply => reply.is_ok(),
+    }
+}
+
 impl Users {
     pub(super) fn new(redis: &Client) -> Self {
         Self {
             redis: redis.clone(),
             update: Script::new(include_str!("users.lua")),
-            take_expired: Script::new(TAKE_EXPIRED),
+            strike_off: Script::new(STRIKE_OFF),
             uncounted: Mutex::default(),
             next_sweep_ms: AtomicI64::new(0),
         }
@@ -141,7 +151,8 @@ impl Users {
     pub(super) async fn forget(&self, id: &str) -> Result<bool, Error> {
         lock(&self.uncounted).retain(|impression| *impression.user != *id);
         self.redis.call::<()>(Command::new("ZREM").arg(EXPIRIES).arg(id)).await?;
-        Ok(self.redis.call(Command::new("DEL").arg(key(id))).await?)
+        let deleted = self.redis.call(Command::new("DEL").arg(key(id))).await;
+        deleted.map_err(|error| Error::Failed(format!("the user may be only partly forgotten; call again: {error}")))
     }
 
     /// Counts a bid against its user's cap, once. If Redis does not answer in time, that is done later.
@@ -163,11 +174,6 @@ impl Users {
         });
         let commands = Vec::from_iter(commands.map(|command| command.idempotent().deadline(deadline)));
         let replies = self.redis.pipeline::<()>(commands).await.unwrap_or_default();
-        // A key of another type will never take it.
-        let is_done = |reply: &Result<(), redis::Error>| match reply {
-            Err(redis::Error::Server(message)) => message.contains("WRONGTYPE"),
-            reply => reply.is_ok(),
-        };
         let mut outcomes = replies.chunks(2).map(|pair| pair.iter().all(is_done));
         let mut failed = impressions.into_iter().filter(|_| outcomes.next() != Some(true)).peekable();
         if failed.peek().is_none() {
@@ -202,13 +208,26 @@ impl Users {
             return;
         }
         for _ in 0..STEPS_PER_TURN {
-            let take = self.take_expired.call(1).arg(EXPIRIES).arg(now_ms / 1000).arg(USERS_PER_STEP);
-            let users: Vec<Vec<u8>> = self.redis.call(take.timeout(PATIENCE)).await.unwrap_or_default();
-            let prunings = Vec::from_iter(users.iter().map(|user| self.pruning(user, now_ms).idempotent()));
-            drop(self.redis.pipeline::<()>(prunings).await);
-            if users.len() < USERS_PER_STEP {
+            if !matches!(self.sweep(now_ms).await, Ok(true)) {
                 return self.next_sweep_ms.store(now_ms + SWEEP_INTERVAL_MS, Relaxed);
             }
         }
+    }
+
+    /// Prunes some expired users, who leave the list only once that is done. Says whether to go on.
+    async fn sweep(&self, now_ms: i64) -> Result<bool, redis::Error> {
+        let expired = Command::new("ZRANGEBYSCORE").arg(EXPIRIES).arg("-inf").arg(now_ms / 1000);
+        let users: Vec<Vec<u8>> =
+            self.redis.call(expired.arg("LIMIT").arg(0).arg(USERS_PER_STEP).timeout(PATIENCE)).await?;
+        let prunings = Vec::from_iter(users.iter().map(|user| self.pruning(user, now_ms).idempotent()));
+        let replies = self.redis.pipeline::<()>(prunings).await?;
+        let pruned =
+            Vec::from_iter(users.iter().zip(&replies).filter(|(_, reply)| is_done(reply)).map(|(user, _)| user));
+        if pruned.is_empty() {
+            return Ok(false);
+        }
+        let strike_off = self.strike_off.call(1).arg(EXPIRIES).arg(now_ms / 1000).args(pruned);
+        self.redis.call::<()>(strike_off.timeout(PATIENCE)).await?;
+        Ok(users.len() == USERS_PER_STEP)
     }
 }

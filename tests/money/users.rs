@@ -73,6 +73,32 @@ fn expired_impressions_leave_redis_and_segments_stay() {
 }
 
 #[test]
+fn a_user_whom_the_sweep_fails_to_prune_is_swept_later() {
+    let redis = Redis::start();
+    let expired = format!("\x01\x01\x01\x01{}\x06capped", "0".repeat(28));
+    redis.cli(&["HSET", "bidloop:user:{ann}", "caps:1", &expired]);
+    redis.cli(&["ZADD", "bidloop:cap-expiries:1", "1", "ann"]);
+    redis.cli(&["ACL", "SETUSER", "default", "resetkeys", "~bidloop:{money}:*", "~bidloop:cap-expiries:*"]);
+    let _server = serve(&capped(1, 1), &["--redis", &redis.url()]);
+    wait_until("the pruning to fail", || redis.cli(&["ACL", "LOG"]).contains("bidloop:user:{ann}"));
+    redis.cli(&["ACL", "SETUSER", "default", "allkeys"]);
+    wait_until("the sweep", || redis.cli(&["EXISTS", "bidloop:user:{ann}", "bidloop:cap-expiries:1"]) == "0");
+}
+
+#[test]
+fn a_change_that_may_have_been_made_is_not_answered_as_busy() {
+    let redis = Redis::start();
+    let proxy = Proxy::start(redis.port);
+    let server = serve(&capped(1, 1), &["--redis", &proxy.redis_url()]);
+    let put = || http::post(server.private, "/users/put.json", r#"["ann", ["run"]]"#).status;
+    proxy.hold_replies(true);
+    assert_eq!((put(), &*redis.cli(&["HGET", "bidloop:user:{ann}", "segments"])), (500, "run"));
+    proxy.refuse(true);
+    proxy.cut();
+    wait_until("a change that was never sent to be refused as busy", || put() == 503);
+}
+
+#[test]
 fn a_win_that_comes_while_redis_is_away_is_charged_and_capped_on_its_return() {
     let mut redis = Redis::start();
     let server = serve(&capped(1, 3600), &["--redis", &redis.url()]);

@@ -77,6 +77,6 @@ fn fault(error: Error) -> Fault {
     match error {
         Error::Invalid(why) => Fault::invalid(why),
         Error::Unavailable(why) => Fault::busy(why),
-        Error::Io(error) => Fault::failed(error),
+        Error::Failed(_) | Error::Io(_) => Fault::failed(error),
     }
 }
