@@ -2,6 +2,7 @@
 
 use super::outcome::Blame;
 use super::{Format, Functions, MOST_ARGUMENT_BYTES, USUAL_MESSAGE_BYTES};
+use crate::engine::url::percent_decode;
 use crate::http::{Request, Response, Router};
 
 const PATTERN: &str = "/{namespace}/{function}";
@@ -14,7 +15,8 @@ impl Functions {
 }
 
 async fn answer(functions: Functions, request: Request) -> Response {
-    let (name, format, content_type) = match request.path()[1..].rsplit_once(['.']) {
+    let path = percent_decode(&request.path()[1..]).unwrap_or_default();
+    let (name, format, content_type) = match path.rsplit_once(['.']) {
         Some((name, "json")) => (name, Format::Json, "application/json"),
         Some((name, "clj")) => (name, Format::Edn, "application/clj"),
         _ => return Response::text(404, "not found; a function's path ends in .json or .clj"),

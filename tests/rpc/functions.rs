@@ -87,10 +87,17 @@ fn only_a_read_only_function_takes_get() {
     let refusal = get(demo.http, "/test/hold.json");
     assert_eq!((refusal.status, refusal.header("allow")), (405, Some("POST")));
     assert!(get(demo.http, "/system/timestamp.json").json().as_i64().unwrap() > 1_700_000_000_000);
-    for path in ["/demo/add", "/demo/add.xml", "/demo/%61dd.json"] {
+    for path in ["/demo/add", "/demo/add.xml", "/demo/%2561dd.json"] {
         assert_eq!(get(demo.http, path).status, 404, "{path}");
     }
     assert_eq!(get(demo.http, "/demo/nope.clj").text(), "nil");
+}
+
+#[test]
+fn a_name_that_a_url_must_escape_is_called_over_http() {
+    let demo = Demo::start();
+    demo.functions.add("test/empty? text", "", async |text: String| text.is_empty());
+    assert_eq!(post(demo.http, "/test/empty%3F.json", r#"[""]"#).text(), "true");
 }
 
 #[test]
