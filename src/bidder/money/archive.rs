@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::ledger::{Days, Tally};
-use super::script::{Answer, Base, Entries};
+use super::messages::{Answer, Base, Entries};
 use super::{CLOCK_SLACK_MS, Treasury, due_at_earliest};
 use crate::bidder::Error;
 use crate::engine::{block_on, lock};

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
+use super::messages::{Ask, Grant, Reply, Stated, Terms};
 use super::purse::{Hold, Pocket, Purse};
-use super::script::{Ask, Grant, Reply, Stated, Terms};
 use super::{Treasury, Window};
 use crate::bidder::auction::Reason;
 use crate::bidder::campaigns::Book;

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use super::Window;
 use super::clock::FleetClock;
+use super::messages::{Applied, Limit, Pause};
 use super::purse::Purse;
-use super::script::{Applied, Limit, Pause};
 use crate::engine::{Abandoned, Bell, Resolver, lock};
 
 /// Past this many, entries that wait for Redis are let go, and later read back from the ledger.

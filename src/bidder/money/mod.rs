@@ -22,6 +22,7 @@ mod clock;
 mod holds;
 mod inbox;
 pub mod ledger;
+mod messages;
 mod notice;
 mod purse;
 mod script;
@@ -35,9 +36,9 @@ use std::time::Duration;
 pub use archive::Archivist;
 pub use claim::{BidId, Claim, Signer};
 pub use clock::{Clock, Moment};
+pub use messages::{Account, Response};
 pub use notice::{Kind, Notice};
 pub use purse::{Draw, Ticket, Window};
-pub use script::{Account, Response};
 pub use sync::{Round, Syncer};
 
 use super::Error;
@@ -51,8 +52,9 @@ use archive::Progress;
 use clock::FleetClock;
 use inbox::{Entry, Inbox};
 use ledger::Ledger;
+use messages::{BookTerms, Limit, Pause};
 use purse::{Purse, Urgency};
-use script::{Limit, Pause, Scripts};
+use script::Scripts;
 
 /// How long after its window a notice is still accepted.
 pub const LATEST_NOTICE_MS: i64 = 3_600_000;
@@ -333,7 +335,7 @@ impl Treasury {
 
     /// The accounts of some campaigns of `book`, over all instances. `None` while they may be incomplete.
     pub async fn accounts(&self, book: &Book, campaigns: &[&Campaign]) -> Result<Option<Vec<Account>>, Error> {
-        let book = script::BookTerms::of(book, *lock(&self.loaded_ms));
+        let book = BookTerms::of(book, *lock(&self.loaded_ms));
         self.scripts.read(self.clock.source.redis_ms(), book, campaigns).await
     }
 

@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::BidId;
-use super::script::{Demand, Grant, Stated};
+use super::messages::{Demand, Grant, Stated};
 use crate::bidder::auction::Reason;
 use crate::engine::{Abandoned, Promise, Resolver, lock, promise};
 

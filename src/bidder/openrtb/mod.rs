@@ -19,4 +19,5 @@ pub(crate) use lenient::{Checked, Codes};
 pub(crate) use native::{Asset, ImageAsset, Native, NativeRequest};
 pub use price::{Currency, parse_micros, write_micros};
 pub(crate) use price::{parse_scaled, write_whole};
+pub(crate) use request::MAX_USER_ID_BYTES;
 pub use request::{BadRequest, Request};

@@ -8,7 +8,7 @@ use super::lenient::{Checked, Codes, Field, Flag, Id, Name, Scalar, object, read
 use super::{Allowed, Currency, Imp, gzip, names};
 
 pub(super) const MAX_IMPRESSIONS: usize = 256;
-const MAX_USER_ID_BYTES: usize = 256;
+pub(crate) const MAX_USER_ID_BYTES: usize = 256;
 
 /// A bid request, borrowing from the body it came in.
 #[derive(Default)]

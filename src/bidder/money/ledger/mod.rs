@@ -14,7 +14,7 @@ pub use export::{Selection, export};
 pub(super) use totals::Days;
 pub(in crate::bidder) use totals::Tally;
 
-use super::script::{Applied, Limit, Pause, Peer, Stated};
+use super::messages::{Applied, Limit, Pause, Peer, Stated};
 use super::{Kind, Notice};
 use crate::bidder::Error;
 use crate::engine::{Promise, random};
