@@ -10,7 +10,7 @@ use super::money::{BidId, Claim, Draw, Edition, Moment, Ticket, Window};
 use super::openrtb::{self, Imp, gzip};
 use super::users::Record;
 use super::{Bidder, User};
-use crate::engine::{before, spares};
+use crate::engine::before;
 use crate::http::{Request, Response};
 
 const LONGEST_TMAX: Duration = Duration::from_secs(10);
@@ -97,7 +97,7 @@ impl Bidder {
 
         let mut bidding =
             Bidding { bidder: self, edition: &edition, exchange, user, deadline, now, capped: Vec::new() };
-        let (mut response, mut why_not) = (auction::Response::new(&auction, spares::take(0)), Reason::NoCampaigns);
+        let (mut response, mut why_not) = (auction::Response::new(&auction), Reason::NoCampaigns);
         for mut market in auction.markets() {
             while let Some(candidate) = market.next() {
                 match bidding.fund(candidate).await {

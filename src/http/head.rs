@@ -77,9 +77,9 @@ fn interpret(
     }
     let body = facts.body(is_1_0, most_body_bytes)?;
 
-    // Room for the part of the body that is here. A declared length alone reserves nothing.
-    let body_here = facts.length.unwrap_or(0).min(wire.input.len() - length);
-    let mut bytes = spares::take(length + body_here + 2 * parsed.headers.len());
+    // Room for up to twice what is here of the body. A declared length alone reserves nothing.
+    let body_room = facts.length.unwrap_or(0).min(2 * (wire.input.len() - length));
+    let mut bytes = spares::take(length + body_room + 2 * parsed.headers.len());
     let host = authority.into_iter().flat_map(|authority| ["host", authority]);
     [method, path, query].into_iter().chain(host).for_each(|field| push_field(&mut bytes, field.as_bytes()));
     for header in parsed.headers.iter() {

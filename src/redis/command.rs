@@ -67,7 +67,8 @@ impl Command {
         self.count += 1;
     }
 
-    /// Fails the command at this time, instead of after the client's timeout. It is never sent later.
+    /// Fails the command at this time, instead of after the client's timeout. If it is still
+    /// queued then, it is never sent.
     pub fn deadline(mut self, deadline: Instant) -> Self {
         self.deadline = Some(deadline);
         self

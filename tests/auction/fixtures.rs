@@ -77,7 +77,7 @@ pub fn answer_bytes(book: &Book, request: &Request, notices: &NoticeBase) -> Res
     if auction.needs_user() {
         auction.set_segments("runners, dads");
     }
-    let (mut response, mut why_not) = (Response::new(&auction, Vec::new()), Reason::NoCampaigns);
+    let (mut response, mut why_not) = (Response::new(&auction), Reason::NoCampaigns);
     for (number, mut market) in auction.markets().enumerate() {
         match market.next() {
             Some(candidate) => response.add(&candidate, &[b'b', b'0' + number as u8 % 10], b"TOKEN", 300),

@@ -174,7 +174,7 @@ fn without_the_users_data_the_next_campaign_bids_and_a_veto_becomes_the_reason()
     let auction = Auction::new(&book, &request, &notices, NOW_MS);
     let mut market: Market = auction.markets().next().unwrap();
     let first = market.next().unwrap();
-    crosses_awaits(&(&auction, &market, first, Response::new(&auction, Vec::new())));
+    crosses_awaits(&(&auction, &market, first, Response::new(&auction)));
     assert_eq!([first, market.next().unwrap()].map(|it| it.campaign().id()), ["b", "c"]);
     market.veto(Reason::BudgetSpent);
     assert_eq!((market.next().is_none(), market.reason()), (true, Reason::BudgetSpent));

@@ -105,7 +105,7 @@ fn answer(book: &Book, notices: &NoticeBase, body: &[u8], segments: &str) -> Opt
     if auction.needs_user() {
         auction.set_segments(segments);
     }
-    let mut response = Response::new(&auction, Vec::new());
+    let mut response = Response::new(&auction);
     for candidate in auction.markets().filter_map(|mut market| market.next()) {
         response.add(&candidate, &[b'b'; 16], &[b't'; 160], 300);
     }

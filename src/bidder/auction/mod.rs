@@ -22,7 +22,7 @@
 //! if auction.needs_user() {
 //!     auction.set_segments("runners,cyclists"); // As looked up under `request.user_id()`.
 //! }
-//! let mut response = Response::new(&auction, Vec::new());
+//! let mut response = Response::new(&auction);
 //! let mut why_not = Reason::NoCampaigns;
 //! for mut market in auction.markets() {
 //!     while let Some(candidate) = market.next() {

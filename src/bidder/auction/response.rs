@@ -6,6 +6,7 @@ use super::{Auction, Candidate, fit, native};
 use crate::bidder::campaigns::creative::Media;
 use crate::bidder::campaigns::markup::Blank;
 use crate::bidder::openrtb::{write_micros, write_whole};
+use crate::engine::spares;
 
 /// Room for a bid's keys, ids, numbers and macros, and for the response around it.
 const PUNCTUATION_BYTES: usize = 448;
@@ -57,13 +58,12 @@ fn is_url_safe(byte: u8) -> bool {
 pub struct Response<'a> {
     auction: &'a Auction<'a>,
     out: Vec<u8>,
-    has_bids: bool,
 }
 
 impl<'a> Response<'a> {
-    /// Starts a response at the end of `out`. Nothing is written or allocated before the first bid.
-    pub fn new(auction: &'a Auction<'a>, out: Vec<u8>) -> Self {
-        Self { auction, out, has_bids: false }
+    /// Starts a response. Nothing is written or allocated before the first bid.
+    pub fn new(auction: &'a Auction<'a>) -> Self {
+        Self { auction, out: Vec::new() }
     }
 
     /// Adds a bid that will wait `exp_seconds` for its notices.
@@ -79,11 +79,13 @@ impl<'a> Response<'a> {
             Media::Video(ad) | Media::Audio(ad) => ad.adm.fixed_len(),
             Media::Native(_) => 1024,
         };
-        out.reserve(PUNCTUATION_BYTES + 3 * (base.len() + token.len()) + creative.bid_members.len() + markup_bytes);
+        let bytes = PUNCTUATION_BYTES + 3 * (base.len() + token.len()) + creative.bid_members.len() + markup_bytes;
 
-        if std::mem::replace(&mut self.has_bids, true) {
+        if !out.is_empty() {
+            out.reserve(bytes);
             out.push(b',');
         } else {
+            *out = spares::take(bytes);
             put(out, [b"{\"id\":"]);
             put_string(out, self.auction.request.id());
             put(out, [b",\"cur\":\"", candidate.currency().as_bytes(), b"\",\"seatbid\":[{"]);
@@ -120,7 +122,7 @@ impl<'a> Response<'a> {
 
     /// The finished JSON, or `None` if no bid was added.
     pub fn finish(mut self) -> Option<Vec<u8>> {
-        self.has_bids.then(|| {
+        (!self.out.is_empty()).then(|| {
             put(&mut self.out, [b"]}]}"]);
             self.out
         })
