@@ -206,6 +206,9 @@ fn literals(pattern: &str) -> Vec<Option<String>> {
 
 impl Route {
     fn matches(&self, path: &str) -> bool {
+        if self.literals.iter().all(Option::is_some) {
+            return *self.pattern == *path;
+        }
         let mut parts = segments(path);
         let fits = |literal: &Option<String>| {
             parts.next().is_some_and(|part| literal.as_ref().map_or(!part.is_empty(), |literal| literal == part))

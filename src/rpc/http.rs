@@ -1,7 +1,8 @@
 //! Functions over HTTP: `/<namespace>/<function>.<json|clj>`, with the arguments as the body.
 
 use super::outcome::Blame;
-use super::{Format, Functions, MOST_ARGUMENT_BYTES, USUAL_MESSAGE_BYTES};
+use super::{Format, Functions, MOST_ARGUMENT_BYTES};
+use crate::engine::spares;
 use crate::engine::url::percent_decode;
 use crate::http::{Request, Response, Router};
 
@@ -28,7 +29,7 @@ async fn answer(functions: Functions, request: Request) -> Response {
     if !function.is_read_only() && request.method() != "POST" {
         return refusal(405, Some("this function may change things, so it takes POST only")).header("allow", "POST");
     }
-    match function.call(format, request.body(), Vec::with_capacity(USUAL_MESSAGE_BYTES)).await {
+    match function.call(format, request.body(), spares::take(0)).await {
         Ok(result) => Response::new(200, content_type, result),
         Err(fault) => match fault.blame {
             Blame::Function => refusal(500, Some(&fault.message)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{CachedStatement, Connection, ErrorCode, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 use super::backlog::Backlog;
 use super::late_index::LateIndex;
@@ -37,6 +37,16 @@ pub(super) enum Change {
     },
     /// Its promise says that all before it is written.
     Nothing,
+}
+
+impl Change {
+    fn inserted(&self) -> Option<&Rows> {
+        if let Self::Insert { rows, .. } = self { Some(rows) } else { None }
+    }
+
+    fn table_of_rows(&self) -> Option<&'static str> {
+        self.inserted().map(|rows| rows.table.name)
+    }
 }
 
 impl Item for Change {
@@ -124,25 +134,15 @@ impl Journal {
         inserters.iter_mut().for_each(|inserter| inserter.added = 0);
         // Dropping it rolls back, unless SQLite has already done so.
         let transaction = Transaction::new_unchecked(connection, TransactionBehavior::Immediate)?;
-        let mut prepared: Option<(usize, CachedStatement)> = None;
-        for change in changes {
-            match change {
+        // Neighbours with rows of one table share their statements, however few each has.
+        for run in
+            changes.chunk_by(|one, next| one.table_of_rows().is_some_and(|name| next.table_of_rows() == Some(name)))
+        {
+            match &run[0] {
                 Change::Create(table) => create(connection, table, inserters)?,
                 Change::Insert { rows, .. } => {
-                    let index = inserters.iter().position(|inserter| inserter.table.name == rows.table.name);
-                    let index = index.expect("a writer's table is attached");
-                    let (inserter, mut packed) = (&mut inserters[index], &rows.packed[..]);
-                    for _ in 0..rows.len() / ROWS_PER_STATEMENT {
-                        let mut statement = connection.prepare_cached(&inserter.sql_for_many)?;
-                        inserter.insert(&mut statement, &mut packed, ROWS_PER_STATEMENT)?;
-                    }
-                    let (_, statement) = match &mut prepared {
-                        Some(last) if last.0 == index => last,
-                        other => other.insert((index, connection.prepare_cached(&inserter.sql_for_one)?)),
-                    };
-                    while !packed.is_empty() {
-                        inserter.insert(statement, &mut packed, 1)?;
-                    }
+                    let inserter = inserters.iter_mut().find(|inserter| inserter.table.name == rows.table.name);
+                    inserter.expect("a writer's table is attached").insert(connection, run)?;
                 }
                 Change::Delete { sql, parameters, .. } => {
                     sqlite::bound(connection, sql, parameters)?.raw_execute()?;
@@ -241,17 +241,32 @@ fn create(connection: &Connection, table: &'static Table, inserters: &mut Vec<In
 }
 
 impl Inserter {
-    /// Inserts the first `count` rows of `packed`, and moves past them.
-    fn insert(&mut self, statement: &mut CachedStatement, packed: &mut &[u8], count: usize) -> rusqlite::Result<()> {
-        let mut positions = 1..;
-        for _ in 0..count {
-            self.last_rowid += 1;
-            let fields = [ValueRef::Integer(self.last_rowid)].into_iter().chain(unpack(self.table, packed));
-            for (field, position) in fields.zip(&mut positions) {
-                statement.raw_bind_parameter(position, ToSqlOutput::Borrowed(field))?;
+    fn insert(&mut self, connection: &Connection, changes: &[Change]) -> rusqlite::Result<()> {
+        let total: usize = changes.iter().map(Item::rows).sum();
+        let mut unread = changes.iter().filter_map(Change::inserted).map(|rows| &rows.packed[..]);
+        let mut packed: &[u8] = &[];
+        let many = (&self.sql_for_many, total / ROWS_PER_STATEMENT, ROWS_PER_STATEMENT);
+        for (sql, times, rows) in [many, (&self.sql_for_one, total % ROWS_PER_STATEMENT, 1)] {
+            if times == 0 {
+                continue;
+            }
+            let mut statement = connection.prepare_cached(sql)?;
+            for _ in 0..times {
+                let mut positions = 1..;
+                for _ in 0..rows {
+                    while packed.is_empty() {
+                        packed = unread.next().expect("the rows were counted");
+                    }
+                    self.last_rowid += 1;
+                    let fields =
+                        [ValueRef::Integer(self.last_rowid)].into_iter().chain(unpack(self.table, &mut packed));
+                    for (field, position) in fields.zip(&mut positions) {
+                        statement.raw_bind_parameter(position, ToSqlOutput::Borrowed(field))?;
+                    }
+                }
+                self.added += statement.raw_execute()? as u64;
             }
         }
-        self.added += statement.raw_execute()? as u64;
         Ok(())
     }
 }

@@ -68,35 +68,50 @@ fn a_request_allocates_a_few_times_on_all_threads_together() {
     assert!(get <= 6 && bid <= 11, "{get} for a GET from Redis, {bid} for a bid");
 }
 
-#[test]
-fn a_bid_reads_and_writes_each_socket_once() {
+/// How often `serve` makes each of these system calls, per [`REQUESTS`], while `load` has its two HTTP addresses.
+fn system_calls<const N: usize>(names: [&str; N], load: impl FnOnce(SocketAddr, SocketAddr)) -> [usize; N] {
     let _alone = lock(&ONE_AT_A_TIME);
     let (redis, folder) = (redis_with_a_runner(), TempDir::new().unwrap());
     std::fs::write(folder.path().join("campaigns.json"), CAMPAIGNS).unwrap();
-    let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
+    let [public, private] = [(); 2].map(|()| SocketAddr::from(([127, 0, 0, 1], free_port())));
     let mut traced = Command::new("strace");
     // With -D the server is the child, and takes the signal.
-    traced.current_dir(folder.path()).args([
-        "-D",
-        "-f",
-        "-c",
-        "--seccomp-bpf",
-        "-e",
-        "trace=recvfrom,sendto,epoll_ctl",
-    ]);
-    traced.arg(bidloop(folder.path()).get_program()).args(["serve", "--private=127.0.0.1:0", "--rpc=127.0.0.1:0"]);
-    traced.args([format!("--listen={address}"), format!("--redis={}", redis.url())]);
+    traced.current_dir(folder.path()).args(["-D", "-f", "-c", "--seccomp-bpf", "-e", &names.join(",")]);
+    traced.arg(bidloop(folder.path()).get_program()).args(["serve", "--rpc=127.0.0.1:0"]);
+    traced.args([format!("--listen={public}"), format!("--private={private}"), format!("--redis={}", redis.url())]);
     let server = Process::start(traced);
-    wait_until("it to serve", || server.log().contains("Try: curl") && http::get(address, "/readyz").status == 200);
+    wait_until("it to serve", || server.log().contains("Try: curl") && http::get(public, "/readyz").status == 200);
 
-    repeat(&mut http::Client::connect(address).unwrap(), "POST", "/bid", REQUEST);
+    load(public, private);
     server.signal("TERM");
     wait_until("the count", || server.log().contains(" total"));
-    let calls = |name: &str| {
+    names.map(|name| {
         let log = server.log();
         let line = log.lines().find(|line| line.ends_with(name)).unwrap();
         line.split_whitespace().nth(3).unwrap().parse::<usize>().unwrap() / REQUESTS
-    };
+    })
+}
+
+#[test]
+fn a_bid_reads_and_writes_each_socket_once() {
+    let bid = |public, _| repeat(&mut http::Client::connect(public).unwrap(), "POST", "/bid", REQUEST);
     // The client's socket and Redis's. With one request at a time, nothing is shared.
-    assert_eq!([calls("recvfrom"), calls("sendto"), calls("epoll_ctl")], [2, 2, 0]);
+    assert_eq!(system_calls(["recvfrom", "sendto", "epoll_ctl"], bid), [2, 2, 0]);
+}
+
+#[test]
+fn a_lone_row_is_synced_once() {
+    let row = r#"[{"unit": "u", "field": "f", "value": 1}]"#;
+    let write = |_, private| repeat(&mut http::Client::connect(private).unwrap(), "POST", "/log/write.json", row);
+    assert_eq!(system_calls(["fsync"], write), [1]);
+}
+
+#[test]
+fn pipelined_requests_share_writes() {
+    let pipeline = |public, _| {
+        let mut client = http::Client::connect(public).unwrap();
+        client.send("GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n".repeat(REQUESTS)).unwrap();
+        (0..REQUESTS).for_each(|_| assert_eq!(client.read_reply().unwrap().status, 200));
+    };
+    assert_eq!(system_calls(["sendto"], pipeline), [0], "there were fewer writes than requests");
 }
