@@ -48,9 +48,9 @@ fn is_from_another_site(request: &Request, host: &str) -> bool {
         authority.is_some_and(|authority| authority.eq_ignore_ascii_case(host.as_bytes()))
     };
     // Following a link to the status page shows the other site nothing.
-    let is_visit = request.path() == "/" && request.header("sec-fetch-dest") == Some(b"document");
+    let is_visit = || request.path() == "/" && request.header("sec-fetch-dest") == Some(b"document");
     request.header("origin").is_some_and(|origin| !is_own(origin))
-        || (!is_visit && !matches!(request.header("sec-fetch-site"), None | Some(b"same-origin" | b"none")))
+        || (!matches!(request.header("sec-fetch-site"), None | Some(b"same-origin" | b"none")) && !is_visit())
 }
 
 /// Whether `ip` can only mean this machine, as `::ffff:127.0.0.1` also does.

@@ -8,7 +8,6 @@ use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 use super::backlog::Backlog;
-use super::late_index::LateIndex;
 use super::retention::Retention;
 use super::room::{Reservation, Room};
 use super::rows::unpack;
@@ -99,7 +98,6 @@ struct Inserter {
     /// Rows that the latest transaction has added.
     added: u64,
     written: Counter,
-    late_index: Option<LateIndex>,
 }
 
 pub(super) fn refused_rows() -> Counter {
@@ -152,7 +150,6 @@ impl Journal {
         }
         transaction.commit()?;
         for inserter in inserters.iter_mut().filter(|inserter| inserter.added > 0) {
-            inserter.late_index.iter_mut().for_each(|index| index.committed(inserter.added));
             inserter.written.add(inserter.added);
             self.backlog.committed(inserter.table, inserter.last_rowid, inserter.added);
         }
@@ -171,7 +168,7 @@ impl Journal {
         self.connection.execute_batch("PRAGMA wal_checkpoint(RESTART)").is_ok()
     }
 
-    /// The rows that one piece of upkeep covers: more than the last batch had, so that it keeps up with writing.
+    /// The rows that one slice of deleting covers: more than the last batch had, so that it keeps up with writing.
     fn rows_per_slice(&self) -> i64 {
         let added: u64 = self.inserters.iter().map(|inserter| inserter.added).sum();
         FEWEST_ROWS_PER_SLICE.max(2 * added) as i64
@@ -201,24 +198,10 @@ impl Journal {
             }
         }
     }
-
-    /// Fills the late indexes that want it, and says when the next will.
-    fn index(&mut self, now: Instant) -> Option<Instant> {
-        let (mut next, rows) = (None, self.rows_per_slice());
-        for index in self.inserters.iter_mut().filter_map(|inserter| inserter.late_index.as_mut()) {
-            if index.wants_filling(now) {
-                index.fill(&self.connection, rows);
-                self.room.measure(&self.connection);
-            }
-            next = earliest(next, index.due());
-        }
-        next
-    }
 }
 
 fn create(connection: &Connection, table: &'static Table, inserters: &mut Vec<Inserter>) -> rusqlite::Result<()> {
-    connection.execute_batch(&Table { late_index: None, ..*table }.create_sql(sqlite::type_name, " STRICT"))?;
-    let late_index = table.late_index.map(|key| LateIndex::create(connection, table, key)).transpose()?;
+    connection.execute_batch(&Table { remote_index: None, ..*table }.create_sql(sqlite::type_name, " STRICT"))?;
     let (name, columns, places) = (table.name, table.column_names(), table.list(|_, _| "?".into()));
     if inserters.iter().all(|inserter| inserter.table.name != name) {
         // OR IGNORE would also hide a missing value. OR FAIL saves SQLite from preparing to undo one statement.
@@ -234,7 +217,6 @@ fn create(connection: &Connection, table: &'static Table, inserters: &mut Vec<In
             last_rowid: connection.query_row(&last, [], |row| row.get(0))?,
             added: 0,
             written: Counter::new("bidloop_rows_written_total", "New rows committed to SQLite.", &[("table", name)]),
-            late_index,
         });
     }
     Ok(())
@@ -296,7 +278,7 @@ impl Sink<Change> for Journal {
             return Some(self.no_upkeep_until);
         }
         self.room.measure_if_refusing(&self.connection);
-        earliest(self.delete(now), self.index(now))
+        self.delete(now)
     }
 }
 

@@ -28,7 +28,6 @@
 mod backlog;
 mod device_log;
 mod journal;
-mod late_index;
 #[cfg_attr(not(feature = "postgres"), path = "without_postgres.rs")]
 mod postgres;
 mod reader;
@@ -41,11 +40,12 @@ mod table;
 mod writer;
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backlog::Backlog;
+use device_log::Indexer;
 pub use device_log::{DeviceLog, Page};
 use journal::{Change, Journal};
 use postgres::Database;
@@ -94,6 +94,8 @@ struct Parts {
     room: Arc<Room>,
     retention: Arc<Retention>,
     reader: Reader,
+    indexer: Mutex<Option<Indexer>>,
+    folder: PathBuf,
     folder_lock: Mutex<Option<File>>,
 }
 
@@ -108,7 +110,8 @@ impl Store {
         let journal = Journal::open(folder, &config, backlog.clone(), room.clone(), retention.clone())?;
         let batcher = Arc::new(Batcher::start(config.batch, journal).map_err(no_thread)?);
         let reader = Reader::new(Some(folder), database);
-        let parts = Parts { batcher, backlog, room, retention, reader, folder_lock };
+        let (indexer, folder) = (Mutex::default(), folder.into());
+        let parts = Parts { batcher, backlog, room, retention, reader, indexer, folder, folder_lock };
         if let Some(database) = parts.reader.remote() {
             database.start_forwarding(&parts, config.connections)?;
         }
@@ -148,6 +151,7 @@ impl Parts {
 
     fn close(&self) {
         let Some(_folder_lock) = lock(&self.folder_lock).take() else { return };
+        drop(lock(&self.indexer).take());
         if self.reader.has_database() {
             drop(self.batcher.submit(Change::Nothing).wait_timeout(LAST_FORWARDING));
             self.backlog.finish(LAST_FORWARDING);

@@ -21,6 +21,7 @@ pub struct Reader(Arc<Sources>);
 
 struct Sources {
     journal: Option<PathBuf>,
+    attached: Option<PathBuf>,
     idle: Mutex<Vec<Connection>>,
     database: Option<Arc<Database>>,
 }
@@ -41,7 +42,13 @@ impl Reader {
 
     pub(super) fn new(folder: Option<&Path>, database: Option<Arc<Database>>) -> Self {
         let journal = folder.map(|folder| folder.join(sqlite::FILE));
-        Self(Arc::new(Sources { journal, idle: Mutex::default(), database }))
+        Self(Arc::new(Sources { journal, attached: None, idle: Mutex::default(), database }))
+    }
+
+    /// One whose SQLite queries also see the tables of the file at `path`.
+    pub(super) fn attaching(&self, path: PathBuf) -> Self {
+        let (journal, database) = (self.0.journal.clone(), self.0.database.clone());
+        Self(Arc::new(Sources { journal, attached: Some(path), idle: Mutex::default(), database }))
     }
 
     /// Whether there is a PostgreSQL, which other instances may share.
@@ -95,7 +102,7 @@ impl Reader {
     ) -> Result<(), E> {
         let Some(path) = &self.0.journal else { return Ok(()) };
         let idle = lock(&self.0.idle).pop();
-        let connection = idle.map_or_else(|| sqlite::open_for_reading(path), Ok)?;
+        let connection = idle.map_or_else(|| self.connect(path), Ok)?;
         let mut run = || {
             let mut statement = sqlite::bound(&connection, sql, parameters).map_err(Error::from)?;
             let mut rows = statement.raw_query();
@@ -110,6 +117,12 @@ impl Reader {
             idle.push(connection);
         }
         outcome
+    }
+
+    fn connect(&self, path: &Path) -> Result<Connection, Error> {
+        let connection = sqlite::open_for_reading(path)?;
+        self.0.attached.iter().try_for_each(|other| sqlite::attach(&connection, other))?;
+        Ok(connection)
     }
 
     pub(super) fn journal_number(&self, sql: &str, parameters: &[Value]) -> Result<Option<i64>, Error> {

@@ -11,7 +11,7 @@ use rusqlite::Connection;
 use super::{Table, Value, sqlite};
 use crate::engine::{earliest, lock, time};
 
-const BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
+pub(super) const BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
 
 pub(super) struct Retention {
     period: Option<Duration>,
@@ -45,14 +45,18 @@ impl Retention {
         }
     }
 
+    /// The time before which rows have expired.
+    pub(super) fn cutoff_ms(&self) -> Option<i64> {
+        self.period.map(|period| time::now_ms().saturating_sub(period.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+
     /// Sweeps a slice of `rows` rowids in each table that is due, and says when the next is.
     pub(super) fn sweep(&self, connection: &Connection, rows: i64, now: Instant) -> rusqlite::Result<Option<Instant>> {
-        let Some(period) = self.period else { return Ok(None) };
+        let Some(cutoff_ms) = self.cutoff_ms() else { return Ok(None) };
         let mut next = None;
         for sweep in lock(&self.sweeps).iter_mut().filter(|sweep| sweep.spared.is_some()) {
             if sweep.due <= now {
                 sweep.due = now;
-                let cutoff_ms = time::now_ms().saturating_sub(period.as_millis().try_into().unwrap_or(i64::MAX));
                 sweep.delete_slice(connection, rows, cutoff_ms)?;
             }
             next = earliest(next, Some(sweep.due));

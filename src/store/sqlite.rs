@@ -49,6 +49,11 @@ pub(super) fn open_for_reading(path: &Path) -> Result<Connection, Error> {
     open(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map(|(connection, _)| connection)
 }
 
+/// Lets the connection's statements name the tables of another file too.
+pub(super) fn attach(connection: &Connection, path: &Path) -> rusqlite::Result<()> {
+    connection.execute("ATTACH ? AS other", [path.as_os_str().as_encoded_bytes()]).map(drop)
+}
+
 /// Also returns the file's version, which is 0 while it is new.
 fn open(path: &Path, access: OpenFlags) -> Result<(Connection, i64), Error> {
     let open = || {

@@ -45,7 +45,7 @@ pub struct Table {
     pub(super) version: i64,
     pub(super) columns: &'static [Column],
     pub(super) indexes: &'static [&'static [&'static str]],
-    pub(super) late_index: Option<&'static [&'static str]>,
+    pub(super) remote_index: Option<&'static [&'static str]>,
     pub(super) forwarded: bool,
     pub(super) essential: bool,
     pub(super) time_column: Option<&'static str>,
@@ -60,7 +60,7 @@ impl Table {
             version,
             columns,
             indexes: &[],
-            late_index: None,
+            remote_index: None,
             forwarded: true,
             essential: false,
             time_column: None,
@@ -72,10 +72,9 @@ impl Table {
         Self { indexes, ..self }
     }
 
-    /// An index that SQLite [fills in bulk](super::late_index), and that queries there must name. Its columns
-    /// include `id`, and none is nullable or an SQL keyword. In PostgreSQL it is an ordinary index.
-    pub(super) const fn late_index(self, columns: &'static [&'static str]) -> Self {
-        Self { late_index: Some(columns), ..self }
+    /// An index that only PostgreSQL keeps.
+    pub(super) const fn remote_index(self, columns: &'static [&'static str]) -> Self {
+        Self { remote_index: Some(columns), ..self }
     }
 
     /// Keeps its rows in SQLite even when there is a PostgreSQL.
@@ -132,7 +131,7 @@ impl Table {
             format!("\"{}\" {}{null}", column.name, type_name(column.kind))
         });
         let mut sql = format!("CREATE TABLE IF NOT EXISTS \"{name}\" ({columns}, UNIQUE (id)){options};");
-        for index in self.indexes.iter().chain(&self.late_index) {
+        for index in self.indexes.iter().chain(&self.remote_index) {
             let (suffix, columns) = (index.join("_"), index.join("\", \""));
             sql += &format!("CREATE INDEX IF NOT EXISTS \"{name}_by_{suffix}\" ON \"{name}\" (\"{columns}\");");
         }

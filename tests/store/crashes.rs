@@ -10,7 +10,6 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::fixture::sqlite;
-use crate::late_index::assert_index_matches;
 use crate::support::{Bidloop, Process, Redis, bidloop, free_port, http, wait_until};
 
 const ROWS_PER_CALL: usize = 20;
@@ -86,7 +85,6 @@ const TALLY: &str =
 fn in_sqlite(folder: &std::path::Path) -> String {
     let database = sqlite(&folder.join("bidloop-data"));
     assert_eq!(database.query_row("PRAGMA integrity_check", [], |row| row.get(0)), Ok("ok".to_owned()));
-    assert_index_matches(&database);
     let sql = format!("SELECT coalesce(group_concat(line, char(10)), '') FROM ({TALLY})");
     database.query_row(&sql, [], |row| row.get(0)).unwrap()
 }

@@ -11,5 +11,5 @@ mod fixture;
 mod forwarding;
 #[cfg(feature = "postgres")]
 mod hostile;
-mod late_index;
+mod log_index;
 mod tables;

@@ -1,16 +1,18 @@
 //! The device log: readings of units' fields, written and read as JSON. Any thread may use it.
 
+mod index;
 mod intake;
 mod page;
 
 use std::sync::Arc;
 
+pub(super) use index::Indexer;
 use intake::Ids;
 pub use page::Page;
 use serde_json::value::RawValue;
 
 use super::{Column, Error, Reader, Store, Table, Writer};
-use crate::engine::time;
+use crate::engine::{lock, log, time};
 
 /// `value` is plain text, for whoever queries it by hand, and `kind` says which JSON type it had.
 static DEVICE_LOG: Table = Table::new(
@@ -25,7 +27,7 @@ static DEVICE_LOG: Table = Table::new(
         Column::integer("time"),
     ],
 )
-.late_index(&["unit", "time", "id"])
+.remote_index(&["unit", "time", "id"])
 .expires_by("time");
 
 /// The years 0000 to 9999, which RFC 3339 can write.
@@ -36,13 +38,29 @@ const TIMES_MS: std::ops::Range<i64> = -62_167_219_200_000..253_402_300_800_000;
 pub struct DeviceLog {
     writer: Writer,
     reader: Reader,
+    /// Whether the reader sees the index.
+    is_indexed: bool,
     ids: Arc<Ids>,
 }
 
 impl DeviceLog {
     /// Attaches its table. It blocks: call it at start.
     pub fn attach(store: &Store) -> Result<Self, Error> {
-        Ok(Self { writer: store.attach(&DEVICE_LOG)?, reader: store.reader().clone(), ids: Arc::new(Ids::new()) })
+        let (writer, parts) = (store.attach(&DEVICE_LOG)?, &store.0);
+        let mut indexer = lock(&parts.indexer);
+        if parts.reader.has_database() {
+            // Rows leave the journal before an index would pay.
+            index::remove(&parts.folder);
+        } else if indexer.is_none() {
+            // A server must start on a full disk, so that retention can make room.
+            let warn =
+                |error: &Error| log::warn("rows_not_indexed", format_args!("log/read scans until a restart: {error}"));
+            *indexer = Indexer::start(&parts.folder, parts.retention.clone()).inspect_err(warn).ok();
+        }
+        let is_indexed = indexer.is_some();
+        let reader =
+            if is_indexed { parts.reader.attaching(parts.folder.join(index::FILE)) } else { parts.reader.clone() };
+        Ok(Self { writer, reader, is_indexed, ids: Arc::new(Ids::new()) })
     }
 
     /// Stores one `{"unit", "field", "value", "time"?, "id"?}` or an array of them, all or none, and counts them
@@ -57,7 +75,7 @@ impl DeviceLog {
 
     /// Answers `{"unit", "from"?, "to"?, "limit"?, "cursor"?}` from both databases, oldest first. It blocks.
     pub fn read(&self, json: &str) -> Result<Page, Error> {
-        page::read(&self.reader, json)
+        page::read(&self.reader, self.is_indexed, json)
     }
 }
 

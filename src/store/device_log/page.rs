@@ -15,12 +15,13 @@ const MOST_BYTES: usize = 4 << 20;
 
 const SELECT: &str = "SELECT time, id, unit, field, value, kind FROM device_log
     WHERE unit = $1 AND (time, id) >= ($2, $3) AND time < $4 ORDER BY time, id LIMIT $5";
-/// [`SELECT`] for SQLite, which merges the late index with the rows that are not in it yet, in one snapshot.
-const SELECT_IN_JOURNAL: &str = "SELECT entry.time, entry.id, entry.unit, field, value, kind
-    FROM device_log_index AS entry CROSS JOIN device_log ON device_log.rowid = place
-    WHERE entry.unit = $1 AND (entry.time, entry.id) >= ($2, $3) AND entry.time < $4
+/// [`SELECT`] through the [index](super::index), merged with the rows that are not in it yet.
+const SELECT_BY_INDEX: &str = "SELECT entry.time, entry.id, entry.unit, field, value, kind
+    FROM entries AS entry CROSS JOIN device_log AS log NOT INDEXED
+    ON log.rowid = place AND (log.unit, log.time, log.id) = (entry.unit, entry.time, entry.id)
+    WHERE entry.unit = $1 AND (entry.time, entry.id) >= ($2, $3) AND entry.time < $4 AND place <= (SELECT * FROM mark)
     UNION ALL SELECT time, id, unit, field, value, kind FROM device_log
-    WHERE rowid > (SELECT through FROM device_log_indexed) AND unit = $1 AND (time, id) >= ($2, $3) AND time < $4
+    WHERE rowid > (SELECT * FROM mark) AND unit = $1 AND (time, id) >= ($2, $3) AND time < $4
     ORDER BY 1, 2 LIMIT $5";
 const SELECT_KNOWN: &str =
     "SELECT id FROM device_log WHERE id = ANY (ARRAY(SELECT json_array_elements_text($1::json)))";
@@ -65,11 +66,12 @@ struct Merge {
     is_heavy: bool,
 }
 
-pub(super) fn read(reader: &Reader, json: &str) -> Result<Page, Error> {
+pub(super) fn read(reader: &Reader, is_indexed: bool, json: &str) -> Result<Page, Error> {
     let (parameters, most_rows) = understand(json).map_err(Error::Rejected)?;
     let mut merge = Merge { rows: BTreeMap::new(), most_rows, bytes: 0, next: None, is_heavy: false };
     let unless_only_full = |outcome: Result<(), Option<Error>>| outcome.err().flatten().map_or(Ok(()), Err);
-    unless_only_full(reader.journal(SELECT_IN_JOURNAL, &parameters, |row| merge.offer(row)))?;
+    let select = if is_indexed { SELECT_BY_INDEX } else { SELECT };
+    unless_only_full(reader.journal(select, &parameters, |row| merge.offer(row)))?;
     merge.drop_repeats(reader)?;
     unless_only_full(reader.database(SELECT, &parameters, |row| merge.offer(row)))?;
     Ok(Page { rows: merge.rows.into_values().collect(), next: merge.next.map(|(time, id)| format!("{time}:{id}")) })

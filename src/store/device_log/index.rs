@@ -1,0 +1,152 @@
+//! The device log's index by unit, for rows that stay in SQLite. It has a file and a thread of its own.
+//!
+//! With an ordinary index, a commit of rows from a hundred units would write and sync a hundred pages. This one
+//! follows behind, in sorted runs, and no write waits for it. `entries` has the key and rowid of each row up to the
+//! rowid in `mark`, so a query that also scans the rows after the mark misses none. An entry may outlive its row,
+//! so a query checks each against the table. Nothing is only here: a file that does not fit is made again.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, OptionalExtension, params};
+
+use crate::engine::{log, spawn_thread, sys};
+use crate::store::retention::{BETWEEN_SWEEPS, Retention};
+use crate::store::{Error, no_thread, sqlite};
+
+pub(super) const FILE: &str = "log-index.db";
+const VERSION: i64 = 1;
+const ROWS_PER_RUN: usize = 16_384;
+/// A longer pause would share each page among more rows, but leave queries more to scan.
+const PAUSE: Duration = Duration::from_millis(250);
+
+const SETTINGS: &str = "PRAGMA main.journal_mode = WAL; PRAGMA temp_store = MEMORY;
+    PRAGMA main.cache_size = -8192; PRAGMA main.wal_autocheckpoint = 4096; PRAGMA main.journal_size_limit = 67108864";
+const CREATE: &str = "
+    CREATE TABLE entries (unit TEXT, time INTEGER, id TEXT, place INTEGER, PRIMARY KEY (unit, time, id)) WITHOUT ROWID;
+    CREATE TABLE mark AS SELECT 0 AS through";
+/// The last row that the mark covers, and whether it has its entry. After a restore it may not.
+const LAST_COVERED: &str =
+    "SELECT log.rowid, place IS log.rowid FROM device_log AS log LEFT JOIN entries USING (unit, time, id)
+    WHERE log.rowid <= (SELECT through FROM mark) ORDER BY log.rowid DESC LIMIT 1";
+/// A copy, because the log of `events.db` cannot be emptied while we are reading it.
+const TAKE_RUN: &str = "INSERT INTO run SELECT unit, time, id, rowid FROM device_log
+    WHERE rowid > (SELECT through FROM mark) ORDER BY rowid LIMIT ?";
+const ADD_RUN: &str =
+    "REPLACE INTO entries SELECT * FROM run ORDER BY unit; UPDATE mark SET through = (SELECT max(place) FROM run)";
+const END_OF_SLICE: &str =
+    "SELECT unit, time, id FROM entries WHERE (unit, time, id) >= (?, ?, ?) ORDER BY 1, 2, 3 LIMIT 1 OFFSET ?";
+const DELETE_EXPIRED: &str = "DELETE FROM entries WHERE (unit, time, id) IN (
+    SELECT unit, time, id
+    FROM (SELECT * FROM entries WHERE (unit, time, id) >= (?, ?, ?) ORDER BY 1, 2, 3 LIMIT ?) AS entry
+    WHERE time < ? AND NOT EXISTS (
+        SELECT 1 FROM device_log AS log
+        WHERE log.rowid = place AND (log.unit, log.time, log.id) = (entry.unit, entry.time, entry.id)))";
+
+/// Dropping it ends the thread.
+pub(in crate::store) struct Indexer(Option<(mpsc::SyncSender<()>, JoinHandle<()>)>);
+
+struct Index {
+    connection: Connection,
+    retention: Arc<Retention>,
+    /// The key at which the sweep for expired entries goes on.
+    swept: (String, i64, String),
+    sweep_at: Instant,
+}
+
+impl Indexer {
+    /// Call it before any row is written, since the rowids of deleted rows may be given out again after a restart.
+    pub(super) fn start(folder: &Path, retention: Arc<Retention>) -> Result<Self, Error> {
+        let connection = match open(folder) {
+            Ok(Some(connection)) => connection,
+            _ => {
+                remove(folder);
+                open(folder)?.ok_or_else(|| Error::Unavailable(format!("cannot replace {FILE}; delete it")))?
+            }
+        };
+        let mut index = Index { connection, retention, swept: Default::default(), sweep_at: Instant::now() };
+        let (stop, stopped) = mpsc::sync_channel(0);
+        let thread = spawn_thread("indexer", move || {
+            sys::run_in_batches();
+            while stopped.recv_timeout(index.work()) == Err(RecvTimeoutError::Timeout) {}
+        });
+        Ok(Self(Some((stop, thread.map_err(no_thread)?))))
+    }
+}
+
+impl Drop for Indexer {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.0.take() {
+            drop(stop);
+            drop(thread.join());
+        }
+    }
+}
+
+pub(super) fn remove(folder: &Path) {
+    ["-wal", "-shm", ""].iter().for_each(|suffix| drop(fs::remove_file(folder.join(format!("{FILE}{suffix}")))));
+}
+
+/// `None` if the file has another version, or is not this table's index.
+fn open(folder: &Path) -> rusqlite::Result<Option<Connection>> {
+    let connection = Connection::open(folder.join(FILE))?;
+    connection.execute_batch(SETTINGS)?;
+    match connection.query_row("PRAGMA user_version", [], |row| row.get(0))? {
+        0 => connection.execute_batch(&format!("BEGIN; {CREATE}; PRAGMA user_version = {VERSION}; COMMIT"))?,
+        VERSION => {}
+        _ => return Ok(None),
+    }
+    sqlite::attach(&connection, &folder.join(sqlite::FILE))?;
+    connection.execute_batch("CREATE TEMP TABLE run (unit, time, id, place)")?;
+    let (last, has_entry) =
+        connection.query_row(LAST_COVERED, [], |row| row.try_into()).optional()?.unwrap_or((0, true));
+    connection.execute("UPDATE mark SET through = ?1 WHERE through > ?1", [last])?;
+    // A crash may undo the latest runs, which are then indexed again, so they need not wait for the disk.
+    connection.execute_batch("PRAGMA main.synchronous = NORMAL")?;
+    Ok(has_entry.then_some(connection))
+}
+
+impl Index {
+    /// Says how long to rest. A failure only leaves queries more to scan until the next attempt.
+    fn work(&mut self) -> Duration {
+        match self.sweep_slice().and(self.add_run()) {
+            Ok(ROWS_PER_RUN) => Duration::ZERO,
+            Ok(_) => PAUSE,
+            Err(error) => {
+                log::warn("rows_not_indexed", Error::from(error));
+                4 * PAUSE
+            }
+        }
+    }
+
+    fn add_run(&mut self) -> rusqlite::Result<usize> {
+        self.connection.prepare_cached("DELETE FROM run")?.execute([])?;
+        let rows = self.connection.prepare_cached(TAKE_RUN)?.execute([ROWS_PER_RUN])?;
+        if rows > 0 {
+            let transaction = self.connection.transaction()?;
+            transaction.execute_batch(ADD_RUN)?;
+            transaction.commit()?;
+        }
+        Ok(rows)
+    }
+
+    fn sweep_slice(&mut self) -> rusqlite::Result<()> {
+        let Some(cutoff_ms) = self.retention.cutoff_ms().filter(|_| self.sweep_at <= Instant::now()) else {
+            return Ok(());
+        };
+        // Larger than a run, so that deleting keeps up with adding.
+        let ((unit, time, id), rows) = (&self.swept, 2 * ROWS_PER_RUN);
+        let end =
+            self.connection.query_row(END_OF_SLICE, params![unit, time, id, rows], |row| row.try_into()).optional()?;
+        self.connection.execute(DELETE_EXPIRED, params![unit, time, id, rows, cutoff_ms])?;
+        if end.is_none() {
+            self.sweep_at = Instant::now() + BETWEEN_SWEEPS;
+        }
+        self.swept = end.unwrap_or_default();
+        Ok(())
+    }
+}
