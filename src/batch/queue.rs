@@ -5,19 +5,31 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use crossbeam_queue::SegQueue;
+
 use super::{Config, Error, Item};
-use crate::engine::{Bell, Mailbox, Priority, Promise, QUEUE_DEPTH_HELP, Resolver, metrics, promise};
+use crate::engine::{Bell, Priority, Promise, QUEUE_DEPTH_HELP, Resolver, metrics, promise};
 
 pub(super) type Entry<T> = (T, Resolver<(), Error>);
 
 struct Lane<T> {
-    mailbox: Mailbox<Entry<T>>,
+    /// The counts bound it. Unlike a mailbox, it takes memory only for what is waiting.
+    entries: SegQueue<Entry<T>>,
+    items: AtomicUsize,
     bytes: AtomicUsize,
+}
+
+impl<T> Lane<T> {
+    fn release(&self, bytes: usize) {
+        self.items.fetch_sub(1, Relaxed);
+        self.bytes.fetch_sub(bytes, Relaxed);
+    }
 }
 
 pub(super) struct Queue<T> {
     /// The urgent lane, then the normal one.
     lanes: [Lane<T>; 2],
+    most_items: usize,
     most_bytes: usize,
     bell: Arc<Bell>,
     woken: AtomicBool,
@@ -27,12 +39,12 @@ pub(super) struct Queue<T> {
 
 impl<T: Item> Queue<T> {
     pub(super) fn new(config: &Config) -> Arc<Self> {
-        let bell = Bell::for_thread();
-        let lane = |()| Lane { mailbox: Mailbox::new(config.queue_items.max(1), bell.clone()), bytes: 0.into() };
+        let lane = |()| Lane { entries: SegQueue::new(), items: 0.into(), bytes: 0.into() };
         let queue = Arc::new(Self {
             lanes: [(); 2].map(lane),
+            most_items: config.queue_items.max(1),
             most_bytes: config.queue_bytes,
-            bell,
+            bell: Bell::for_thread(),
             woken: false.into(),
             closed_at: OnceLock::new(),
             ended: false.into(),
@@ -54,11 +66,14 @@ impl<T: Item> Queue<T> {
             return Err(Error::Closed);
         }
         let lane = &self.lanes[usize::from(item.priority() != Priority::Urgent)];
-        let (resolver, written) = promise();
-        if lane.bytes.fetch_add(bytes, Relaxed) + bytes > most || lane.mailbox.post((item, resolver)).is_err() {
-            lane.bytes.fetch_sub(bytes, Relaxed);
+        let (items_before, bytes_before) = (lane.items.fetch_add(1, Relaxed), lane.bytes.fetch_add(bytes, Relaxed));
+        if items_before >= self.most_items || bytes_before + bytes > most {
+            lane.release(bytes);
             return Err(Error::Full);
         }
+        let (resolver, written) = promise();
+        lane.entries.push((item, resolver));
+        self.bell.ring();
         // Pairs with the fence in `end`: either its drain sees our item, or we see its flag.
         // Otherwise an item pushed as the thread ends would never be answered.
         fence(SeqCst);
@@ -70,14 +85,14 @@ impl<T: Item> Queue<T> {
 
     pub(super) fn pop(&self) -> Option<Entry<T>> {
         self.lanes.iter().find_map(|lane| {
-            let entry = lane.mailbox.take()?;
-            lane.bytes.fetch_sub(entry.0.bytes(), Relaxed);
+            let entry = lane.entries.pop()?;
+            lane.release(entry.0.bytes());
             Some(entry)
         })
     }
 
     pub(super) fn len(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.mailbox.len()).sum()
+        self.lanes.iter().map(|lane| lane.entries.len()).sum()
     }
 
     /// Sleeps until there is an item, a wake, a close or the deadline.

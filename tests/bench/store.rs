@@ -1,7 +1,7 @@
 //! Write-behind through the real binary, beside bare SQLite and `psql \copy`. Every write is synced.
 //!
 //! The bare loops index what the server does: `id`, and `(unit, time, id)`. For the second they use an ordinary
-//! index, as a plain program would, where the server fills its own in bulk within the time measured.
+//! index, as a plain program would, where the server fills its own on another thread, on the same cores.
 
 #[path = "../support/mod.rs"]
 mod support;
