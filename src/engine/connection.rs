@@ -25,7 +25,7 @@ const SMALL_MESSAGE: usize = 4 << 10;
 /// After this many reads the other connections get their turn.
 const READS_PER_TURN: usize = 4;
 /// A codec that takes no bytes in this many steps in a row is stuck, and would hold the worker for ever.
-const MOST_EMPTY_STEPS: usize = 16;
+const MOST_EMPTY_STEPS: u8 = 16;
 /// How long input is discarded before closing. Closing on unread input would reset the last reply away.
 const GOODBYE: Duration = Duration::from_secs(2);
 /// On shutdown, how long a quiet peer has to send the request that it may already have started on.
@@ -75,6 +75,8 @@ pub(super) struct Connection {
     decoded: usize,
     /// What the codec has taken of a message that is not yet whole.
     partial_bytes: usize,
+    /// The steps that it has completed since it last took a byte.
+    empty_steps: u8,
     /// Unsent: `output[sent..]`.
     output: Vec<u8>,
     sent: usize,
@@ -107,6 +109,7 @@ impl Connection {
             input: Vec::new(),
             decoded: 0,
             partial_bytes: 0,
+            empty_steps: 0,
             output: Vec::new(),
             sent: 0,
             counted_bytes: 0,
@@ -241,13 +244,15 @@ impl Connection {
 
     /// Returns how many bytes the codec took.
     fn decode(&mut self, bytes: &[u8], turn: &mut Turn) -> usize {
-        let (mut rest, mut empty_steps) = (bytes, 0);
+        let mut rest = bytes;
         while !rest.is_empty() && self.takes_requests() {
             let (draining, stopping) = (turn.draining, turn.stopping_since.is_some());
             let mut wire = Wire { input: rest, output: &mut self.output, now: turn.now, draining, stopping };
             let framed = self.framer.advance(&mut wire, self.token, self.partial_bytes, &mut turn.dispatcher);
             self.partial_bytes += rest.len() - wire.input.len();
-            empty_steps = if wire.input.len() == rest.len() { empty_steps + 1 } else { 0 };
+            if wire.input.len() < rest.len() {
+                self.empty_steps = 0;
+            }
             rest = wire.input;
             match framed {
                 Framed::Incomplete => break,
@@ -258,7 +263,8 @@ impl Connection {
                     (self.partial_bytes, self.closing, self.warned) = (0, last, turn.draining);
                 }
             }
-            self.closing |= empty_steps > MOST_EMPTY_STEPS;
+            self.empty_steps += 1;
+            self.closing |= self.empty_steps > MOST_EMPTY_STEPS;
             (self.waiting, self.since) = (Waiting::RestOfMessage, turn.now);
         }
         bytes.len() - rest.len()

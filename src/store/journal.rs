@@ -11,7 +11,8 @@ use super::backlog::Backlog;
 use super::retention::Retention;
 use super::room::{Reservation, Room};
 use super::rows::unpack;
-use super::spare::Spare;
+use super::spare::{self, Spare};
+use super::wal::{self, Wal};
 use super::{Config, Error, Rows, Table, Value, sqlite};
 use crate::batch::{Failure, Item, Sink};
 use crate::engine::metrics::Counter;
@@ -82,6 +83,7 @@ pub(super) struct Journal {
     retention: Arc<Retention>,
     /// Only a store that deletes rows can free its own room.
     spare: Option<Spare>,
+    wal: Wal,
     inserters: Vec<Inserter>,
     /// How often a slice of deleting is halved, so that it fits into the log on a full disk.
     halvings: u32,
@@ -114,12 +116,17 @@ impl Journal {
     ) -> Result<Self, Error> {
         let connection = sqlite::open_for_writing(&folder.join(sqlite::FILE))?;
         room.measure_low_point(&connection);
+        let deletes_rows = config.database.is_some() || config.retention.is_some();
+        if !deletes_rows {
+            drop(std::fs::remove_file(folder.join(spare::FILE)));
+        }
         Ok(Self {
-            spare: (config.database.is_some() || config.retention.is_some()).then(|| Spare::keep(folder, &connection)),
+            spare: deletes_rows.then(|| Spare::keep(folder, &connection)),
             connection,
             backlog,
             room,
             retention,
+            wal: Wal::of(folder, sqlite::FILE),
             inserters: Vec::new(),
             halvings: 0,
             no_upkeep_until: Instant::now(),
@@ -165,7 +172,7 @@ impl Journal {
         }
         self.spare.iter_mut().for_each(|spare| spare.make_room(&self.connection));
         // SQLite's own checkpoints follow only commits that succeed, and until one the log cannot be reused.
-        self.connection.execute_batch("PRAGMA wal_checkpoint(RESTART)").is_ok()
+        wal::checkpoint(&self.connection, "RESTART")
     }
 
     /// The rows that one slice of deleting covers: more than the last batch had, so that it keeps up with writing.
@@ -273,6 +280,7 @@ impl Sink<Change> for Journal {
     }
 
     fn upkeep(&mut self) -> Option<Instant> {
+        self.wal.keep_short(&self.connection);
         let now = Instant::now();
         if now < self.no_upkeep_until {
             return Some(self.no_upkeep_until);
@@ -286,6 +294,6 @@ impl Drop for Journal {
     /// Leaves everything in the one file, for whoever copies it. If that fails, the log is still valid.
     fn drop(&mut self) {
         while self.backlog.trim(&self.connection, &self.room, self.rows_per_slice()) == Ok(true) {}
-        drop(self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"));
+        wal::checkpoint(&self.connection, "TRUNCATE");
     }
 }

@@ -37,6 +37,7 @@ mod rows;
 mod spare;
 mod sqlite;
 mod table;
+mod wal;
 mod writer;
 
 use std::fs::File;

@@ -13,7 +13,7 @@ use rusqlite::Connection;
 
 use crate::engine::{log, random};
 
-const FILE: &str = "events.spare";
+pub(super) const FILE: &str = "events.spare";
 /// Twice what the log holds when a checkpoint is due.
 const MEBIBYTES: u64 = 32;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_secs(1);

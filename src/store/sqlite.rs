@@ -35,7 +35,7 @@ pub(super) fn open_for_writing(path: &Path) -> Result<Connection, Error> {
     let (connection, version) = open(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
     // FULL, because a commit is what acknowledges a row. A longer log means fewer checkpoints of the same pages.
     let mut sql = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;
-                   PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 67108864;"
+                   PRAGMA wal_autocheckpoint = 4096;"
         .to_owned();
     // Only a new file is written to, so that a server can start on a full disk and forward what is there.
     if version != FILE_VERSION {

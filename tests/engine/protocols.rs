@@ -76,7 +76,7 @@ impl Protocol for Amplifier {
     fn refuse(&self, _: Option<()>, _: Refusal, _: &mut Vec<u8>) {}
 }
 
-/// Never takes an `s`, and panics in answering and in refusing anything else but a `.`.
+/// Never takes an `s` or an `r`, and panics in answering and in refusing anything else but a `.`.
 struct Faulty;
 
 impl Protocol for Faulty {
@@ -92,7 +92,8 @@ impl Protocol for Faulty {
         if wire.input[0] == b's' {
             return Step::Handled;
         }
-        let request = *wire.input.split_off_first().unwrap();
+        let request = wire.input[0];
+        wire.input = &wire.input[usize::from(request != b'r')..];
         Step::Request(Frame { request, receipt: (), priority: Priority::Normal, last: request == b'.' })
     }
 
@@ -112,12 +113,12 @@ fn a_codec_that_is_stuck_or_panics_in_refusing_costs_no_thread() {
     let mut server = Server::new(Config { threads: 1, ..config() });
     let address = server.listen("127.0.0.1:0", Faulty).unwrap();
     let _running = server.start().unwrap();
-    let replies = ["s", "p."].map(|requests| {
+    let replies = ["s", "r", "p."].map(|requests| {
         let mut client = Client::connect(address).unwrap();
         client.send(requests).unwrap();
         std::io::read_to_string(client.socket()).unwrap()
     });
-    assert_eq!(replies, ["", "fine"]);
+    assert_eq!(replies, ["", "", "fine"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Reads of the device log while its index in SQLite lags behind, and while rows are deleted under it.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bidloop::engine::time::now_ms;
@@ -35,7 +36,7 @@ fn assert_reads(log: &DeviceLog, ids: Range<i64>) {
 
 fn wait_for_index(fixture: &Fixture) {
     let last = sqlite(fixture.folder.path()).query_row("SELECT max(rowid) FROM device_log", [], |row| row.get(0));
-    wait_until("the index to reach the last row", || Ok(number(fixture, "SELECT * FROM mark")) == last);
+    wait_until("the index to reach the last row", || Ok(number(fixture, "SELECT through FROM mark")) == last);
 }
 
 fn reopen(fixture: Fixture, config: Config) -> (DeviceLog, Fixture) {
@@ -71,26 +72,68 @@ fn reads_go_through_the_index() {
     assert_reads(&log, 11..20);
 }
 
+fn keeping_a_day() -> Config {
+    Config { retention: Some(Duration::from_secs(86_400)), ..Config::default() }
+}
+
 #[test]
-fn expired_rows_leave_the_index_and_those_that_take_their_places_are_read() {
-    let ((log, fixture), now) = (open(Config::default()), now_ms());
-    let retention = || Config { retention: Some(Duration::from_secs(86_400)), ..Config::default() };
-    put(&log, 10..20, now);
-    put(&log, 20..40_000, 0);
+fn rows_that_take_the_places_of_deleted_ones_are_read() {
+    let (log, fixture) = open(Config::default());
+    put(&log, 10..90, 0);
     wait_for_index(&fixture);
-    let (log, fixture) = reopen(fixture, retention());
-    wait_until("old rows to go", || fixture.count("device_log") == 10);
+    sqlite(fixture.folder.path()).execute_batch("DELETE FROM device_log WHERE id >= '20'").unwrap();
     assert_reads(&log, 10..20);
-
     let (log, fixture) = reopen(fixture, Config::default());
-    put(&log, 20..30, now);
+    put(&log, (20..30).rev(), 0);
     assert_reads(&log, 10..30);
     wait_for_index(&fixture);
     assert_reads(&log, 10..30);
+}
 
-    let (log, fixture) = reopen(fixture, retention());
-    wait_until("old entries to go", || number(&fixture, "SELECT count(*) FROM entries") == 20);
-    assert_reads(&log, 10..30);
+#[test]
+fn expired_rows_leave_the_index_and_return_to_it_after_a_restore() {
+    let (log, fixture) = open(Config::default());
+    write(&log, (0..40_000).map(|_| json!({"unit": "other", "field": "f", "value": 0, "time": 5})));
+    put(&log, 10..20, 0);
+    put(&log, 20..30, now_ms());
+    wait_for_index(&fixture);
+    fixture.store.close();
+    let file = fixture.folder.path().join("events.db");
+    let backup = std::fs::read(&file).unwrap();
+
+    let (log, fixture) = reopen(fixture, keeping_a_day());
+    wait_until("old entries to go", || number(&fixture, "SELECT count(*) FROM entries") == 10);
+    assert_reads(&log, 20..30);
+    drop(log);
+    fixture.store.close();
+    let folder = { fixture }.folder;
+
+    std::fs::write(&file, backup).unwrap();
+    let fixture = Fixture::open_in(folder, Config::default());
+    assert_reads(&DeviceLog::attach(&fixture.store).unwrap(), 10..30);
+}
+
+#[test]
+fn the_log_of_the_database_stays_short_under_queries_that_overlap() {
+    let (log, fixture) = open(Config::default());
+    let (is_done, wal) = (AtomicBool::new(false), fixture.folder.path().join("events.db-wal"));
+    let longest = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let readers = [(); 2].map(|()| sqlite(fixture.folder.path()));
+            for reader in readers.iter().cycle().take_while(|_| !is_done.load(Relaxed)) {
+                drop(reader.execute_batch("COMMIT"));
+                reader.execute_batch("BEGIN; SELECT max(rowid) FROM device_log").unwrap();
+                std::thread::sleep(Duration::from_millis(200));
+            }
+        });
+        let row = json!({"unit": "u", "field": "f", "value": "x".repeat(1 << 20)});
+        let lengths = (0..12).map(|_| {
+            write(&log, vec![row.clone(); 10]);
+            std::fs::metadata(&wal).unwrap().len()
+        });
+        (lengths.max(), is_done.store(true, Relaxed)).0
+    });
+    assert!(longest < Some(100 << 20), "{longest:?}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `/metrics` and the status page. The page is fixed files: it reads `/metrics` and calls functions, as any client may.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use bidloop::bidder::auction::Reason;
@@ -42,7 +43,7 @@ pub fn routes(campaign_metrics: impl Fn() -> String + Send + 'static) -> io::Res
     spawn_thread("metrics", move || {
         while let Ok(first) = waiting.recv() {
             let together = Vec::from_iter([first].into_iter().chain(waiting.try_iter().take(QUEUED_SCRAPES)));
-            let text = campaign_metrics();
+            let Ok(text) = catch_unwind(AssertUnwindSafe(&campaign_metrics)) else { continue };
             together.into_iter().for_each(|scrape| scrape.resolve(Ok(text.clone())));
         }
     })?;

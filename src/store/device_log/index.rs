@@ -6,7 +6,7 @@
 //! so a query checks each against the table. Nothing is only here: a file that does not fit is made again.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
@@ -16,7 +16,8 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use crate::engine::{log, spawn_thread, sys};
 use crate::store::retention::{BETWEEN_SWEEPS, Retention};
-use crate::store::{Error, no_thread, sqlite};
+use crate::store::wal::{self, Wal};
+use crate::store::{Error, no_thread, spare, sqlite};
 
 pub(super) const FILE: &str = "log-index.db";
 const VERSION: i64 = 1;
@@ -25,10 +26,10 @@ const ROWS_PER_RUN: usize = 16_384;
 const PAUSE: Duration = Duration::from_millis(250);
 
 const SETTINGS: &str = "PRAGMA main.journal_mode = WAL; PRAGMA temp_store = MEMORY;
-    PRAGMA main.cache_size = -8192; PRAGMA main.wal_autocheckpoint = 4096; PRAGMA main.journal_size_limit = 67108864";
+    PRAGMA main.cache_size = -8192; PRAGMA main.wal_autocheckpoint = 4096";
 const CREATE: &str = "
     CREATE TABLE entries (unit TEXT, time INTEGER, id TEXT, place INTEGER, PRIMARY KEY (unit, time, id)) WITHOUT ROWID;
-    CREATE TABLE mark AS SELECT 0 AS through";
+    CREATE TABLE mark AS SELECT 0 AS through, NULL AS expired_before";
 /// The last row that the mark covers, and whether it has its entry. After a restore it may not.
 const LAST_COVERED: &str =
     "SELECT log.rowid, place IS log.rowid FROM device_log AS log LEFT JOIN entries USING (unit, time, id)
@@ -41,17 +42,17 @@ const ADD_RUN: &str =
 const END_OF_SLICE: &str =
     "SELECT unit, time, id FROM entries WHERE (unit, time, id) >= (?, ?, ?) ORDER BY 1, 2, 3 LIMIT 1 OFFSET ?";
 const DELETE_EXPIRED: &str = "DELETE FROM entries WHERE (unit, time, id) IN (
-    SELECT unit, time, id
-    FROM (SELECT * FROM entries WHERE (unit, time, id) >= (?, ?, ?) ORDER BY 1, 2, 3 LIMIT ?) AS entry
-    WHERE time < ? AND NOT EXISTS (
-        SELECT 1 FROM device_log AS log
-        WHERE log.rowid = place AND (log.unit, log.time, log.id) = (entry.unit, entry.time, entry.id)))";
+    SELECT * FROM (SELECT unit, time, id FROM entries WHERE (unit, time, id) >= (?, ?, ?) ORDER BY 1, 2, 3 LIMIT ?)
+    WHERE time < ?)";
 
 /// Dropping it ends the thread.
 pub(in crate::store) struct Indexer(Option<(mpsc::SyncSender<()>, JoinHandle<()>)>);
 
 struct Index {
     connection: Connection,
+    wal: Wal,
+    /// While this file is missing, the room on the disk is needed for deleting rows.
+    spare: Option<PathBuf>,
     retention: Arc<Retention>,
     /// The key at which the sweep for expired entries goes on.
     swept: (String, i64, String),
@@ -61,14 +62,17 @@ struct Index {
 impl Indexer {
     /// Call it before any row is written, since the rowids of deleted rows may be given out again after a restart.
     pub(super) fn start(folder: &Path, retention: Arc<Retention>) -> Result<Self, Error> {
-        let connection = match open(folder) {
+        let connection = match open(folder, &retention) {
             Ok(Some(connection)) => connection,
             _ => {
                 remove(folder);
-                open(folder)?.ok_or_else(|| Error::Unavailable(format!("cannot replace {FILE}; delete it")))?
+                open(folder, &retention)?
+                    .ok_or_else(|| Error::Unavailable(format!("cannot replace {FILE}; delete it")))?
             }
         };
-        let mut index = Index { connection, retention, swept: Default::default(), sweep_at: Instant::now() };
+        let (wal, spare) = (Wal::of(folder, FILE), retention.cutoff_ms().map(|_| folder.join(spare::FILE)));
+        let mut index =
+            Index { connection, wal, spare, retention, swept: Default::default(), sweep_at: Instant::now() };
         let (stop, stopped) = mpsc::sync_channel(0);
         let thread = spawn_thread("indexer", move || {
             sys::run_in_batches();
@@ -92,13 +96,19 @@ pub(super) fn remove(folder: &Path) {
 }
 
 /// `None` if the file has another version, or is not this table's index.
-fn open(folder: &Path) -> rusqlite::Result<Option<Connection>> {
+fn open(folder: &Path, retention: &Retention) -> rusqlite::Result<Option<Connection>> {
     let connection = Connection::open(folder.join(FILE))?;
     connection.execute_batch(SETTINGS)?;
     match connection.query_row("PRAGMA user_version", [], |row| row.get(0))? {
         0 => connection.execute_batch(&format!("BEGIN; {CREATE}; PRAGMA user_version = {VERSION}; COMMIT"))?,
         VERSION => {}
         _ => return Ok(None),
+    }
+    // Rows whose entries have expired may still be there, or be back after a restore.
+    if connection.query_row("SELECT expired_before FROM mark", [], |row| row.get::<_, Option<i64>>(0))?
+        > retention.cutoff_ms()
+    {
+        return Ok(None);
     }
     sqlite::attach(&connection, &folder.join(sqlite::FILE))?;
     connection.execute_batch("CREATE TEMP TABLE run (unit, time, id, place)")?;
@@ -113,11 +123,16 @@ fn open(folder: &Path) -> rusqlite::Result<Option<Connection>> {
 impl Index {
     /// Says how long to rest. A failure only leaves queries more to scan until the next attempt.
     fn work(&mut self) -> Duration {
+        if self.spare.as_ref().is_some_and(|spare| !spare.exists()) {
+            return PAUSE;
+        }
+        self.wal.keep_short(&self.connection);
         match self.sweep_slice().and(self.add_run()) {
             Ok(ROWS_PER_RUN) => Duration::ZERO,
             Ok(_) => PAUSE,
             Err(error) => {
                 log::warn("rows_not_indexed", Error::from(error));
+                wal::checkpoint(&self.connection, "TRUNCATE");
                 4 * PAUSE
             }
         }
@@ -142,7 +157,11 @@ impl Index {
         let ((unit, time, id), rows) = (&self.swept, 2 * ROWS_PER_RUN);
         let end =
             self.connection.query_row(END_OF_SLICE, params![unit, time, id, rows], |row| row.try_into()).optional()?;
-        self.connection.execute(DELETE_EXPIRED, params![unit, time, id, rows, cutoff_ms])?;
+        let transaction = self.connection.transaction()?;
+        if transaction.execute(DELETE_EXPIRED, params![unit, time, id, rows, cutoff_ms])? > 0 {
+            transaction.execute("UPDATE mark SET expired_before = max(?1, ifnull(expired_before, ?1))", [cutoff_ms])?;
+        }
+        transaction.commit()?;
         if end.is_none() {
             self.sweep_at = Instant::now() + BETWEEN_SWEEPS;
         }

@@ -19,9 +19,9 @@ const SELECT: &str = "SELECT time, id, unit, field, value, kind FROM device_log
 const SELECT_BY_INDEX: &str = "SELECT entry.time, entry.id, entry.unit, field, value, kind
     FROM entries AS entry CROSS JOIN device_log AS log NOT INDEXED
     ON log.rowid = place AND (log.unit, log.time, log.id) = (entry.unit, entry.time, entry.id)
-    WHERE entry.unit = $1 AND (entry.time, entry.id) >= ($2, $3) AND entry.time < $4 AND place <= (SELECT * FROM mark)
+    WHERE entry.unit = $1 AND (entry.time, entry.id) >= ($2, $3) AND entry.time < $4 AND place <= (SELECT through FROM mark)
     UNION ALL SELECT time, id, unit, field, value, kind FROM device_log
-    WHERE rowid > (SELECT * FROM mark) AND unit = $1 AND (time, id) >= ($2, $3) AND time < $4
+    WHERE rowid > (SELECT through FROM mark) AND unit = $1 AND (time, id) >= ($2, $3) AND time < $4
     ORDER BY 1, 2 LIMIT $5";
 const SELECT_KNOWN: &str =
     "SELECT id FROM device_log WHERE id = ANY (ARRAY(SELECT json_array_elements_text($1::json)))";
