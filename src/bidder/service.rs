@@ -36,7 +36,8 @@ pub(super) struct Parts {
 /// A bidder at work. Drop it after the last request, and before Redis and the store: it gives its holds back.
 pub struct Running {
     bidder: Bidder,
-    threads: Vec<JoinHandle<()>>,
+    /// It ends after the sync thread.
+    archive: Option<JoinHandle<()>>,
 }
 
 impl Bidder {
@@ -46,9 +47,9 @@ impl Bidder {
         let (treasury, syncer, archivist) = Treasury::open(book, config.money.clone(), redis, store, clock)?;
         let (users, meters) = (Users::new(redis), Meters::new());
         let bidder = Self(Arc::new(Parts { config, treasury, users, meters, reloading: Mutex::default() }));
-        let mut running = Running { bidder: bidder.clone(), threads: Vec::new() };
-        running.threads.push(spawn_thread("money-archive", move || bidder.keep_archive(archivist))?);
-        running.threads.push(spawn_thread("money-sync", || Syncer::run(syncer))?);
+        let mut running = Running { bidder: bidder.clone(), archive: None };
+        let sync = spawn_thread("money-sync", || Syncer::run(syncer))?;
+        running.archive = Some(spawn_thread("money-archive", move || bidder.keep_archive(archivist, sync))?);
 
         // An instance that disagrees may only just have ended, and Redis takes a moment to notice.
         let (treasury, deadline) = (&running.0.treasury, Instant::now() + START_PATIENCE);
@@ -63,7 +64,7 @@ impl Bidder {
         }
     }
 
-    fn keep_archive(self, mut archivist: Archivist) {
+    fn keep_archive(self, mut archivist: Archivist, sync: JoinHandle<()>) {
         let mut backoff = Backoff::new(Duration::from_millis(100), UPKEEP_INTERVAL);
         loop {
             let pause = match archivist.work() {
@@ -83,8 +84,13 @@ impl Bidder {
                 block_on(self.0.users.tend(self.0.treasury.now().unix_ms));
             }
             if !archivist.rest(pause) {
-                return;
+                break;
             }
+        }
+        drop(sync.join());
+        if let Err(error) = archivist.finish() {
+            let cure = "keep this data folder, and start on it again";
+            log::warn("late_notices_untold", format_args!("budgets may lack some notices ({error}); {cure}"));
         }
     }
 
@@ -126,6 +132,6 @@ impl Deref for Running {
 impl Drop for Running {
     fn drop(&mut self) {
         self.0.treasury.stop();
-        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        drop(self.archive.take().map(JoinHandle::join));
     }
 }

@@ -105,6 +105,80 @@ fn notices_that_a_stopped_instance_forwards_days_later_reach_the_totals_of_the_o
     assert_eq!(rebuilt_after_a_visit(&world, first, leaving.with_database(Some(postgres.url()))), [2; 2]);
 }
 
+/// An instance that has stayed, and the machine of one that stopped with a bid's notices in its journal.
+fn one_stays_and_one_stops(world: &World, postgres: &Postgres) -> ([Instance; 1], [Machine; 2]) {
+    let machines = [(); 2].map(|()| Machine::new(0, Some(postgres.url())));
+    let mut instances = machines.each_ref().map(|machine| world.boot(machine));
+    world.calm(&mut instances);
+    buy(&mut instances[0]);
+    wait_until_forwarded(&machines[0]);
+    postgres.sql("ALTER TABLE notices ADD CONSTRAINT not_yet CHECK (FALSE) NOT VALID");
+    buy(&mut instances[1]);
+    let [staying, leaving] = instances;
+    leaving.syncer.leave();
+    machines[1].store.close();
+    postgres.sql("ALTER TABLE notices DROP CONSTRAINT not_yet");
+    let mut instances = [staying];
+    world.calm(&mut instances);
+    (instances, machines)
+}
+
+#[test]
+fn notices_that_redis_lost_count_again_after_the_shortest_visit_days_later() {
+    let (world, postgres) = (world(), Postgres::start());
+    let (mut instances, [_staying, stopped]) = one_stays_and_one_stops(&world, &postgres);
+    assert_eq!(rebuilt(&world, &mut instances), 1);
+    let_days_pass(&world, &mut instances);
+
+    let visitor = stopped.with_database(Some(postgres.url()));
+    world.boot(&visitor).archivist.finish().unwrap();
+    assert_eq!(visitor.count("overdue") + visitor.count("announced"), 0);
+    world.calm(&mut instances);
+    assert_eq!(instances[0].account("c").spent_nanos(), (2 * PRICE).into());
+}
+
+#[test]
+fn a_redis_that_has_the_late_notices_is_not_rebuilt() {
+    let (world, postgres) = (world(), Postgres::start());
+    let (mut instances, [_staying, stopped]) = one_stays_and_one_stops(&world, &postgres);
+    let_days_pass(&world, &mut instances);
+    world.boot(&stopped.with_database(Some(postgres.url()))).archivist.finish().unwrap();
+    assert_eq!(instances[0].account("c").bills, 2);
+}
+
+#[test]
+fn a_restart_within_minutes_outdates_no_totals() {
+    let (world, postgres) = (world(), Postgres::start());
+    let bought_ms = world.now_ms();
+    let (_instances, [_staying, stopped]) = one_stays_and_one_stops(&world, &postgres);
+    world.pass(600_000);
+    world.boot(&stopped.with_database(Some(postgres.url()))).archivist.finish().unwrap();
+    assert!(postgres.sql("SELECT min(due) FROM arrivals").parse::<i64>().unwrap() > bought_ms);
+}
+
+#[test]
+fn notices_that_a_suspended_machine_forwards_on_waking_count() {
+    let (world, postgres) = (world(), Postgres::start());
+    let machines = [(); 2].map(|()| Machine::new(0, Some(postgres.url())));
+    let mut instances = machines.each_ref().map(|machine| world.boot(machine));
+    world.calm(&mut instances);
+    buy(&mut instances[0]);
+    wait_until_forwarded(&machines[0]);
+    postgres.sql("ALTER TABLE notices ADD CONSTRAINT not_yet CHECK (FALSE) NOT VALID");
+    buy(&mut instances[1]);
+    for _ in 0..30 {
+        world.pass(1000);
+        instances[0].work();
+    }
+    let_days_pass(&world, &mut instances[..1]);
+    assert_eq!(instances[0].account("c").bills, 1);
+
+    postgres.sql("ALTER TABLE notices DROP CONSTRAINT not_yet");
+    wait_until_forwarded(&machines[1]);
+    world.calm(&mut instances);
+    assert_eq!(instances[0].account("c").spent_nanos(), (2 * PRICE).into());
+}
+
 /// The visitor forwards all that it has, and leaves. Then the other rebuilds Redis, before and after its next fold.
 fn rebuilt_after_a_visit(world: &World, staying: Instance, visitor: Machine) -> [i64; 2] {
     // A crash after the forwarding must not hide that it happened.
@@ -144,6 +218,29 @@ fn what_retention_deleted_before_the_turn_to_postgresql_still_counts_once_for_al
         let_days_pass(&world, &mut instances);
     }
     assert_eq!(rebuilt(&world, &mut started(&world, &Machine::new(0, Some(postgres.url())))), 3);
+}
+
+#[test]
+fn a_turn_to_postgresql_that_fails_halfway_can_only_be_repeated() {
+    let (world, postgres, machine) = (world(), Postgres::start(), Machine::new(0, None).with_retention());
+    let mut instances = started(&world, &machine);
+    buy(&mut instances[0]);
+    let_days_pass(&world, &mut instances);
+    let machine = machine.with_retention();
+    started(&world, &machine);
+    wait_until("the folded notices to be deleted", || machine.count("notices") == 0);
+
+    // A table of another version stops the start after the totals are carried over.
+    drop(world.boot(&Machine::new(0, Some(postgres.url()))));
+    postgres.sql("UPDATE bidloop_schema SET version = 2 WHERE name = 'pauses'");
+    let machine = machine.with_database(Some(postgres.url()));
+    assert!(world.try_to_boot(&machine).is_err());
+    assert_eq!(machine.count("totals"), 0);
+    let machine = machine.with_database(None);
+    assert!(world.try_to_boot(&machine).err().expect("a refusal").to_string().contains("give --database"));
+    postgres.sql("UPDATE bidloop_schema SET version = 1");
+    let machine = machine.with_database(Some(postgres.url()));
+    assert_eq!(rebuilt(&world, &mut [world.boot(&machine)]), 1);
 }
 
 #[test]

@@ -7,17 +7,19 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::ledger::{Days, Tally};
+use super::ledger::{Days, Tally, Watch};
 use super::messages::{Answer, Base, Entries};
 use super::{CLOCK_SLACK_MS, Treasury, due_at_earliest};
 use crate::bidder::Error;
-use crate::engine::{block_on, lock};
+use crate::engine::{block_on, lock, log};
 
 const ENTRIES_PER_PAGE: usize = 1000;
 const TIDY_INTERVAL_MS: i64 = 10_000;
 const FOLD_INTERVAL_MS: i64 = 600_000;
 /// Folding stays this far behind Redis's horizon, so that a replica that lags is still of use.
 const FOLD_LAG_MS: i64 = 300_000;
+/// How long each step of telling of latecomers waits for PostgreSQL.
+const TELLING_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What Redis lacks from this instance.
 #[derive(Clone, PartialEq)]
@@ -34,6 +36,8 @@ struct Gap {
 pub(super) struct Progress {
     gap: Option<Gap>,
     gaps: u64,
+    /// The last that Redis told of, in this run or an earlier one.
+    epoch: String,
     /// The epoch in which Redis has all of the ledger, except for what is in the inbox.
     pub(super) caught_up: String,
     /// Notices from before this are in the ledger's final place.
@@ -53,6 +57,7 @@ impl Progress {
     /// Says whether there is a new gap.
     pub(super) fn follow(&mut self, answer: &Answer) -> bool {
         self.cleared_ms = answer.open.then_some((answer.lapsed, answer.horizon));
+        self.epoch.clone_from(&answer.epoch);
         let is_new = self.caught_up != answer.epoch && self.gap.as_ref().is_none_or(|gap| gap.epoch != answer.epoch);
         if is_new {
             self.gaps += 1;
@@ -68,32 +73,61 @@ impl Progress {
 /// See the [module](super).
 pub struct Archivist {
     treasury: Arc<Treasury>,
+    watch: Watch,
     gaps_seen: u64,
     next_tidy_ms: i64,
     next_fold_ms: i64,
 }
 
 impl Archivist {
-    pub(super) fn new(treasury: Arc<Treasury>) -> Result<Self, Error> {
+    pub(super) fn new(treasury: Arc<Treasury>, epoch: String) -> Result<Self, Error> {
         lock(&treasury.progress).folded_ms = treasury.ledger.folded_ms()?;
-        Ok(Self { treasury, gaps_seen: 0, next_tidy_ms: i64::MIN, next_fold_ms: i64::MIN })
+        lock(&treasury.progress).epoch.clone_from(&epoch);
+        let watch = Watch { time_ms: treasury.now().unix_ms, epoch };
+        Ok(Self { treasury, watch, gaps_seen: 0, next_tidy_ms: i64::MIN, next_fold_ms: i64::MIN })
     }
 
     /// Does whatever is due. After an error, call it again.
     pub fn work(&mut self) -> Result<(), Error> {
+        let watched = self.watch_forwarding();
         let (gap, cleared_ms) = {
             let progress = lock(&self.treasury.progress);
             self.gaps_seen = progress.gaps;
             (progress.gap.clone(), progress.cleared_ms)
         };
-        let watched = self.treasury.ledger.watch_forwarding(self.treasury.now().unix_ms);
         let outcome = match (&gap, cleared_ms) {
             (Some(gap), _) => self.catch_up(gap),
             (None, Some((lapsed_ms, horizon_ms))) => self.tidy(lapsed_ms, horizon_ms),
             (None, None) => Ok(()),
         };
         // Work that was overtaken has not failed.
-        outcome.or_else(|error| self.carry_on(gap.as_ref()).map_or(Ok(()), |()| Err(error))).and(watched)
+        let outcome = outcome.or_else(|error| self.carry_on(gap.as_ref()).map_or(Ok(()), |()| Err(error)));
+        outcome.and(watched).and(self.pass_on_arrivals())
+    }
+
+    /// The last work, after the last round. An error means that latecomers are left for the next start to tell of.
+    pub fn finish(mut self) -> Result<(), Error> {
+        self.watch_forwarding()?;
+        self.treasury.ledger.finish_forwarding(self.watch.time_ms, TELLING_PATIENCE)?;
+        self.pass_on_arrivals()
+    }
+
+    fn watch_forwarding(&mut self) -> Result<(), Error> {
+        // Read before the time, so that a new epoch never goes with a clock that Redis has yet to correct.
+        let epoch = lock(&self.treasury.progress).epoch.clone();
+        let time_ms = self.treasury.now().unix_ms;
+        self.treasury.ledger.watch_forwarding(&self.watch, time_ms)?;
+        self.watch = Watch { time_ms, epoch };
+        Ok(())
+    }
+
+    fn pass_on_arrivals(&self) -> Result<(), Error> {
+        self.treasury.ledger.latecomers.pass_on(TELLING_PATIENCE, |due_ms, epoch| {
+            if block_on(self.treasury.scripts.arrival(due_ms, epoch))? {
+                log::warn("rebuilding_spend", "notices came too late for Redis, so it is rebuilt from the ledger");
+            }
+            Ok(())
+        })
     }
 
     /// Blocks for `pause`, or until there is a new gap. Says whether to go on.

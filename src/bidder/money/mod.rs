@@ -169,7 +169,8 @@ impl Treasury {
             lease_ms: AtomicI64::new(i64::MIN),
             loaded_ms: Mutex::default(),
         });
-        Ok((treasury.clone(), Syncer::new(treasury.clone(), memory), Archivist::new(treasury)?))
+        let archivist = Archivist::new(treasury.clone(), memory.epoch.clone())?;
+        Ok((treasury.clone(), Syncer::new(treasury, memory), archivist))
     }
 
     /// The time.

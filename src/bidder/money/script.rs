@@ -30,6 +30,7 @@ pub(super) struct Scripts {
     redis: Client,
     sync: Script,
     replay: Script,
+    arrival: Script,
     read: Script,
 }
 
@@ -39,6 +40,7 @@ impl Scripts {
             redis: redis.clone(),
             sync: script!("accounts", "entries", "roster", "sync"),
             replay: script!("accounts", "entries", "replay"),
+            arrival: script!("arrival"),
             read: script!("accounts", "read"),
         }
     }
@@ -58,6 +60,11 @@ impl Scripts {
         let page = Page { nonce: format!("{:x}", random()), epoch, entries };
         let is_current: bool = self.run(&self.replay, now, &page).await?;
         if is_current { Ok(()) } else { Err("Redis lost its state again".into()) }
+    }
+
+    /// Says whether Redis must now be rebuilt.
+    pub(super) async fn arrival(&self, due_ms: i64, epoch: &str) -> Result<bool, Error> {
+        self.run(&self.arrival, None, &json!({"due": due_ms, "epoch": epoch})).await
     }
 
     pub(super) async fn read(

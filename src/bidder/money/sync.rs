@@ -298,8 +298,9 @@ impl Syncer {
             self.memory.peers.iter().filter(|known| !is_open && peers.iter().all(|peer| peer.id != known.id));
         peers.extend(Vec::from_iter(unlisted.cloned()));
         peers.sort_by(|a, b| a.id.cmp(&b.id));
-        if peers != self.memory.peers || (skew_ms - self.memory.skew_ms).abs() > CLOCK_SLACK_MS / 4 {
-            (self.memory.peers, self.memory.skew_ms) = (peers, skew_ms);
+        let has_drifted = (skew_ms - self.memory.skew_ms).abs() > CLOCK_SLACK_MS / 4;
+        if peers != self.memory.peers || self.epoch != self.memory.epoch || has_drifted {
+            (self.memory.peers, self.memory.epoch, self.memory.skew_ms) = (peers, self.epoch.clone(), skew_ms);
             self.treasury.ledger.write_memory(&mut self.memory);
         }
     }

@@ -7,6 +7,7 @@ mod latecomers;
 mod totals;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +16,7 @@ pub(super) use totals::Days;
 pub(in crate::bidder) use totals::Tally;
 
 use super::messages::{Applied, Limit, Pause, Peer, Stated};
-use super::{Kind, Notice};
+use super::{Kind, Notice, due_at_earliest};
 use crate::bidder::Error;
 use crate::engine::{Promise, random};
 use crate::store::{self, Column, Reader, Rows, Store, Table, Value, Writer};
@@ -99,7 +100,6 @@ static INSTANCE: Table =
 const MOST_RAW_CHARACTERS: usize = 128;
 /// A notice that has waited this long for PostgreSQL is a latecomer. It is well within the lag of folding.
 const OVERDUE_MS: i64 = 60_000;
-const OLDEST_NOTICE: &str = "SELECT min(time) FROM notices";
 
 pub(super) type Written = Promise<(), store::Error>;
 
@@ -111,6 +111,8 @@ pub(super) struct Memory {
     pub(super) skew_ms: i64,
     /// That of its first hold.
     pub(super) currency: Option<String>,
+    /// The last that Redis told it of.
+    pub(super) epoch: String,
     /// Whether it last ran with PostgreSQL.
     is_shared: bool,
     revision: i64,
@@ -128,6 +130,20 @@ impl Memory {
         })?;
         Ok(memory)
     }
+
+    fn write(&mut self, instance: &Writer) -> Written {
+        self.revision += 1;
+        let written = instance.write_row(&[self.revision.into(), to_json(self).into()]);
+        instance.delete("id < (SELECT max(id) FROM instance)", &[]);
+        written
+    }
+}
+
+/// When forwarding was last looked at, and Redis's epoch then.
+#[derive(Clone, Default)]
+pub(super) struct Watch {
+    pub(super) time_ms: i64,
+    pub(super) epoch: String,
 }
 
 pub(in crate::bidder) struct Ledger {
@@ -141,7 +157,7 @@ pub(in crate::bidder) struct Ledger {
     holds: Writer,
     instance: Writer,
     totals: Writer,
-    latecomers: Latecomers,
+    pub(super) latecomers: Latecomers,
 }
 
 impl Ledger {
@@ -154,11 +170,16 @@ impl Ledger {
             let cure = "give --database, or start afresh with an empty data folder and Redis";
             return Err(Error::Invalid(format!("{cause}; {cure}")));
         }
-        // Notices begin to leave the journal as soon as their table is attached.
         let is_new = memory.revision == 0;
+        // First, because what follows cannot be undone. It can be repeated.
+        if is_new || memory.is_shared != is_shared {
+            memory.is_shared = is_shared;
+            memory.write(&instance).wait()?;
+        }
+        // Notices begin to leave the journal as soon as their table is attached.
         if is_shared && !is_new {
             totals::carry_over(&reader, &memory.id, &totals, &latecomers)?;
-            journal_number(&reader, OLDEST_NOTICE)?.map_or(Ok(()), |oldest_ms| latecomers.expect(oldest_ms))?;
+            latecomers.expect_journal(&memory.epoch)?;
         }
         let ledger = Self {
             name: if is_shared { "postgres".into() } else { memory.id.clone() },
@@ -174,10 +195,6 @@ impl Ledger {
         };
         // No budget needs them, so retention may take them all.
         ledger.bid_counts.spare("FALSE", &[]);
-        if is_new || memory.is_shared != is_shared {
-            memory.is_shared = is_shared;
-            ledger.write_memory(&mut memory).wait()?;
-        }
         memory.last_due_ms = journal_number(&ledger.reader, "SELECT max(due) FROM holds")?.unwrap_or(0);
         Ok((ledger, memory))
     }
@@ -192,10 +209,7 @@ impl Ledger {
     }
 
     pub(super) fn write_memory(&self, memory: &mut Memory) -> Written {
-        memory.revision += 1;
-        let written = self.instance.write_row(&[memory.revision.into(), to_json(memory).into()]);
-        self.instance.delete("id < (SELECT max(id) FROM instance)", &[]);
-        written
+        memory.write(&self.instance)
     }
 
     pub(super) fn write_notice(&self, notice: &Notice, time_ms: i64, charges_wins: bool) -> (Applied, Written) {
@@ -272,15 +286,27 @@ impl Ledger {
 
     /// The time of the oldest notice that PostgreSQL may lack.
     pub(super) fn oldest_unforwarded(&self) -> Result<Option<i64>, Error> {
-        if self.is_shared() { journal_number(&self.reader, OLDEST_NOTICE) } else { Ok(None) }
+        if self.is_shared() { journal_number(&self.reader, "SELECT min(time) FROM notices") } else { Ok(None) }
     }
 
     /// Tells all instances of notices that were overdue, once PostgreSQL has them.
-    pub(super) fn watch_forwarding(&self, now_ms: i64) -> Result<(), Error> {
+    pub(super) fn watch_forwarding(&self, last: &Watch, now_ms: i64) -> Result<(), Error> {
+        // A machine that was suspended may have forwarded some unseen. Before any epoch, its clock is only a guess.
+        if self.is_shared() && !last.epoch.is_empty() && last.time_ms < now_ms - OVERDUE_MS {
+            self.latecomers.expect(due_at_earliest(last.time_ms - OVERDUE_MS), &last.epoch)?;
+        }
         match self.oldest_unforwarded()? {
-            Some(oldest_ms) if oldest_ms < now_ms - OVERDUE_MS => self.latecomers.expect(oldest_ms),
+            Some(oldest_ms) if oldest_ms < now_ms - OVERDUE_MS => self.latecomers.expect_journal(&last.epoch),
             _ => self.latecomers.announce(now_ms),
         }
+    }
+
+    /// Waits for the overdue notices, if there are any, to tell of them.
+    pub(super) fn finish_forwarding(&self, now_ms: i64, patience: Duration) -> Result<(), Error> {
+        if self.latecomers.are_expected()? {
+            self.notices.wait_until_forwarded(patience)?;
+        }
+        self.latecomers.announce(now_ms)
     }
 
     pub(super) fn holds_since(
