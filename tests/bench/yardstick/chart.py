@@ -5,7 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-LEFT, PER_ONE, ROW = 190, 200, 34
+LEFT, PER_ONE, ROW = 190, 130, 34
 FIGURES = (("rate", "#2f6fde", "requests a second"), ("per_cpu", "#e08a1e", "requests per server CPU-second"))
 
 
