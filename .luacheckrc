@@ -7,7 +7,7 @@ files["tests/bench"] = { globals = { "wrk", "init", "request", "done" } }
 -- to those after it.
 local shares = {
   records = {
-    "ACCOUNTS", "HOLDS", "CHARGES", "PAUSES", "LIMITS", "BASES", "LAPSES", "RETIREMENTS",
+    "STATE", "ACCOUNTS", "HOLDS", "CHARGES", "PAUSES", "LIMITS", "BASES", "LAPSES", "RETIREMENTS",
     "accounts", "holds", "charges", "pauses", "limits", "bases", "call", "now", "floor", "min", "max",
     "load_state", "replication_id", "call_in_parts", "save", "unless_empty",
   },
@@ -41,3 +41,4 @@ part("roster", { "records" }).globals = { "now" }
 part("sync", { "records", "accounts", "entries", "roster" })
 part("replay", { "records", "entries" })
 part("read", { "records", "accounts" })
+part("arrival", { "records" })
