@@ -37,7 +37,8 @@ end
 part("records", {})
 part("accounts", { "records" })
 part("entries", { "records", "accounts" })
-part("roster", { "records" }).globals = { "now" }
+-- Not `globals`: for a name that is in both lists, either may win.
+table.insert(part("roster", { "records" }).ignore, "121/^now$")
 part("sync", { "records", "accounts", "entries", "roster" })
 part("replay", { "records", "entries" })
 part("read", { "records", "accounts" })
