@@ -1,11 +1,12 @@
 //! The sink that writes to SQLite. The batcher's thread owns it, and with it the only connection that writes.
 
+use std::ops::RangeFrom;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, Statement, Transaction, TransactionBehavior};
 
 use super::backlog::Backlog;
 use super::retention::Retention;
@@ -234,25 +235,23 @@ impl Inserter {
         let total: usize = changes.iter().map(Item::rows).sum();
         let mut unread = changes.iter().filter_map(Change::inserted).map(|rows| &rows.packed[..]);
         let mut packed: &[u8] = &[];
-        let many = (&self.sql_for_many, total / ROWS_PER_STATEMENT, ROWS_PER_STATEMENT);
-        for (sql, times, rows) in [many, (&self.sql_for_one, total % ROWS_PER_STATEMENT, 1)] {
-            if times == 0 {
-                continue;
+        let mut bind_next_row = |statement: &mut Statement, positions: &mut RangeFrom<usize>| {
+            while packed.is_empty() {
+                packed = unread.next().expect("the rows were counted");
             }
+            self.last_rowid += 1;
+            let fields = [ValueRef::Integer(self.last_rowid)].into_iter().chain(unpack(self.table, &mut packed));
+            fields
+                .zip(positions)
+                .try_for_each(|(field, at)| statement.raw_bind_parameter(at, ToSqlOutput::Borrowed(field)))
+        };
+        let many = (&self.sql_for_many, total / ROWS_PER_STATEMENT, ROWS_PER_STATEMENT);
+        let rest = (&self.sql_for_one, total % ROWS_PER_STATEMENT, 1);
+        for (sql, times, rows) in [many, rest].into_iter().filter(|(_, times, _)| *times > 0) {
             let mut statement = connection.prepare_cached(sql)?;
             for _ in 0..times {
                 let mut positions = 1..;
-                for _ in 0..rows {
-                    while packed.is_empty() {
-                        packed = unread.next().expect("the rows were counted");
-                    }
-                    self.last_rowid += 1;
-                    let fields =
-                        [ValueRef::Integer(self.last_rowid)].into_iter().chain(unpack(self.table, &mut packed));
-                    for (field, position) in fields.zip(&mut positions) {
-                        statement.raw_bind_parameter(position, ToSqlOutput::Borrowed(field))?;
-                    }
-                }
+                (0..rows).try_for_each(|_| bind_next_row(&mut statement, &mut positions))?;
                 self.added += statement.raw_execute()? as u64;
             }
         }

@@ -125,7 +125,8 @@ impl Reader {
         Ok(connection)
     }
 
-    pub(super) fn journal_number(&self, sql: &str, parameters: &[Value]) -> Result<Option<i64>, Error> {
+    /// The integer that a query of SQLite selects, unless it is NULL or there is no row.
+    pub(crate) fn journal_number(&self, sql: &str, parameters: &[Value]) -> Result<Option<i64>, Error> {
         let mut number = None;
         self.scan(sql, parameters, |row| row.get(0).map(|found| number = found).map_err(Error::from))?;
         Ok(number)

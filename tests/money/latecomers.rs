@@ -195,18 +195,24 @@ fn rebuilt_after_a_visit(world: &World, staying: Instance, visitor: Machine) -> 
     [before, rebuilt(world, &mut instances)]
 }
 
+fn with_a_purchase_that_retention_has_deleted(world: &World) -> Machine {
+    let machine = Machine::new(0, None).with_retention();
+    let mut instances = started(world, &machine);
+    buy(&mut instances[0]);
+    let_days_pass(world, &mut instances);
+    let machine = machine.with_retention();
+    started(world, &machine);
+    wait_until("the folded notices to be deleted", || machine.count("notices") == 0);
+    machine
+}
+
 #[test]
 fn what_retention_deleted_before_the_turn_to_postgresql_still_counts_once_for_all() {
-    let (world, postgres, machine) = (world(), Postgres::start(), Machine::new(0, None).with_retention());
-    let mut instances = started(&world, &machine);
-    buy(&mut instances[0]);
-    let_days_pass(&world, &mut instances);
-    let machine = machine.with_retention();
-    started(&world, &machine);
-    wait_until("the folded notices to be deleted", || machine.count("notices") == 0);
+    let (world, postgres) = (world(), Postgres::start());
+    let machine = with_a_purchase_that_retention_has_deleted(&world);
     // One more that is folded but kept, and one that is not folded.
     let mut machine = machine.with_database(None);
-    instances = started(&world, &machine);
+    let mut instances = started(&world, &machine);
     buy(&mut instances[0]);
     let_days_pass(&world, &mut instances);
     buy(&mut instances[0]);
@@ -222,13 +228,8 @@ fn what_retention_deleted_before_the_turn_to_postgresql_still_counts_once_for_al
 
 #[test]
 fn a_turn_to_postgresql_that_fails_halfway_can_only_be_repeated() {
-    let (world, postgres, machine) = (world(), Postgres::start(), Machine::new(0, None).with_retention());
-    let mut instances = started(&world, &machine);
-    buy(&mut instances[0]);
-    let_days_pass(&world, &mut instances);
-    let machine = machine.with_retention();
-    started(&world, &machine);
-    wait_until("the folded notices to be deleted", || machine.count("notices") == 0);
+    let (world, postgres) = (world(), Postgres::start());
+    let machine = with_a_purchase_that_retention_has_deleted(&world);
 
     // A table of another version stops the start after the totals are carried over.
     drop(world.boot(&Machine::new(0, Some(postgres.url()))));

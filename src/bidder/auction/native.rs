@@ -2,7 +2,8 @@
 
 use crate::bidder::campaigns::creative::{NativeAd, NativeImage, NativeText};
 use crate::bidder::campaigns::markup::{Blank, Markup};
-use crate::bidder::openrtb::{Asset, Checked, ImageAsset, Native, NativeRequest, write_whole};
+use crate::bidder::openrtb::{Asset, Checked, ImageAsset, Native, NativeRequest};
+use crate::engine::digits;
 
 /// Whether `ad` fills every required asset and at least one, and its trackers will be called.
 pub(super) fn fits(request: &NativeRequest, ad: &NativeAd) -> bool {
@@ -48,7 +49,7 @@ pub(super) fn write(out: &mut Vec<u8>, slot: &Native, ad: &NativeAd, fill_blank:
     out.extend_from_slice(br#"{\"assets\":["#);
     for (n, (id, member)) in request.assets.iter().filter_map(|asset| fill(asset, ad)).enumerate() {
         out.extend_from_slice(if n == 0 { br#"{\"id\":"# } else { br#",{\"id\":"# });
-        write_whole(out, id);
+        digits::put(out, id.into());
         out.push(b',');
         member.write(out, fill_blank);
         out.push(b'}');

@@ -5,8 +5,8 @@ use std::fmt;
 use super::{Auction, Candidate, fit, native};
 use crate::bidder::campaigns::creative::Media;
 use crate::bidder::campaigns::markup::Blank;
-use crate::bidder::openrtb::{write_micros, write_whole};
-use crate::engine::spares;
+use crate::bidder::openrtb::write_micros;
+use crate::engine::{digits, spares};
 
 /// Room for a bid's keys, ids, numbers and macros, and for the response around it.
 const PUNCTUATION_BYTES: usize = 448;
@@ -101,7 +101,7 @@ impl<'a> Response<'a> {
         put(out, [b",\"price\":"]);
         write_micros(out, candidate.bid_micros());
         put(out, [b",\"exp\":"]);
-        write_whole(out, exp_seconds);
+        digits::put(out, exp_seconds.into());
         if let Some(deal_id) = candidate.deal_id() {
             put(out, [b",\"dealid\":"]);
             put_string(out, deal_id);
@@ -142,9 +142,9 @@ fn put_markup(out: &mut Vec<u8>, candidate: &Candidate, fill_blank: &impl Fn(&mu
         && let Some(size) = fit::flexible_size(slot, ad)
     {
         put(out, [b",\"wratio\":"]);
-        write_whole(out, size.wratio);
+        digits::put(out, size.wratio.into());
         put(out, [b",\"hratio\":"]);
-        write_whole(out, size.hratio);
+        digits::put(out, size.hratio.into());
     }
 }
 

@@ -17,7 +17,7 @@ pub use imp::Imp;
 pub(crate) use imp::{Banner, Deal, Floor, Format, Stream};
 pub(crate) use lenient::{Checked, Codes};
 pub(crate) use native::{Asset, ImageAsset, Native, NativeRequest};
+pub(crate) use price::parse_scaled;
 pub use price::{Currency, parse_micros, write_micros};
-pub(crate) use price::{parse_scaled, write_whole};
 pub(crate) use request::MAX_USER_ID_BYTES;
 pub use request::{BadRequest, Request};

@@ -71,14 +71,7 @@ pub fn write_micros(out: &mut Vec<u8>, micros: i64) {
     if micros < 0 {
         out.push(b'-');
     }
-    write_scaled(out, micros.unsigned_abs(), 6);
-}
-
-pub(crate) fn write_whole(out: &mut Vec<u8>, number: u32) {
-    write_scaled(out, number.into(), 0);
-}
-
-fn write_scaled(out: &mut Vec<u8>, mut rest: u64, mut decimals: i32) {
+    let (mut rest, mut decimals) = (micros.unsigned_abs(), 6);
     let mut text = [0; 24];
     let mut start = text.len();
     let mut put = |byte| {

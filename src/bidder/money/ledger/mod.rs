@@ -195,7 +195,7 @@ impl Ledger {
         };
         // No budget needs them, so retention may take them all.
         ledger.bid_counts.spare("FALSE", &[]);
-        memory.last_due_ms = journal_number(&ledger.reader, "SELECT max(due) FROM holds")?.unwrap_or(0);
+        memory.last_due_ms = ledger.reader.journal_number("SELECT max(due) FROM holds", &[])?.unwrap_or(0);
         Ok((ledger, memory))
     }
 
@@ -269,7 +269,7 @@ impl Ledger {
     }
 
     pub(super) fn delete_holds_due_before(&self, time_ms: i64) -> Result<(), Error> {
-        if journal_number(&self.reader, "SELECT min(due) FROM holds")?.is_some_and(|due_ms| due_ms < time_ms) {
+        if self.reader.journal_number("SELECT min(due) FROM holds", &[])?.is_some_and(|due_ms| due_ms < time_ms) {
             self.holds.delete("due < $1", &[time_ms.into()]).wait()?;
         }
         Ok(())
@@ -286,7 +286,7 @@ impl Ledger {
 
     /// The time of the oldest notice that PostgreSQL may lack.
     pub(super) fn oldest_unforwarded(&self) -> Result<Option<i64>, Error> {
-        if self.is_shared() { journal_number(&self.reader, "SELECT min(time) FROM notices") } else { Ok(None) }
+        Ok(if self.is_shared() { self.reader.journal_number("SELECT min(time) FROM notices", &[])? } else { None })
     }
 
     /// Tells all instances of notices that were overdue, once PostgreSQL has them.
@@ -364,15 +364,6 @@ impl Ledger {
             each(Applied::new(text(&row[0]), kind, text(&row[2]), number(&row[3]), number(&row[4]), charge))
         })
     }
-}
-
-fn journal_number(reader: &Reader, sql: &str) -> Result<Option<i64>, Error> {
-    let mut found = None;
-    reader.journal(sql, &[], |row| {
-        found = row[0].as_integer();
-        Ok::<_, Error>(())
-    })?;
-    Ok(found)
 }
 
 /// Sorts before the ids of all bids that are due at or after a whole second, and after the others.
