@@ -21,17 +21,23 @@
 //!
 //! `docs/architecture.md` follows one request through the source.
 
+#[cfg(all(feature = "rpc", feature = "bidder"))]
+#[doc(hidden)]
+pub mod app;
 pub mod batch;
 #[cfg(feature = "bidder")]
 pub mod bidder;
 pub mod engine;
 pub mod http;
-#[cfg(any(feature = "rpc", feature = "store"))]
-mod json;
 pub mod redis;
 #[cfg(feature = "rpc")]
 pub mod rpc;
 #[cfg(feature = "store")]
 pub mod store;
+#[doc(hidden)]
+pub mod sys;
+mod telemetry;
+#[doc(hidden)]
+pub mod text;
 
 pub use engine::serve;

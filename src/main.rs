@@ -1,7 +1,5 @@
 //! The `bidloop` command.
 
-mod app;
-
 fn main() -> std::process::ExitCode {
-    app::run()
+    bidloop::app::run()
 }

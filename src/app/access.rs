@@ -5,8 +5,8 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use bidloop::engine::url::split_host_port;
-use bidloop::http::{Request, Response};
+use crate::http::{Request, Response};
+use crate::text::url::split_host_port;
 
 use super::{Options, Result, status};
 

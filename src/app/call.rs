@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::time::Duration;
 
-use bidloop::rpc::discovery::{Choice, Cluster};
-use bidloop::rpc::{Client, ClientConfig, Description, Error, Format};
+use crate::rpc::discovery::{Choice, Cluster};
+use crate::rpc::{Client, ClientConfig, Description, Error, Format};
 use serde_json::value::RawValue;
 
 use super::options::flag;
@@ -28,7 +28,7 @@ pub const COMMAND: Command = Command {
 };
 
 /// More than any call may carry, so that the client refuses it and says why.
-const MOST_INPUT_BYTES: u64 = 64 << 20;
+const MAX_INPUT_BYTES: u64 = 64 << 20;
 
 type Json = Box<RawValue>;
 
@@ -59,7 +59,7 @@ fn run(options: &Options) -> Result {
 }
 
 fn read_arguments(word: &str) -> Result<Json> {
-    let text = if word == "-" { io::read_to_string(io::stdin().take(MOST_INPUT_BYTES))? } else { word.into() };
+    let text = if word == "-" { io::read_to_string(io::stdin().take(MAX_INPUT_BYTES))? } else { word.into() };
     let fault = match serde_json::from_str::<Json>(text.trim_start_matches('\u{feff}')) {
         Ok(arguments) if arguments.get().starts_with('[') => return Ok(arguments),
         Ok(_) => "they are not an array".into(),

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use bidloop::bidder::campaigns::{Book, MAX_FILE_BYTES};
+use crate::bidder::campaigns::{Book, MAX_FILE_BYTES};
 
 pub fn read(file: &Path) -> Result<Book, String> {
     let (path, mut bytes) = (file.display(), Vec::new());

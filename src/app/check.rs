@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use bidloop::engine::time;
+use crate::text::time;
 
 use super::{Command, Options, Result, campaign_file};
 

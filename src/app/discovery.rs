@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
-use bidloop::engine::log;
-use bidloop::redis::Client;
-use bidloop::rpc::Functions;
-use bidloop::rpc::discovery::Announcement;
+use crate::redis::Client;
+use crate::rpc::Functions;
+use crate::rpc::discovery::Announcement;
+use crate::telemetry::log;
 
 use super::{Options, Result};
 

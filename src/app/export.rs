@@ -3,9 +3,9 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use bidloop::bidder::money::ledger::{self, NOTICES, Selection};
-use bidloop::bidder::{Days, Error};
-use bidloop::store::Reader;
+use crate::bidder::money::ledger::{self, NOTICES, Selection};
+use crate::bidder::{Days, Error};
+use crate::store::Reader;
 
 use super::options::flag;
 use super::{Command, Options, Result, flags};

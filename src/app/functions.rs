@@ -3,10 +3,11 @@
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 
-use bidloop::engine::{Server, log};
-use bidloop::http::Router;
-use bidloop::redis::Client;
-use bidloop::rpc::{Functions, Network, ScriptError, Scripts, Service};
+use crate::engine::Server;
+use crate::http::Router;
+use crate::redis::Client;
+use crate::rpc::{Functions, Network, ScriptError, Scripts, Service};
+use crate::telemetry::log;
 
 use super::access::is_loopback;
 use super::{Options, Result};

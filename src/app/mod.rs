@@ -33,6 +33,7 @@ const COMMANDS: [&Command; 6] =
 /// The exit status for a command line that makes no sense.
 const USAGE: u8 = 2;
 
+/// Runs the command that the process was started with.
 pub fn run() -> ExitCode {
     let words =
         std::env::args_os().skip(1).map(|word| word.into_string().map_err(|word| format!("{word:?} is not UTF-8")));

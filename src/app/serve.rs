@@ -9,9 +9,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use bidloop::engine::sys::{Signal, Signals};
-use bidloop::engine::{Config, Priority, Server, log};
-use bidloop::http::{Response, Router};
+use crate::engine::{Config, Priority, Server};
+use crate::http::{Response, Router};
+use crate::sys::{Signal, Signals};
+use crate::telemetry::log;
 
 use super::bidding::Bidding;
 use super::functions::Served;

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use bidloop::batch;
-use bidloop::rpc::{Fault, Functions};
-use bidloop::store::{Config, DeviceLog, Error, Store};
+use crate::batch;
+use crate::rpc::{Fault, Functions};
+use crate::store::{Config, DeviceLog, Error, Store};
 use serde_json::value::RawValue;
 
 use super::{Options, Result};

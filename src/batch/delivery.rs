@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{Error, Failure, Sink};
-use crate::engine::log;
+use crate::telemetry::log;
 
 /// Writes `items` in order. `settle` hears the outcome of each run of items, front to back, with its length.
 /// After a [`Failure::Retry`], `pause` waits and says whether to try again.

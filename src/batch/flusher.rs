@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 use super::delivery::deliver;
 use super::queue::Queue;
 use super::{Config, Error, Item, Sink};
-use crate::engine::metrics::Histogram;
-use crate::engine::{Backoff, Resolver, earliest, end_turn, log};
+use crate::engine::Resolver;
+use crate::engine::runtime::{Backoff, earliest, end_turn};
+use crate::telemetry::log;
+use crate::telemetry::metrics::Histogram;
 
 struct Batch<T> {
     items: Vec<T>,

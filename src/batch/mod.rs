@@ -22,7 +22,9 @@ use std::time::{Duration, Instant};
 pub use error::{Error, Failure};
 use queue::Queue;
 
-use crate::engine::{Priority, Promise, lock, spawn_stage};
+use crate::engine::runtime::spawn_stage;
+use crate::engine::{Priority, Promise};
+use crate::sys::lock;
 
 /// What one caller submits. It is never split between two writes.
 pub trait Item: Send + 'static {
@@ -124,7 +126,7 @@ impl<T: Item> Batcher<T> {
         // A promise's callback may drop the last handle, and no thread can wait for itself.
         let thread = lock(&self.thread).take();
         if let Some(thread) = thread.filter(|thread| thread.thread().id() != thread::current().id()) {
-            crate::engine::end_turn();
+            crate::engine::runtime::end_turn();
             drop(thread.join());
         }
     }

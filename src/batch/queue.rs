@@ -8,7 +8,9 @@ use std::time::Instant;
 use crossbeam_queue::SegQueue;
 
 use super::{Config, Error, Item};
-use crate::engine::{Bell, Priority, Promise, QUEUE_DEPTH_HELP, Resolver, metrics, promise};
+use crate::engine::runtime::Notifier;
+use crate::engine::{Priority, Promise, Resolver, promise};
+use crate::telemetry::{QUEUE_DEPTH_HELP, metrics};
 
 pub(super) type Entry<T> = (T, Resolver<(), Error>);
 
@@ -29,9 +31,9 @@ impl<T> Lane<T> {
 pub(super) struct Queue<T> {
     /// The urgent lane, then the normal one.
     lanes: [Lane<T>; 2],
-    most_items: usize,
-    most_bytes: usize,
-    bell: Arc<Bell>,
+    max_items: usize,
+    max_bytes: usize,
+    notifier: Arc<Notifier>,
     woken: AtomicBool,
     closed_at: OnceLock<Instant>,
     ended: AtomicBool,
@@ -42,9 +44,9 @@ impl<T: Item> Queue<T> {
         let lane = |()| Lane { entries: SegQueue::new(), items: 0.into(), bytes: 0.into() };
         let queue = Arc::new(Self {
             lanes: [(); 2].map(lane),
-            most_items: config.queue_items.max(1),
-            most_bytes: config.queue_bytes,
-            bell: Bell::for_thread(),
+            max_items: config.queue_items.max(1),
+            max_bytes: config.queue_bytes,
+            notifier: Notifier::for_thread(),
             woken: false.into(),
             closed_at: OnceLock::new(),
             ended: false.into(),
@@ -56,7 +58,7 @@ impl<T: Item> Queue<T> {
     }
 
     pub(super) fn push(&self, item: T) -> Result<Promise<(), Error>, Error> {
-        let (bytes, most) = (item.bytes(), self.most_bytes);
+        let (bytes, most) = (item.bytes(), self.max_bytes);
         if bytes > most {
             let reason =
                 format!("{bytes} bytes in one write are more than the queue's {most}; send fewer rows at once");
@@ -67,13 +69,13 @@ impl<T: Item> Queue<T> {
         }
         let lane = &self.lanes[usize::from(item.priority() != Priority::Urgent)];
         let (items_before, bytes_before) = (lane.items.fetch_add(1, Relaxed), lane.bytes.fetch_add(bytes, Relaxed));
-        if items_before >= self.most_items || bytes_before + bytes > most {
+        if items_before >= self.max_items || bytes_before + bytes > most {
             lane.release(bytes);
             return Err(Error::Full);
         }
         let (resolver, written) = promise();
         lane.entries.push((item, resolver));
-        self.bell.ring();
+        self.notifier.notify();
         // Pairs with the fence in `end`: either its drain sees our item, or we see its flag.
         // Otherwise an item pushed as the thread ends would never be answered.
         fence(SeqCst);
@@ -97,19 +99,19 @@ impl<T: Item> Queue<T> {
 
     /// Sleeps until there is an item, a wake, a close or the deadline.
     pub(super) fn wait(&self, deadline: Option<Instant>) {
-        self.bell.park(deadline, || self.len() > 0 || self.woken.load(Relaxed) || self.closed_at().is_some());
+        self.notifier.park(deadline, || self.len() > 0 || self.woken.load(Relaxed) || self.closed_at().is_some());
         // A swap, so that the upkeep which follows sees what the waker did.
         self.woken.swap(false, SeqCst);
     }
 
     pub(super) fn wake(&self) {
         self.woken.store(true, SeqCst);
-        self.bell.ring();
+        self.notifier.notify();
     }
 
     pub(super) fn close(&self) {
         self.closed_at.get_or_init(Instant::now);
-        self.bell.ring();
+        self.notifier.notify();
     }
 
     pub(super) fn closed_at(&self) -> Option<Instant> {

@@ -143,7 +143,8 @@ impl<'a> Bidding<'a> {
             self.now = treasury.now();
         }
         if candidate.request().is_test() {
-            let bid = BidId { due_s: (self.now.unix_ms / 1000 + 1) as u32, hold: crate::engine::random(), index: 0 };
+            let bid =
+                BidId { due_s: (self.now.unix_ms / 1000 + 1) as u32, hold: crate::engine::runtime::random(), index: 0 };
             let refusal = treasury.refusal(self.edition, campaign, window, self.now);
             return refusal.map_or(Ok((candidate, Ticket { bid, day: 0 })), Err);
         }

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use super::auction::{Auction, Candidate, Market, Reason};
 use super::campaigns::Campaign;
-use super::manage::REDIS_PATIENCE;
+use super::manage::REDIS_TIMEOUT;
 use super::openrtb::Request;
 use super::users::Record;
 use super::{Bidder, Error, Page, User};
 use crate::engine::{before, block_on};
 
 /// Campaigns times markets.
-const MOST_VERDICTS: usize = 100_000;
+const MAX_VERDICTS: usize = 100_000;
 const CANDIDATES_PER_READ: usize = 64;
 
 impl Bidder {
@@ -24,11 +24,11 @@ impl Bidder {
         let (edition, now_ms) = (self.0.treasury.edition(), self.0.treasury.now().unix_ms);
         let (campaigns, count, next) = page.of(&edition.book)?;
         let mut auction = Auction::new(&edition.book, &request, &self.0.config.notice_base, now_ms);
-        if campaigns.len() * auction.markets().count() > MOST_VERDICTS {
-            return Err(Error::Invalid(format!("that is over {MOST_VERDICTS} verdicts; lower `limit`")));
+        if campaigns.len() * auction.markets().count() > MAX_VERDICTS {
+            return Err(Error::Invalid(format!("that is over {MAX_VERDICTS} verdicts; lower `limit`")));
         }
         let record =
-            request.user_id().and_then(|id| self.0.users.look_up(id, Instant::now() + REDIS_PATIENCE).wait().ok());
+            request.user_id().and_then(|id| self.0.users.look_up(id, Instant::now() + REDIS_TIMEOUT).wait().ok());
         let user = User::new(request.user_id(), record.as_ref().map(Record::fields));
         if record.is_some() {
             auction.set_segments(user.segment_list());
@@ -92,7 +92,7 @@ impl Bidder {
         let is_in_hand = || treasury.has_in_hand(campaign, self.window_for(&candidate), candidate.price_micros());
         refusal.filter(|refusal| *refusal == Reason::Paused || !is_in_hand()).map_or(Ok(()), Err)?;
         let Some(pricing) = &self.0.config.pricing else { return Ok(candidate) };
-        let price = block_on(before(Instant::now() + REDIS_PATIENCE, pricing.boxed_price(&candidate, user)));
+        let price = block_on(before(Instant::now() + REDIS_TIMEOUT, pricing.boxed_price(&candidate, user)));
         price.ok_or(Reason::Late)?.and_then(|micros| candidate.at_price(micros)).ok_or(Reason::PricedOut)
     }
 }

@@ -9,12 +9,12 @@ use super::auction::Reason;
 use super::campaigns::Campaign;
 use super::money::{Account, Kind};
 use super::notices::Outcome;
-use crate::engine::metrics::{Counter, format_labels};
 use crate::engine::{before, block_on};
+use crate::telemetry::metrics::{Counter, format_labels};
 
 /// More would swamp Prometheus. `campaigns/list` has them all.
-const MOST_CAMPAIGNS: usize = 1000;
-const REDIS_PATIENCE: Duration = Duration::from_millis(250);
+const MAX_CAMPAIGNS: usize = 1000;
+const REDIS_TIMEOUT: Duration = Duration::from_millis(250);
 
 type Figure = fn(&Campaign, &Account) -> Option<f64>;
 
@@ -68,10 +68,10 @@ impl Bidder {
         let mut shown = Vec::from_iter(bids.iter().filter_map(|(id, bids)| Some((book.campaign(id)?, *bids))));
         shown.sort_unstable_by_key(|(campaign, bids)| (Reverse(*bids), campaign.index()));
         let idle = book.campaigns().iter().filter(|campaign| !bids.contains_key(campaign.id()));
-        shown.extend(idle.take(MOST_CAMPAIGNS).map(|campaign| (campaign, 0)));
-        let (campaigns, bids): (Vec<_>, Vec<_>) = shown.into_iter().take(MOST_CAMPAIGNS).unzip();
+        shown.extend(idle.take(MAX_CAMPAIGNS).map(|campaign| (campaign, 0)));
+        let (campaigns, bids): (Vec<_>, Vec<_>) = shown.into_iter().take(MAX_CAMPAIGNS).unzip();
 
-        let read = || block_on(before(Instant::now() + REDIS_PATIENCE, treasury.accounts(book, &campaigns)))?.ok()?;
+        let read = || block_on(before(Instant::now() + REDIS_TIMEOUT, treasury.accounts(book, &campaigns)))?.ok()?;
         let accounts = treasury.obstacle().is_none().then(read).flatten().unwrap_or_default();
         let labels = Vec::from_iter(campaigns.iter().map(|campaign| format_labels(&[("campaign", campaign.id())])));
         let mut family = |name: &str, kind: &str, help: &str, values: &mut dyn Iterator<Item = Option<f64>>| {

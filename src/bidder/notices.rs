@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 
 use super::Bidder;
 use super::money::{Kind, Notice};
-use crate::engine::{before, log};
+use crate::engine::before;
 use crate::http::{Request, Response};
+use crate::telemetry::log;
 
 /// How long an acknowledgement waits for Redis, so that whoever asks next finds the notice applied.
-const REDIS_PATIENCE: Duration = Duration::from_millis(500);
+const REDIS_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// What became of a notice.
 #[derive(Clone, Copy)]
@@ -69,7 +70,7 @@ impl Bidder {
                 return Outcome::Failed;
             }
         };
-        let deadline = Instant::now() + REDIS_PATIENCE;
+        let deadline = Instant::now() + REDIS_TIMEOUT;
         if !claim.user.is_empty() && kind.is_charged(parts.config.money.charges_wins) {
             parts.users.count_impression(&claim, now_ms, deadline).await;
         }

@@ -10,15 +10,18 @@ use super::meters::Meters;
 use super::money::{Archivist, Kind, Obstacle, Syncer, Treasury};
 use super::users::Users;
 use super::{Config, Error};
-use crate::engine::{Backoff, Priority, block_on, lock, log, spawn_thread};
+use crate::engine::runtime::{Backoff, spawn_thread};
+use crate::engine::{Priority, block_on};
 use crate::http::Router;
 use crate::redis::Client;
 use crate::store::Store;
+use crate::sys::lock;
+use crate::telemetry::log;
 
 /// No exchange waits longer for a bid.
-const BID_PATIENCE: Duration = Duration::from_millis(500);
+const BID_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long starting waits for budgets, so that the first request need not be turned away.
-const START_PATIENCE: Duration = Duration::from_secs(3);
+const START_TIMEOUT: Duration = Duration::from_secs(3);
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A cheap handle to the bidder: the state of its handlers, and the way to manage it.
@@ -52,9 +55,9 @@ impl Bidder {
         running.archive = Some(spawn_thread("money-archive", move || bidder.keep_archive(archivist, sync))?);
 
         // An instance that disagrees may only just have ended, and Redis takes a moment to notice.
-        let (treasury, deadline) = (&running.0.treasury, Instant::now() + START_PATIENCE);
+        let (treasury, deadline) = (&running.0.treasury, Instant::now() + START_TIMEOUT);
         while treasury.obstacle().is_some() && redis.is_connected() && Instant::now() < deadline {
-            treasury.next_round().wait_timeout(START_PATIENCE);
+            treasury.next_round().wait_timeout(START_TIMEOUT);
         }
         match treasury.obstacle() {
             Some(obstacle @ (Obstacle::OtherSecret | Obstacle::OtherUnits)) => {
@@ -81,7 +84,7 @@ impl Bidder {
                 }
             };
             if self.0.treasury.obstacle().is_none() {
-                block_on(self.0.users.tend(self.0.treasury.now().unix_ms));
+                block_on(self.0.users.tick(self.0.treasury.now().unix_ms));
             }
             if !archivist.rest(pause) {
                 break;
@@ -96,7 +99,7 @@ impl Bidder {
 
     /// `POST /bid`, and `/win`, `/bill` and `/loss` by GET or POST.
     pub fn routes(&self) -> Router<Self> {
-        let mut router = Router::new(self.clone()).post("/bid", Self::bid).priority(Priority::Perishable(BID_PATIENCE));
+        let mut router = Router::new(self.clone()).post("/bid", Self::bid).priority(Priority::Perishable(BID_TIMEOUT));
         for (kind, method) in Kind::ALL.into_iter().flat_map(|kind| [(kind, "GET"), (kind, "POST")]) {
             let notice = move |bidder: Self, request| bidder.notice(kind, request);
             router = router.route(method, &format!("/{}", kind.name()), notice).priority(Priority::Urgent);

@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 use super::Error;
 use super::campaigns::Campaign;
 use super::money::Claim;
-use crate::engine::{lock, log};
 use crate::redis::{self, Argument, Client, Command, FromReply, Pending, Reply, Script, Value};
+use crate::sys::lock;
+use crate::telemetry::log;
 
 const SEGMENTS: &str = "segments";
 /// With the version of its format, which users.lua describes.
@@ -26,11 +27,11 @@ const STRIKE_OFF: &str = "
       if expiry and expiry <= tonumber(ARGV[1]) then redis.call('ZREM', KEYS[1], ARGV[at]) end
     end";
 /// Impressions that wait for Redis to come back.
-const MOST_UNCOUNTED: usize = 100_000;
+const MAX_UNCOUNTED: usize = 100_000;
 const USERS_PER_STEP: usize = 500;
 const STEPS_PER_TURN: usize = 100;
 const SWEEP_INTERVAL_MS: i64 = 5000;
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What is known of the person behind a request.
 #[derive(Clone, Copy)]
@@ -181,7 +182,7 @@ impl Users {
         }
         let mut uncounted = lock(&self.uncounted);
         uncounted.extend(failed);
-        if let Some(excess @ 1..) = uncounted.len().checked_sub(MOST_UNCOUNTED) {
+        if let Some(excess @ 1..) = uncounted.len().checked_sub(MAX_UNCOUNTED) {
             uncounted.drain(..excess);
             log::warn("caps_uncounted", "Redis has been away so long that impressions go uncounted against caps");
         }
@@ -193,14 +194,14 @@ impl Users {
     }
 
     /// Counts what had to wait, and clears away what has expired.
-    pub(super) async fn tend(&self, now_ms: i64) {
+    pub(super) async fn tick(&self, now_ms: i64) {
         let waiting = || {
             let mut uncounted = lock(&self.uncounted);
             let count = uncounted.len().min(USERS_PER_STEP);
             (count > 0).then(|| Vec::from_iter(uncounted.drain(..count)))
         };
         while let Some(impressions) = waiting() {
-            if !self.count(impressions, now_ms, Instant::now() + PATIENCE).await {
+            if !self.count(impressions, now_ms, Instant::now() + TIMEOUT).await {
                 return;
             }
         }
@@ -218,7 +219,7 @@ impl Users {
     async fn sweep(&self, now_ms: i64) -> Result<bool, redis::Error> {
         let expired = Command::new("ZRANGEBYSCORE").arg(EXPIRIES).arg("-inf").arg(now_ms / 1000);
         let users: Vec<Vec<u8>> =
-            self.redis.call(expired.arg("LIMIT").arg(0).arg(USERS_PER_STEP).timeout(PATIENCE)).await?;
+            self.redis.call(expired.arg("LIMIT").arg(0).arg(USERS_PER_STEP).timeout(TIMEOUT)).await?;
         let prunings = Vec::from_iter(users.iter().map(|user| self.pruning(user, now_ms).idempotent()));
         let replies = self.redis.pipeline::<()>(prunings).await?;
         let pruned =
@@ -227,7 +228,7 @@ impl Users {
             return Ok(false);
         }
         let strike_off = self.strike_off.call(1).arg(EXPIRIES).arg(now_ms / 1000).args(pruned);
-        self.redis.call::<()>(strike_off.timeout(PATIENCE)).await?;
+        self.redis.call::<()>(strike_off.timeout(TIMEOUT)).await?;
         Ok(users.len() == USERS_PER_STEP)
     }
 }

@@ -1,9 +1,9 @@
 //! A request's body, of a declared length or in chunks, taken as it arrives.
 
 use super::head::parse_number;
-use super::{MOST_HEAD_BYTES, Malformed, is_token_byte, is_value_byte};
+use super::{MAX_HEAD_BYTES, Malformed, is_token_byte, is_value_byte};
 
-const MOST_LINE_BYTES: usize = 8 << 10;
+const MAX_LINE_BYTES: usize = 8 << 10;
 
 const TOO_LARGE: Malformed = Malformed(413, "the request's body is larger than this server takes");
 const BAD_CHUNK: Malformed = Malformed(400, "the body is not valid chunked encoding");
@@ -28,13 +28,13 @@ enum Expecting {
 }
 
 impl Body {
-    pub(super) fn of_length(bytes: usize, most_bytes: usize) -> Result<Self, Malformed> {
-        let room = most_bytes.checked_sub(bytes).ok_or(TOO_LARGE)?;
+    pub(super) fn of_length(bytes: usize, max_bytes: usize) -> Result<Self, Malformed> {
+        let room = max_bytes.checked_sub(bytes).ok_or(TOO_LARGE)?;
         Ok(Self { expecting: Expecting::Data { bytes, is_chunk: false }, room, room_for_extras: 0 })
     }
 
-    pub(super) fn chunked(most_bytes: usize) -> Self {
-        Self { expecting: Expecting::ChunkSize, room: most_bytes, room_for_extras: MOST_HEAD_BYTES }
+    pub(super) fn chunked(max_bytes: usize) -> Self {
+        Self { expecting: Expecting::ChunkSize, room: max_bytes, room_for_extras: MAX_HEAD_BYTES }
     }
 
     /// Moves data from the front of `input` to `data`, and says whether the body is complete.
@@ -83,9 +83,9 @@ impl Body {
 
 /// A line without its CRLF. It holds no control character but tabs.
 fn take_line<'a>(input: &mut &'a [u8]) -> Result<Option<&'a [u8]>, Malformed> {
-    let length = input.iter().take(MOST_LINE_BYTES).take_while(|byte| is_value_byte(byte)).count();
+    let length = input.iter().take(MAX_LINE_BYTES).take_while(|byte| is_value_byte(byte)).count();
     match input.split_at(length) {
-        _ if length == MOST_LINE_BYTES => Err(LONG_EXTRAS),
+        _ if length == MAX_LINE_BYTES => Err(LONG_EXTRAS),
         (line, [b'\r', b'\n', rest @ ..]) => {
             *input = rest;
             Ok(Some(line))

@@ -6,12 +6,14 @@ use std::mem::MaybeUninit;
 
 use super::body::Body;
 use super::request::{Request, push_field};
-use super::response::{Manner, Persistence};
-use super::{MOST_HEAD_BYTES, Malformed};
-use crate::engine::{Wire, spares, url};
+use super::response::{Persistence, ResponseFraming};
+use super::{MAX_HEAD_BYTES, Malformed};
+use crate::engine::Wire;
+use crate::engine::net::buffer_pool;
+use crate::text::url;
 
-const MOST_HEADERS: usize = 128;
-const MOST_TARGET_BYTES: usize = 16 << 10;
+const MAX_HEADERS: usize = 128;
+const MAX_TARGET_BYTES: usize = 16 << 10;
 
 const LONG_TARGET: Malformed = Malformed(414, "the request target is longer than 16 KiB");
 const LONG_HEAD: Malformed = Malformed(431, "the request's head has more than 32 KiB or 128 headers");
@@ -25,8 +27,8 @@ pub(super) struct Head {
 
 /// Takes a head from the front of the input. `searched` is how much is known to hold no end of a head,
 /// so that one which trickles in is not parsed again for each byte.
-pub(super) fn decode(wire: &mut Wire, searched: &mut usize, most_body_bytes: usize) -> Result<Option<Head>, Malformed> {
-    let input = &wire.input[..wire.input.len().min(MOST_HEAD_BYTES)];
+pub(super) fn decode(wire: &mut Wire, searched: &mut usize, max_body_bytes: usize) -> Result<Option<Head>, Malformed> {
+    let input = &wire.input[..wire.input.len().min(MAX_HEAD_BYTES)];
     // One empty line may come first. httparse would skip any number.
     if matches!(input, [b'\n', ..] | [b'\r', b'\n', b'\r' | b'\n', ..]) {
         return Err(Malformed(400, "empty lines stand where a request should"));
@@ -34,13 +36,13 @@ pub(super) fn decode(wire: &mut Wire, searched: &mut usize, most_body_bytes: usi
     let is_blank_line = |bytes: &[u8]| matches!(bytes, [b'\n', b'\r', b'\n'] | [_, b'\n', b'\n']);
     let may_be_whole = *searched == 0 || input[searched.saturating_sub(2)..].windows(3).any(is_blank_line);
 
-    let mut headers = [const { MaybeUninit::uninit() }; MOST_HEADERS];
+    let mut headers = [const { MaybeUninit::uninit() }; MAX_HEADERS];
     let mut parsed = httparse::Request::new(&mut []);
     let length = match may_be_whole.then(|| parsed.parse_with_uninit_headers(input, &mut headers)) {
         Some(Ok(httparse::Status::Complete(length))) => length,
         Some(Err(httparse::Error::TooManyHeaders)) => return Err(LONG_HEAD),
         Some(Err(_)) => return Err(Malformed(400, "the request line or a header is not valid HTTP/1.x")),
-        _ if input.len() == MOST_HEAD_BYTES => {
+        _ if input.len() == MAX_HEAD_BYTES => {
             return Err(if input.contains(&b'\n') { LONG_HEAD } else { LONG_TARGET });
         }
         _ => {
@@ -51,7 +53,7 @@ pub(super) fn decode(wire: &mut Wire, searched: &mut usize, most_body_bytes: usi
     if has_bare_line_feed(&input[..length]) {
         return Err(Malformed(400, "lines must end in CRLF"));
     }
-    let head = interpret(&parsed, length, wire, most_body_bytes)?;
+    let head = interpret(&parsed, length, wire, max_body_bytes)?;
     (wire.input, *searched) = (&wire.input[length..], 0);
     Ok(Some(head))
 }
@@ -62,12 +64,7 @@ fn has_bare_line_feed(head: &[u8]) -> bool {
     pairs.fold(false, |found, (before, byte)| found | ((*byte == b'\n') & (*before != b'\r')))
 }
 
-fn interpret(
-    parsed: &httparse::Request,
-    length: usize,
-    wire: &Wire,
-    most_body_bytes: usize,
-) -> Result<Head, Malformed> {
+fn interpret(parsed: &httparse::Request, length: usize, wire: &Wire, max_body_bytes: usize) -> Result<Head, Malformed> {
     let (method, is_1_0) = (parsed.method.unwrap_or_default(), parsed.version == Some(0));
     let (authority, path, query) = split_target(method, parsed.path.unwrap_or_default())?;
     let mut facts = Facts::default();
@@ -75,11 +72,11 @@ fn interpret(
     if facts.hosts > 1 || (facts.hosts == 0 && !is_1_0) {
         return Err(Malformed(400, "a request needs exactly one Host header"));
     }
-    let body = facts.body(is_1_0, most_body_bytes)?;
+    let body = facts.body(is_1_0, max_body_bytes)?;
 
     // Room for up to twice what is here of the body. A declared length alone reserves nothing.
     let body_room = facts.length.unwrap_or(0).min(2 * (wire.input.len() - length));
-    let mut bytes = spares::take(length + body_room + 2 * parsed.headers.len());
+    let mut bytes = buffer_pool::take(length + body_room + 2 * parsed.headers.len());
     let host = authority.into_iter().flat_map(|authority| ["host", authority]);
     [method, path, query].into_iter().chain(host).for_each(|field| push_field(&mut bytes, field.as_bytes()));
     for header in parsed.headers.iter() {
@@ -91,15 +88,15 @@ fn interpret(
         (_, true, true) => Persistence::ConfirmKeepAlive,
         (_, false, _) => Persistence::Implied,
     };
-    let manner = Manner { is_head: method == "HEAD", persistence };
-    let request = Request { body_start: bytes.len(), bytes, received: wire.now, manner, route: None };
+    let framing = ResponseFraming { is_head: method == "HEAD", persistence };
+    let request = Request { body_start: bytes.len(), bytes, received: wire.now, framing, route: None };
     Ok(Head { request, body, expects_continue: facts.expects_continue && !is_1_0 })
 }
 
 /// The authority of an absolute target, the path, and the query.
 fn split_target<'a>(method: &str, target: &'a str) -> Result<(Option<&'a str>, &'a str, &'a str), Malformed> {
     const INVALID: Malformed = Malformed(400, "the request target is not a path or an http URL");
-    if target.len() > MOST_TARGET_BYTES {
+    if target.len() > MAX_TARGET_BYTES {
         return Err(LONG_TARGET);
     }
     let (mut path, query) = target.split_once(['?']).unwrap_or((target, ""));
@@ -163,9 +160,9 @@ impl Facts {
         Ok(())
     }
 
-    fn body(&self, is_1_0: bool, most_bytes: usize) -> Result<Body, Malformed> {
+    fn body(&self, is_1_0: bool, max_bytes: usize) -> Result<Body, Malformed> {
         if !self.has_codings {
-            Body::of_length(self.length.unwrap_or(0), most_bytes)
+            Body::of_length(self.length.unwrap_or(0), max_bytes)
         } else if is_1_0 || self.length.is_some() {
             Err(Malformed(400, "Transfer-Encoding cannot be used with Content-Length or HTTP/1.0"))
         } else if !self.ends_chunked || self.times_chunked > 1 {
@@ -173,7 +170,7 @@ impl Facts {
         } else if self.has_unknown_coding {
             Err(Malformed(501, "the only Transfer-Encoding served is `chunked`"))
         } else {
-            Ok(Body::chunked(most_bytes))
+            Ok(Body::chunked(max_bytes))
         }
     }
 }

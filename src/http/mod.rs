@@ -24,7 +24,7 @@ pub use response::{IntoResponse, Response};
 pub use router::{Router, blocking};
 
 /// The most bytes in a request line and its headers, and in a chunked body's extensions and trailers.
-const MOST_HEAD_BYTES: usize = 32 << 10;
+const MAX_HEAD_BYTES: usize = 32 << 10;
 
 /// Why bytes are not a request: the status to close the connection with, and the cause.
 struct Malformed(u16, &'static str);

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::response::Manner;
-use crate::engine::{spares, url};
+use super::response::ResponseFraming;
+use crate::engine::net::buffer_pool;
+use crate::text::url;
 
 /// What a handler is asked.
 pub struct Request {
@@ -13,7 +14,7 @@ pub struct Request {
     pub(super) bytes: Vec<u8>,
     pub(super) body_start: usize,
     pub(super) received: Instant,
-    pub(super) manner: Manner,
+    pub(super) framing: ResponseFraming,
     /// The index and the pattern of the route that matched.
     pub(super) route: Option<(usize, Arc<str>)>,
 }
@@ -109,7 +110,7 @@ impl Request {
 
 impl Drop for Request {
     fn drop(&mut self) {
-        spares::put(std::mem::take(&mut self.bytes));
+        buffer_pool::put(std::mem::take(&mut self.bytes));
     }
 }
 

@@ -4,7 +4,10 @@ use std::cell::RefCell;
 use std::fmt::Display;
 
 use super::{is_token_byte, is_value_byte};
-use crate::engine::{Refusal, digits, log, spares, time};
+use crate::engine::Refusal;
+use crate::engine::net::buffer_pool;
+use crate::telemetry::log;
+use crate::text::{digits, time};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const SERVER_HEADERS: [&str; 5] = ["content-length", "transfer-encoding", "connection", "keep-alive", "date"];
@@ -21,7 +24,7 @@ pub struct Response {
 
 /// What a request implies for the framing of its response.
 #[derive(Clone, Copy)]
-pub struct Manner {
+pub struct ResponseFraming {
     pub(super) is_head: bool,
     pub(super) persistence: Persistence,
 }
@@ -72,7 +75,7 @@ impl Response {
         self.status
     }
 
-    pub(super) fn encode(self, manner: Manner, output: &mut Vec<u8>) {
+    pub(super) fn encode(self, framing: ResponseFraming, output: &mut Vec<u8>) {
         let has_body = !matches!(self.status, 204 | 304);
         output.reserve(192 + self.headers.len() + self.body.len());
         output.extend(b"HTTP/1.1 ");
@@ -86,17 +89,17 @@ impl Response {
         if let Some(content_type) = self.content_type {
             append(output, &["\r\ncontent-type: ", content_type]);
         }
-        output.extend(match manner.persistence {
+        output.extend(match framing.persistence {
             Persistence::Implied => b"\r\n".as_slice(),
             Persistence::ConfirmKeepAlive => b"\r\nconnection: keep-alive\r\n",
             Persistence::Close => b"\r\nconnection: close\r\n",
         });
         output.extend(&self.headers);
         output.extend(b"\r\n");
-        if has_body && !manner.is_head {
+        if has_body && !framing.is_head {
             output.extend(&self.body);
         }
-        spares::put(self.body);
+        buffer_pool::put(self.body);
     }
 }
 

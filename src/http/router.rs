@@ -7,8 +7,8 @@ use std::task::{Context, Poll};
 
 use super::request::segments;
 use super::{IntoResponse, Request, Response};
-use crate::engine::metrics::{Counter, Histogram};
 use crate::engine::{Priority, Rules, unblock};
+use crate::telemetry::metrics::{Counter, Histogram};
 
 type Handler = Box<dyn Fn(Request) -> Pin<Box<dyn Answering>> + Send + Sync>;
 type Guard = Box<dyn Fn(&Request) -> Option<Response> + Send + Sync>;
@@ -24,7 +24,7 @@ pub struct Router<State = ()> {
     guard: Option<Guard>,
     unmatched: Meters,
     pub(super) rules: Rules,
-    pub(super) most_body_bytes: usize,
+    pub(super) max_body_bytes: usize,
 }
 
 struct Route {
@@ -69,7 +69,7 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
     /// A router with no routes, which takes bodies of up to 1 MiB.
     pub fn new(state: State) -> Self {
         let unmatched = Meters::new("none");
-        Self { state, routes: Vec::new(), guard: None, unmatched, rules: Rules::default(), most_body_bytes: 1 << 20 }
+        Self { state, routes: Vec::new(), guard: None, unmatched, rules: Rules::default(), max_body_bytes: 1 << 20 }
     }
 
     /// Answers GET, and HEAD with it.
@@ -141,8 +141,8 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
 
     /// Larger bodies get a 413.
     #[must_use]
-    pub fn body_limit(self, most_body_bytes: usize) -> Self {
-        Self { most_body_bytes, ..self }
+    pub fn body_limit(self, max_body_bytes: usize) -> Self {
+        Self { max_body_bytes, ..self }
     }
 
     /// Changes the timeouts. Replies always leave in request order.

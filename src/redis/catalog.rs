@@ -4,7 +4,7 @@ use super::resp::Items;
 
 /// How a command may use a connection that everyone shares.
 #[derive(Clone, Copy, PartialEq, Debug)]
-pub(super) enum Manner {
+pub(super) enum Effect {
     /// Safe to send again.
     Reads,
     Writes,
@@ -22,17 +22,17 @@ fn in_capitals<T>(word: &[u8], judge: impl FnOnce(&[u8]) -> T) -> T {
 }
 
 #[rustfmt::skip]
-pub(super) fn manner(name: &[u8]) -> Manner {
+pub(super) fn effect(name: &[u8]) -> Effect {
     in_capitals(name, |name| match name {
         b"GET" | b"MGET" | b"GETRANGE" | b"STRLEN" | b"GETBIT" | b"BITCOUNT" | b"EXISTS" | b"TYPE" | b"TTL" | b"PTTL"
         | b"HGET" | b"HMGET" | b"HGETALL" | b"HKEYS" | b"HVALS" | b"HLEN" | b"HEXISTS" | b"HSCAN"
         | b"LRANGE" | b"LINDEX" | b"LLEN" | b"SMEMBERS" | b"SISMEMBER" | b"SMISMEMBER" | b"SCARD" | b"SSCAN"
         | b"ZRANGE" | b"ZREVRANGE" | b"ZRANGEBYSCORE" | b"ZSCORE" | b"ZMSCORE" | b"ZRANK" | b"ZCARD" | b"ZCOUNT"
         | b"ZSCAN" | b"XRANGE" | b"XREVRANGE" | b"XLEN" | b"PFCOUNT" | b"SCAN" | b"DBSIZE"
-        | b"PING" | b"ECHO" | b"INFO" | b"TIME" | b"ROLE" | b"EVAL_RO" | b"EVALSHA_RO" | b"FCALL_RO" => Manner::Reads,
-        b"XREAD" | b"XREADGROUP" | b"CLIENT" | b"SCRIPT" => Manner::Suspect,
-        _ if objection_to(name).is_some() => Manner::Suspect,
-        _ => Manner::Writes,
+        | b"PING" | b"ECHO" | b"INFO" | b"TIME" | b"ROLE" | b"EVAL_RO" | b"EVALSHA_RO" | b"FCALL_RO" => Effect::Reads,
+        b"XREAD" | b"XREADGROUP" | b"CLIENT" | b"SCRIPT" => Effect::Suspect,
+        _ if objection_to(name).is_some() => Effect::Suspect,
+        _ => Effect::Writes,
     })
 }
 

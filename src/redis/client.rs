@@ -7,9 +7,12 @@ use std::time::Duration;
 use crossbeam_queue::SegQueue;
 
 use super::driver::Driver;
-use super::job::{Load, Order, Outcome};
+use super::job::{Load, Outcome, Submission};
 use super::{Argument, Command, Error, FromReply, Reply, Script, Settings};
-use crate::engine::{Bell, Poller, Promise, QUEUE_DEPTH_HELP, metrics, promise, spawn_stage};
+use crate::engine::net::Poller;
+use crate::engine::runtime::{Notifier, spawn_stage};
+use crate::engine::{Promise, promise};
+use crate::telemetry::{QUEUE_DEPTH_HELP, metrics};
 
 /// How long [`Client::connect`] waits for a verdict on the first attempt.
 const FIRST_ATTEMPT: Duration = Duration::from_secs(10);
@@ -29,8 +32,8 @@ struct Handle(Arc<Shared>);
 
 pub(super) struct Shared {
     /// The load bounds it. Unlike a mailbox, it takes memory only for what is waiting.
-    pub orders: SegQueue<Order>,
-    pub bell: Arc<Bell>,
+    pub orders: SegQueue<Submission>,
+    pub notifier: Arc<Notifier>,
     pub load: Load,
     pub connected: AtomicBool,
     pub closing: AtomicBool,
@@ -40,7 +43,7 @@ impl Drop for Handle {
     fn drop(&mut self) {
         // Release pairs with the driver's Acquire, so that it sees every order's load before it decides to end.
         self.0.closing.store(true, Ordering::Release);
-        self.0.bell.ring();
+        self.0.notifier.notify();
     }
 }
 
@@ -60,7 +63,7 @@ impl Client {
         let poller = Poller::new().map_err(cannot_start)?;
         let shared = Arc::new(Shared {
             orders: SegQueue::new(),
-            bell: poller.bell().clone(),
+            notifier: poller.notifier().clone(),
             load: Load::default(),
             connected: AtomicBool::new(false),
             closing: AtomicBool::new(false),
@@ -97,7 +100,7 @@ impl Client {
         } else if let Err(error) = commands.iter().try_for_each(Command::check).and_then(|()| self.admit(&commands)) {
             resolver.resolve(Err(error));
         } else {
-            self.post(Order::Pipeline(commands, resolver));
+            self.post(Submission::Pipeline(commands, resolver));
         }
         outcomes.decoded(|outcomes: Vec<Outcome>| Ok(outcomes.into_iter().map(|one| T::from_reply(one?)).collect()))
     }
@@ -128,7 +131,7 @@ impl Client {
     fn submit<T: FromReply>(&self, command: Result<Command, Error>) -> Pending<T> {
         let (resolver, reply) = promise();
         match command.and_then(|command| self.admit(std::slice::from_ref(&command)).map(|()| command)) {
-            Ok(command) => self.post(Order::One(command, resolver)),
+            Ok(command) => self.post(Submission::One(command, resolver)),
             Err(error) => resolver.resolve(Err(error)),
         }
         reply.decoded(T::from_reply)
@@ -138,8 +141,8 @@ impl Client {
         self.shared().load.admit(commands)
     }
 
-    fn post(&self, order: Order) {
+    fn post(&self, order: Submission) {
         self.shared().orders.push(order);
-        self.shared().bell.ring();
+        self.shared().notifier.notify();
     }
 }

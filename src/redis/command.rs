@@ -6,10 +6,11 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::catalog::{self, Manner};
+use super::catalog::{self, Effect};
 use super::resp::{self, Items};
 use super::{Error, Script, slot_of};
-use crate::engine::{digits, earliest};
+use crate::engine::runtime::earliest;
+use crate::text::digits;
 
 /// Room for a usual command. The same buffer carries a small reply back.
 const FIRST_BYTES: usize = 256;
@@ -23,7 +24,7 @@ pub struct Command {
     pub(super) form: Form,
     /// How many strings `bytes` holds; for a transaction, how many commands.
     count: u32,
-    manner: Manner,
+    effect: Effect,
     pub(super) slot: Option<u16>,
     pub(super) idempotent: bool,
     pub(super) deadline: Option<Instant>,
@@ -42,12 +43,12 @@ pub(super) enum Form {
 impl Command {
     /// Starts a command. A subcommand, as in `CONFIG GET`, is its first argument.
     pub fn new(name: &str) -> Self {
-        Self::empty(Form::Plain, catalog::manner(name.as_bytes())).arg(name)
+        Self::empty(Form::Plain, catalog::effect(name.as_bytes())).arg(name)
     }
 
-    pub(super) fn empty(form: Form, manner: Manner) -> Self {
-        let (bytes, idempotent) = (Vec::with_capacity(FIRST_BYTES), manner == Manner::Reads);
-        Self { bytes, form, count: 0, manner, slot: None, idempotent, deadline: None }
+    pub(super) fn empty(form: Form, effect: Effect) -> Self {
+        let (bytes, idempotent) = (Vec::with_capacity(FIRST_BYTES), effect == Effect::Reads);
+        Self { bytes, form, count: 0, effect, slot: None, idempotent, deadline: None }
     }
 
     /// Appends a key or another argument.
@@ -94,7 +95,7 @@ impl Command {
 
     /// Wraps `commands` in MULTI and EXEC, as one item that nothing can come between.
     pub(super) fn transaction(commands: impl IntoIterator<Item = Self>) -> Result<Self, Error> {
-        let mut block = Self::empty(Form::Transaction, Manner::Reads);
+        let mut block = Self::empty(Form::Transaction, Effect::Reads);
         block.bytes.extend_from_slice(b"*1\r\n$5\r\nMULTI\r\n");
         for command in commands {
             command.check()?;
@@ -111,7 +112,7 @@ impl Command {
 
     /// Refuses a command that cannot share a pipeline.
     pub(super) fn check(&self) -> Result<(), Error> {
-        let objection = if self.manner == Manner::Suspect { catalog::objection(self.words()) } else { None };
+        let objection = if self.effect == Effect::Suspect { catalog::objection(self.words()) } else { None };
         objection.map_or(Ok(()), |why| Err(Error::Invalid(why)))
     }
 

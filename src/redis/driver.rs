@@ -13,15 +13,18 @@ use slab::Slab;
 
 use super::client::Shared;
 use super::command::Form;
-use super::job::{Gather, Job, Load, Order, Sink, Turn};
-use super::node::{Fault, News};
-use super::refusal::Refusal;
-use super::topology::{Nodes, Topology};
-use super::{Command, Error, Settings, cluster};
-use crate::engine::link::Address;
-use crate::engine::{Poller, Resolver, earliest, log};
+use super::job::{Gather, Job, Load, Recipient, Submission, Turn};
+use super::node::{Fault, NodeEvent};
+use super::rejection::Rejection;
+use super::topology::{Nodes, Topology, cluster};
+use super::{Command, Error, Settings};
+use crate::engine::Resolver;
+use crate::engine::net::Poller;
+use crate::engine::net::link::Address;
+use crate::engine::runtime::earliest;
+use crate::telemetry::log;
 
-const MOST_HOPS: u8 = 16;
+const MAX_HOPS: u8 = 16;
 const RETRY_DELAY: Duration = Duration::from_millis(20);
 /// Looking for expired jobs means looking at all of them, so it is not done more often than this.
 const SWEEP_GAP: Duration = Duration::from_millis(1);
@@ -88,20 +91,20 @@ impl Driver {
         // The load is released only when the turn ends, so this loop ends too.
         while let Some(order) = self.shared.orders.pop() {
             match order {
-                Order::One(command, resolver) => self.accept(command, Sink::Caller(resolver), Load::ORDER),
-                Order::Pipeline(commands, resolver) => {
+                Submission::One(command, resolver) => self.accept(command, Recipient::Caller(resolver), Load::ORDER),
+                Submission::Pipeline(commands, resolver) => {
                     self.pipelines += 1;
                     let (length, gather) = (commands.len(), Gather::new(commands.len(), resolver, self.pipelines));
                     for (index, command) in commands.into_iter().enumerate() {
                         let share = if index + 1 == length { Load::ORDER } else { 0 };
-                        self.accept(command, Sink::Part(gather.clone(), index), share);
+                        self.accept(command, Recipient::Part(gather.clone(), index), share);
                     }
                 }
             }
         }
     }
 
-    fn accept(&mut self, mut command: Command, sink: Sink, share_of_order: u64) {
+    fn accept(&mut self, mut command: Command, sink: Recipient, share_of_order: u64) {
         let deadline = *command.deadline.get_or_insert_with(|| self.turn.now + self.nodes.settings.timeout);
         if self.sweep_at.is_none_or(|at| deadline < at) {
             self.sweep_at = earliest(self.sweep_at, Some(deadline.max(self.turn.now + SWEEP_GAP)));
@@ -119,35 +122,35 @@ impl Driver {
     }
 
     fn work_nodes(&mut self) {
-        // By key, since one node's news may add or remove others, and is dealt with before they work.
-        let mut news = Vec::new();
+        // By key, since one node's events may add or remove others, and is dealt with before they work.
+        let mut events = Vec::new();
         for key in 0..self.nodes.slab.capacity() {
             if let Some(node) = self.nodes.slab.get_mut(key) {
-                node.work(&mut self.turn, &mut news);
+                node.work(&mut self.turn, &mut events);
             }
-            if !news.is_empty() {
-                self.hear(key, mem::take(&mut news));
+            if !events.is_empty() {
+                self.hear(key, mem::take(&mut events));
             }
         }
     }
 
-    fn hear(&mut self, key: usize, news: Vec<News>) {
+    fn hear(&mut self, key: usize, events: Vec<NodeEvent>) {
         let origin = self.nodes.slab[key].link.address().clone();
-        let (mut news, mut changed) = (VecDeque::from(news), false);
-        let is_lost = matches!(news.back(), Some(News::Lost(..)));
-        while let Some(item) = news.pop_front() {
-            changed |= !matches!(item, News::Refused(..));
+        let (mut events, mut changed) = (VecDeque::from(events), false);
+        let is_lost = matches!(events.back(), Some(NodeEvent::Lost(..)));
+        while let Some(item) = events.pop_front() {
+            changed |= !matches!(item, NodeEvent::Refused(..));
             match item {
-                News::Refused(job, refusal) => changed |= self.retry(key, *job, refusal),
-                News::Answer(_) if is_lost => {}
-                News::Answer(reply) => {
+                NodeEvent::Refused(job, rejection) => changed |= self.retry(key, *job, rejection),
+                NodeEvent::Answer(_) if is_lost => {}
+                NodeEvent::Answer(reply) => {
                     if let Err(fault) = self.topology.learn(key, &reply, &mut self.nodes, self.turn.now) {
-                        news.retain(|item| !matches!(item, News::Answer(_)));
-                        news.push_back(self.nodes.slab[key].close(fault, &mut self.turn));
+                        events.retain(|item| !matches!(item, NodeEvent::Answer(_)));
+                        events.push_back(self.nodes.slab[key].close(fault, &mut self.turn));
                     }
                 }
-                News::NotReady(fault) => self.report(&origin, fault),
-                News::Lost(fault, jobs) => {
+                NodeEvent::NotReady(fault) => self.report(&origin, fault),
+                NodeEvent::Lost(fault, jobs) => {
                     self.report(&origin, fault);
                     jobs.into_iter().rev().for_each(|job| self.parked.push_front(Job { asking: None, ..job }));
                     self.topology.lose(key, &mut self.nodes, self.turn.now);
@@ -160,15 +163,15 @@ impl Driver {
     }
 
     /// Finds the way on for a job that Redis did not run. Says whether a node or the map has changed.
-    fn retry(&mut self, key: usize, mut job: Job, refusal: Refusal) -> bool {
-        let was_demoted = refusal == Refusal::ReadOnly;
+    fn retry(&mut self, key: usize, mut job: Job, rejection: Rejection) -> bool {
+        let was_demoted = rejection == Rejection::ReadOnly;
         job.asking = None;
-        match (refusal, &mut self.topology) {
-            (Refusal::NoScript, _) if matches!(job.command.form, Form::Script(_)) && !job.needs_source => {
-                (job.needs_source, job.refusal) = (true, None);
+        match (rejection, &mut self.topology) {
+            (Rejection::NoScript, _) if matches!(job.command.form, Form::Script(_)) && !job.needs_source => {
+                (job.needs_source, job.rejection) = (true, None);
                 self.route(job);
             }
-            (Refusal::Redirect { for_good, slot, host, port }, Topology::Cluster(map)) if job.hops < MOST_HOPS => {
+            (Rejection::Redirect { for_good, slot, host, port }, Topology::Cluster(map)) if job.hops < MAX_HOPS => {
                 let address = cluster::address_from(self.nodes.slab[key].link.address(), &host, port);
                 let target = cluster::node_at(address, &mut self.nodes);
                 let moved = target.is_some_and(|target| for_good && map.reassign(slot, target));
@@ -182,14 +185,14 @@ impl Driver {
                 }
                 return moved;
             }
-            (Refusal::Redirect { .. }, Topology::Cluster(_)) => self.turn.give_up(&mut job, "too many redirects"),
-            (Refusal::NoScript | Refusal::Redirect { .. }, _) => {
-                let message = job.refusal.take().unwrap_or_default();
+            (Rejection::Redirect { .. }, Topology::Cluster(_)) => self.turn.give_up(&mut job, "too many redirects"),
+            (Rejection::NoScript | Rejection::Redirect { .. }, _) => {
+                let message = job.rejection.take().unwrap_or_default();
                 self.turn.finish(&mut job, Err(Error::Server(message.into())));
             }
-            (refusal, _) => {
-                if refusal != Refusal::Later {
-                    self.topology.doubt();
+            (rejection, _) => {
+                if rejection != Rejection::Later {
+                    self.topology.mark_stale();
                 }
                 if was_demoted {
                     self.nodes.slab[key].leave();
@@ -252,7 +255,7 @@ impl Driver {
         if self.retry_at.take_if(|at| *at <= now).is_some() {
             mem::take(&mut self.delayed).into_iter().for_each(|job| self.route(job));
         }
-        if let Some(key) = self.topology.tend(&mut self.nodes, now) {
+        if let Some(key) = self.topology.tick(&mut self.nodes, now) {
             let lost = self.nodes.slab[key].close(Fault::passing("it did not answer in time"), &mut self.turn);
             self.hear(key, vec![lost]);
         }
@@ -267,7 +270,7 @@ impl Driver {
             let (deadline, was_overdue) = node.pipeline.expire(&mut self.turn);
             next = earliest(next, deadline);
             if was_overdue {
-                self.topology.doubt();
+                self.topology.mark_stale();
             }
         }
         next

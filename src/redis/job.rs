@@ -9,8 +9,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::{Command, Error, Reply};
-use crate::engine::metrics::{Counter, Histogram};
-use crate::engine::{Abandoned, Resolver, STAGE_HELP, earliest};
+use crate::engine::runtime::earliest;
+use crate::engine::{Abandoned, Resolver};
+use crate::telemetry::STAGE_HELP;
+use crate::telemetry::metrics::{Counter, Histogram};
 
 /// A command's buffer carries the reply back, unless that would keep much memory in use.
 const REUSED_BYTES: usize = 4096;
@@ -18,7 +20,7 @@ const REUSED_BYTES: usize = 4096;
 pub(super) type Outcome = Result<Reply, Error>;
 
 /// What crosses to the IO thread.
-pub(super) enum Order {
+pub(super) enum Submission {
     One(Command, Resolver<Reply, Error>),
     Pipeline(Vec<Command>, Resolver<Vec<Outcome>, Error>),
 }
@@ -29,8 +31,8 @@ pub(super) enum Order {
 pub(super) struct Load(AtomicU64);
 
 impl Load {
-    const MOST_ORDERS: u64 = 32_768;
-    const MOST_BYTES: u64 = 256 << 20;
+    const MAX_ORDERS: u64 = 32_768;
+    const MAX_BYTES: u64 = 256 << 20;
     pub const ORDER: u64 = 1 << 32;
 
     pub fn weight(command: &Command) -> u64 {
@@ -39,11 +41,11 @@ impl Load {
 
     pub fn admit(&self, commands: &[Command]) -> Result<(), Error> {
         let bytes: u64 = commands.iter().map(Self::weight).sum();
-        if bytes > Self::MOST_BYTES {
+        if bytes > Self::MAX_BYTES {
             return Err(Error::Invalid("a command or pipeline for Redis is over 256 MiB; send it in parts".into()));
         }
         let add = |load: u64| {
-            let fits = load / Self::ORDER < Self::MOST_ORDERS && load % Self::ORDER + bytes <= Self::MOST_BYTES;
+            let fits = load / Self::ORDER < Self::MAX_ORDERS && load % Self::ORDER + bytes <= Self::MAX_BYTES;
             fits.then_some(load + Self::ORDER + bytes)
         };
         self.0.fetch_update(Relaxed, Relaxed, add).map(drop).map_err(|_| Error::Overloaded)
@@ -65,7 +67,7 @@ impl Load {
 }
 
 /// Who gets a job's reply.
-pub(super) enum Sink {
+pub(super) enum Recipient {
     Caller(Resolver<Reply, Error>),
     /// One place in an explicit pipeline's results.
     Part(Rc<Gather>, usize),
@@ -99,7 +101,7 @@ impl Drop for Gather {
 
 pub(super) struct Job {
     pub command: Command,
-    pub sink: Sink,
+    pub sink: Recipient,
     /// Its share of the [`Load`].
     pub weight: u64,
     pub received: Instant,
@@ -114,12 +116,12 @@ pub(super) struct Job {
     /// Redis has answered NOSCRIPT.
     pub needs_source: bool,
     /// Why Redis last turned it away.
-    pub refusal: Option<Box<str>>,
+    pub rejection: Option<Box<str>>,
 }
 
 impl Job {
-    pub fn new(command: Command, sink: Sink, weight: u64, received: Instant) -> Self {
-        let (span, asking, refusal) = (0..0, None, None);
+    pub fn new(command: Command, sink: Recipient, weight: u64, received: Instant) -> Self {
+        let (span, asking, rejection) = (0..0, None, None);
         Self {
             command,
             sink,
@@ -130,12 +132,12 @@ impl Job {
             hops: 0,
             may_have_run: false,
             needs_source: false,
-            refusal,
+            rejection,
         }
     }
 
     pub fn is_awaited(&self) -> bool {
-        matches!(self.sink, Sink::Caller(_) | Sink::Part(..))
+        matches!(self.sink, Recipient::Caller(_) | Recipient::Part(..))
     }
 
     /// Moves `bytes` into the command's buffer, which so returns to the thread that allocated it.
@@ -179,10 +181,10 @@ impl Turn {
 
     /// Gives the caller its outcome. The job lives on.
     pub fn answer(&self, job: &mut Job, outcome: Outcome) {
-        match mem::replace(&mut job.sink, Sink::Nobody) {
-            Sink::Caller(resolver) => resolver.resolve(outcome),
-            Sink::Part(gather, index) => gather.outcomes.borrow_mut()[index] = outcome,
-            Sink::Node | Sink::Nobody => return,
+        match mem::replace(&mut job.sink, Recipient::Nobody) {
+            Recipient::Caller(resolver) => resolver.resolve(outcome),
+            Recipient::Part(gather, index) => gather.outcomes.borrow_mut()[index] = outcome,
+            Recipient::Node | Recipient::Nobody => return,
         }
         self.stage.record_time(self.now - job.received);
     }
@@ -195,7 +197,7 @@ impl Turn {
 
     /// Finishes a job that will not be sent, or not again.
     pub fn give_up(&mut self, job: &mut Job, why: &str) {
-        let why = job.refusal.as_deref().unwrap_or(why).to_owned();
+        let why = job.rejection.as_deref().unwrap_or(why).to_owned();
         let error = if job.may_have_run { Error::OutcomeUnknown(why) } else { Error::NotRun(why) };
         self.finish(job, Err(error));
     }

@@ -30,13 +30,11 @@ mod resp;
 mod slot;
 
 // On the IO thread.
-mod cluster;
 mod driver;
 mod job;
 mod node;
 mod pipeline;
-mod refusal;
-mod sentinel;
+mod rejection;
 mod topology;
 
 pub use client::{Client, Pending, Pipelined};

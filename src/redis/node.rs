@@ -4,25 +4,25 @@
 use std::fmt::Display;
 use std::time::{Duration, Instant};
 
-use super::job::{Job, Sink, Turn};
-use super::pipeline::{Left, Pipeline};
-use super::refusal::Refusal;
+use super::job::{Job, Recipient, Turn};
+use super::pipeline::{Disposition, Pipeline};
+use super::rejection::Rejection;
 use super::settings::Login;
 use super::{Command, Reply};
-use crate::engine::link::{Change, Link};
+use crate::engine::net::link::{Change, Link};
 
 /// After this much in one write, it is time to read.
 const BATCH_BYTES: usize = 256 << 10;
 const NOT_READY_DELAY: Duration = Duration::from_millis(50);
 
 /// What a node cannot deal with by itself.
-pub(super) enum News {
+pub(super) enum NodeEvent {
     /// The reply to the node's question. One ends each handshake.
     Answer(Reply),
     /// The server is there, but loading or busy.
     NotReady(Fault),
     /// Redis has not run this job, and another try may work.
-    Refused(Box<Job>, Refusal),
+    Refused(Box<Job>, Rejection),
     /// The connection has ended or failed to begin. These jobs may be sent again.
     Lost(Fault, Vec<Job>),
 }
@@ -90,7 +90,7 @@ impl Node {
     /// Repeats the question, if the node is ready.
     pub fn ask(&mut self, now: Instant) {
         if self.is_ready() {
-            self.send_own(self.question.clone(), Sink::Node, now);
+            self.send_own(self.question.clone(), Recipient::Node, now);
         }
     }
 
@@ -102,12 +102,12 @@ impl Node {
     }
 
     /// Drops the connection.
-    pub fn close(&mut self, fault: Fault, turn: &mut Turn) -> News {
+    pub fn close(&mut self, fault: Fault, turn: &mut Turn) -> NodeEvent {
         let why = format!("lost the connection to {}: {}", self.link.address(), fault.why);
         let again = self.pipeline.abandon(self.link.written(), &why, turn);
         self.link.disconnect(turn.now);
         (self.phase, self.repeat_at) = (Phase::Down, None);
-        News::Lost(fault, again)
+        NodeEvent::Lost(fault, again)
     }
 
     /// When [`Node::work`] next has something to do without an event.
@@ -120,24 +120,25 @@ impl Node {
     }
 
     /// One turn: connects, reads and writes as far as it can without waiting.
-    pub fn work(&mut self, turn: &mut Turn, news: &mut Vec<News>) {
+    pub fn work(&mut self, turn: &mut Turn, events: &mut Vec<NodeEvent>) {
         match self.link.advance(turn.now) {
             Some(Change::Connected) => {
                 self.begin(Phase::Auth, turn.now);
                 // A full or protected server says so unasked, and that must find a command to be the reply to.
                 self.pipeline.send(self.link.output(), turn);
             }
-            Some(Change::Unreachable(error)) => news.push(News::Lost(Fault::passing(error), Vec::new())),
+            Some(Change::Unreachable(error)) => events.push(NodeEvent::Lost(Fault::passing(error), Vec::new())),
             None => {}
         }
         if self.phase != Phase::Down {
             // Reading comes first, so that nothing is written to a connection that is known to have ended.
-            let worked = self.read(turn, news).and_then(|()| self.keep_time(turn.now)).and_then(|()| self.write(turn));
-            news.extend(worked.err().map(|fault| self.close(fault, turn)));
+            let worked =
+                self.read(turn, events).and_then(|()| self.keep_time(turn.now)).and_then(|()| self.write(turn));
+            events.extend(worked.err().map(|fault| self.close(fault, turn)));
         }
     }
 
-    fn read(&mut self, turn: &mut Turn, news: &mut Vec<News>) -> Result<(), Fault> {
+    fn read(&mut self, turn: &mut Turn, events: &mut Vec<NodeEvent>) -> Result<(), Fault> {
         while self.link.fill().map_err(Fault::passing)? {
             self.quiet_since = turn.now;
             while !self.link.input().is_empty() {
@@ -145,11 +146,11 @@ impl Node {
                 let Some((left, length)) = received else { break };
                 self.link.consume(length);
                 match (left, self.phase) {
-                    (Left::Nothing, _) => self.link.mark_healthy(),
-                    (Left::Refused(job, refusal), _) => news.push(News::Refused(job, refusal)),
-                    (Left::OwnReply(reply), Phase::Ready) => news.push(News::Answer(reply)),
-                    (Left::OwnReply(_), Phase::Leaving) => {}
-                    (Left::OwnReply(reply), _) => news.extend(self.continue_handshake(reply, turn.now)?),
+                    (Disposition::Nothing, _) => self.link.mark_healthy(),
+                    (Disposition::Refused(job, rejection), _) => events.push(NodeEvent::Refused(job, rejection)),
+                    (Disposition::OwnReply(reply), Phase::Ready) => events.push(NodeEvent::Answer(reply)),
+                    (Disposition::OwnReply(_), Phase::Leaving) => {}
+                    (Disposition::OwnReply(reply), _) => events.extend(self.continue_handshake(reply, turn.now)?),
                 }
             }
         }
@@ -177,7 +178,7 @@ impl Node {
             if self.pipeline.is_empty() {
                 // Also a good time to give back the room that a burst took.
                 self.pipeline.waiting.shrink_to_fit();
-                self.send_own(Command::new("PING"), Sink::Nobody, now);
+                self.send_own(Command::new("PING"), Recipient::Nobody, now);
             }
         }
         Ok(())
@@ -206,7 +207,7 @@ impl Node {
         Ok(())
     }
 
-    fn send_own(&mut self, command: Command, sink: Sink, now: Instant) {
+    fn send_own(&mut self, command: Command, sink: Recipient, now: Instant) {
         self.pipeline.waiting.push_back(Job::new(command, sink, 0, now));
     }
 
@@ -222,14 +223,14 @@ impl Node {
             _ => self.question.clone(),
         };
         (self.phase, self.quiet_since) = (phase, now);
-        self.send_own(command, Sink::Node, now);
+        self.send_own(command, Recipient::Node, now);
     }
 
-    fn continue_handshake(&mut self, reply: Reply, now: Instant) -> Result<Option<News>, Fault> {
+    fn continue_handshake(&mut self, reply: Reply, now: Instant) -> Result<Option<NodeEvent>, Fault> {
         if let Some(message) = reply.value().error() {
-            if Refusal::of(&message) == Some(Refusal::Later) {
+            if Rejection::of(&message) == Some(Rejection::Later) {
                 self.repeat_at = Some(now + NOT_READY_DELAY);
-                return Ok(Some(News::NotReady(Fault::passing(message))));
+                return Ok(Some(NodeEvent::NotReady(Fault::passing(message))));
             }
             self.excuse(&message)?;
         }
@@ -239,7 +240,7 @@ impl Node {
             Phase::Ping => self.begin(Phase::Question, now),
             _ => self.phase = Phase::Ready,
         }
-        Ok(self.is_ready().then_some(News::Answer(reply)))
+        Ok(self.is_ready().then_some(NodeEvent::Answer(reply)))
     }
 
     /// Whether the handshake can go on after this error.

@@ -8,16 +8,16 @@ use std::mem;
 use std::time::Instant;
 
 use super::command::Form;
-use super::job::{Job, Sink, Turn};
-use super::refusal::Refusal;
+use super::job::{Job, Recipient, Turn};
+use super::rejection::Rejection;
 use super::resp::{Malformed, Scanner};
 use super::script::Digest;
 use super::{Error, Reply, reply};
-use crate::engine::earliest;
+use crate::engine::runtime::earliest;
 
 /// Redis holds unread replies in memory, so only this many jobs are in flight.
-const MOST_IN_FLIGHT: usize = 4096;
-const MOST_SCRIPTS: usize = 4096;
+const MAX_IN_FLIGHT: usize = 4096;
+const MAX_SCRIPTS: usize = 4096;
 const TOO_LATE: &str = "its deadline passed before its turn came";
 
 #[derive(Default)]
@@ -36,11 +36,11 @@ pub(super) struct Pipeline {
 }
 
 /// What is left to do about a reply.
-pub(super) enum Left {
+pub(super) enum Disposition {
     Nothing,
     /// The client itself asked.
     OwnReply(Reply),
-    Refused(Box<Job>, Refusal),
+    Refused(Box<Job>, Rejection),
 }
 
 impl Pipeline {
@@ -49,7 +49,7 @@ impl Pipeline {
     }
 
     pub fn can_send(&self) -> bool {
-        !self.waiting.is_empty() && self.in_flight.len() < MOST_IN_FLIGHT
+        !self.waiting.is_empty() && self.in_flight.len() < MAX_IN_FLIGHT
     }
 
     /// Appends the next job to `output`, unless it has expired. Returns how many callers' commands that was.
@@ -73,12 +73,12 @@ impl Pipeline {
 
     fn needs_source(&mut self, script: Digest, job: &Job) -> bool {
         // An explicit pipeline sends the source anew: a call repeated after NOSCRIPT would lose its place.
-        let pipeline = if let Sink::Part(gather, _) = &job.sink { Some(gather.number) } else { None };
+        let pipeline = if let Recipient::Part(gather, _) = &job.sink { Some(gather.number) } else { None };
         let is_known = self.scripts.get(&script).is_some_and(|last| pipeline.is_none_or(|this| this == *last));
         if is_known && !job.needs_source {
             return false;
         }
-        if self.scripts.len() == MOST_SCRIPTS {
+        if self.scripts.len() == MAX_SCRIPTS {
             self.scripts.clear();
         }
         self.scripts.insert(script, pipeline.unwrap_or_default());
@@ -87,7 +87,7 @@ impl Pipeline {
 
     /// Gives the reply at the front of `input` to the oldest job, and counts the bytes that it took.
     /// `Ok(None)` means that the reply is unfinished.
-    pub fn receive(&mut self, input: &[u8], turn: &mut Turn) -> Result<Option<(Left, usize)>, Malformed> {
+    pub fn receive(&mut self, input: &[u8], turn: &mut Turn) -> Result<Option<(Disposition, usize)>, Malformed> {
         let oldest = self.in_flight.front_mut().ok_or("a reply came that nobody asked for")?;
         // Asking for a malformed reply again would cost the next connection too.
         let scanned = self.scanner.scan(input).inspect_err(|_| oldest.command.idempotent = false)?;
@@ -101,13 +101,13 @@ impl Pipeline {
             if position > 0 && self.first_error.is_none() {
                 self.first_error = error.map(|message| (position, message));
             }
-            return Ok(Some((Left::Nothing, bytes.len())));
+            return Ok(Some((Disposition::Nothing, bytes.len())));
         }
         let mut job = self.in_flight.pop_front().expect("it was at the front");
-        let (first_error, mut left) = (self.first_error.take(), Left::Nothing);
+        let (first_error, mut left) = (self.first_error.take(), Disposition::Nothing);
         self.replies = 0;
         match error {
-            _ if matches!(job.sink, Sink::Node) => left = Left::OwnReply(Reply(bytes.into())),
+            _ if matches!(job.sink, Recipient::Node) => left = Disposition::OwnReply(Reply(bytes.into())),
             _ if scanned.too_deep => turn.finish(&mut job, Err(reply::too_deep())),
             Some(message) => left = fail(job, first_error, message, turn),
             None => {
@@ -139,7 +139,7 @@ impl Pipeline {
         in_flight.retain_mut(|job| {
             let was_sent = job.span.start < written;
             if was_sent {
-                (job.may_have_run, job.refusal) = (true, None);
+                (job.may_have_run, job.rejection) = (true, None);
             }
             let goes_on = job.is_awaited() && (!was_sent || job.command.idempotent);
             if !goes_on {
@@ -152,25 +152,25 @@ impl Pipeline {
 }
 
 /// Deals with a job whose last reply is an error. In a transaction, the first error tells the cause.
-fn fail(mut job: Job, first_error: Option<(usize, String)>, last_error: String, turn: &mut Turn) -> Left {
+fn fail(mut job: Job, first_error: Option<(usize, String)>, last_error: String, turn: &mut Turn) -> Disposition {
     let error = if let Some((1, why)) = first_error {
         Error::OutcomeUnknown(format!("MULTI was refused ({why}), so the commands were run singly"))
     } else {
         let of_exec = last_error.strip_prefix("EXECABORT Transaction discarded because of: ").map(str::to_owned);
         let message = first_error.map(|(_, message)| message).or(of_exec).unwrap_or(last_error);
-        match (Refusal::of(&message), &job.command.form) {
+        match (Rejection::of(&message), &job.command.form) {
             // A script that names another slot than its own has made the error up.
-            (Some(Refusal::Redirect { slot, .. }), Form::Script(_)) if job.command.slot() != Some(slot) => {
+            (Some(Rejection::Redirect { slot, .. }), Form::Script(_)) if job.command.slot() != Some(slot) => {
                 Error::Server(message)
             }
-            (Some(refusal), _) if job.is_awaited() => {
-                job.refusal = Some(message.into());
-                return Left::Refused(Box::new(job), refusal);
+            (Some(rejection), _) if job.is_awaited() => {
+                job.rejection = Some(message.into());
+                return Disposition::Refused(Box::new(job), rejection);
             }
             (_, Form::Transaction) if !job.may_have_run => Error::NotRun(message),
             _ => Error::Server(message),
         }
     };
     turn.finish(&mut job, Err(error));
-    Left::Nothing
+    Disposition::Nothing
 }

@@ -4,12 +4,12 @@
 
 use std::fmt;
 
-use crate::engine::digits;
+use crate::text::digits;
 
-const MOST_REPLY_BYTES: usize = 512 << 20;
-const MOST_NESTING: usize = 128;
+const MAX_REPLY_BYTES: usize = 512 << 20;
+const MAX_NESTING: usize = 128;
 /// Enough for any `i64`, and too few to overflow a `u64`.
-const MOST_DIGITS: usize = 19;
+const MAX_DIGITS: usize = 19;
 
 /// A reply or a part of one, borrowed from a [`Reply`](super::Reply). Looking at it allocates nothing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -148,7 +148,7 @@ impl Scanner {
         if !in_line || input[self.seen..].contains(&b'\n') {
             while let Some((value, length)) = head(&input[self.at..])? {
                 self.at += length;
-                if self.at > MOST_REPLY_BYTES {
+                if self.at > MAX_REPLY_BYTES {
                     return Err(TOO_LARGE);
                 }
                 if self.enter(value) {
@@ -159,7 +159,7 @@ impl Scanner {
             }
         }
         self.seen = input.len();
-        if self.seen > MOST_REPLY_BYTES { Err(TOO_LARGE) } else { Ok(None) }
+        if self.seen > MAX_REPLY_BYTES { Err(TOO_LARGE) } else { Ok(None) }
     }
 
     /// Counts a value, and says whether it was the reply's last.
@@ -170,7 +170,7 @@ impl Scanner {
                     self.open.pop();
                 }
             }
-            _ if self.open.len() == MOST_NESTING => self.too_deep = true,
+            _ if self.open.len() == MAX_NESTING => self.too_deep = true,
             _ => self.open.push(self.owed),
         }
         let owed = self.owed + elements(value);
@@ -202,7 +202,7 @@ fn head(input: &[u8]) -> Result<Option<(Value<'_>, usize)>, Malformed> {
         (b'$', -1) => (Value::Nil, 0),
         (_, -1) => (Value::NilArray, 0),
         (_, ..0) => return Err("a length is negative"),
-        _ if size > MOST_REPLY_BYTES => return Err(TOO_LARGE),
+        _ if size > MAX_REPLY_BYTES => return Err(TOO_LARGE),
         (b'*', _) => (Value::Array(Items { left: size, bytes: &[] }), 0),
         _ => match rest.get(size..size + 2) {
             Some(b"\r\n") => (Value::Bytes(&rest[..size]), size + 2),
@@ -219,7 +219,7 @@ fn number(input: &[u8]) -> Result<Option<(i64, usize)>, Malformed> {
     const BROKEN: Malformed = "a number is malformed";
     let is_negative = input.first() == Some(&b'-');
     let (mut rest, mut magnitude, mut digits) = (&input[is_negative.into()..], 0u64, 0);
-    while let ([digit @ b'0'..=b'9', after @ ..], ..MOST_DIGITS) = (rest, digits) {
+    while let ([digit @ b'0'..=b'9', after @ ..], ..MAX_DIGITS) = (rest, digits) {
         (rest, magnitude, digits) = (after, magnitude * 10 + u64::from(digit - b'0'), digits + 1);
     }
     match rest {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::catalog::Manner;
+use super::catalog::Effect;
 use super::command::Form;
 use super::{Command, Value};
 
@@ -39,7 +39,7 @@ impl Script {
 
     /// Starts a call. Its first `keys` arguments are KEYS, and the rest ARGV.
     pub fn call(&self, keys: usize) -> Command {
-        Command::empty(Form::Script(self.clone()), Manner::Writes).arg(keys)
+        Command::empty(Form::Script(self.clone()), Effect::Writes).arg(keys)
     }
 
     /// The Lua text.

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::Error;
 use super::command::LONGEST_TIMEOUT;
-use crate::engine::link::Address;
-use crate::engine::url::{Url, percent_decode, query_pairs, split_host_port};
+use crate::engine::net::link::Address;
+use crate::text::url::{Url, percent_decode, query_pairs, split_host_port};
 
 const REDIS_PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
-const MOST_HOSTS: usize = 64;
+const MAX_HOSTS: usize = 64;
 
 /// A parsed URL, and the settings that a URL does not hold. It has no `Debug`, to keep passwords out of logs.
 #[derive(Clone)]
@@ -104,7 +104,7 @@ impl Settings {
 }
 
 fn addresses(hosts: &str, default_port: u16) -> Result<Vec<Address>, &'static str> {
-    if hosts.split(',').nth(MOST_HOSTS).is_some() {
+    if hosts.split(',').nth(MAX_HOSTS).is_some() {
         return Err("it names more than 64 hosts; a few are enough to find the rest");
     }
     let address = |text| match split_host_port(text) {

@@ -92,7 +92,7 @@ pub(super) fn decode<A: Arguments>(name: &str, format: Format, bytes: &[u8]) -> 
 
 /// The place is of use only in a syntax error, and EDN's were found before it became JSON.
 pub(super) fn cause_of(error: &serde_json::Error) -> String {
-    if error.is_data() { crate::json::without_place(error) } else { error.to_string() }
+    if error.is_data() { crate::text::json::without_place(error) } else { error.to_string() }
 }
 
 /// What `null` stands for.

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::edn::{self, Brackets};
-use super::{MOST_NESTING, outcome::Fault};
+use super::{MAX_NESTING, outcome::Fault};
 
 /// How a call's arguments and result are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,14 +68,14 @@ impl Format {
 }
 
 pub(super) fn too_deep() -> String {
-    format!("values are nested more than {MOST_NESTING} deep")
+    format!("values are nested more than {MAX_NESTING} deep")
 }
 
 /// serde_json has a limit of its own, but not for the values that it skips or keeps raw.
 fn is_too_deep(json: &[u8]) -> bool {
     // Counting brackets, in blocks so that it vectorises, clears most texts without a look at their strings.
     let count = |block: &[u8]| block.iter().map(|byte| u8::from((*byte == b'[') | (*byte == b'{'))).sum::<u8>();
-    if json.len() <= MOST_NESTING || json.chunks(128).map(count).map(usize::from).sum::<usize>() <= MOST_NESTING {
+    if json.len() <= MAX_NESTING || json.chunks(128).map(count).map(usize::from).sum::<usize>() <= MAX_NESTING {
         return false;
     }
     let (mut depth, mut rest) = (0, json);
@@ -83,7 +83,7 @@ fn is_too_deep(json: &[u8]) -> bool {
         rest = after;
         match byte {
             b'"' => rest = &rest[edn::string_length(rest).map_or(rest.len(), |length| length + 1)..],
-            b'[' | b'{' if depth == MOST_NESTING => return true,
+            b'[' | b'{' if depth == MAX_NESTING => return true,
             b'[' | b'{' => depth += 1,
             b']' | b'}' => depth = depth.saturating_sub(1),
             _ => {}

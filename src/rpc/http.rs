@@ -1,17 +1,17 @@
 //! Functions over HTTP: `/<namespace>/<function>.<json|clj>`, with the arguments as the body.
 
 use super::outcome::Blame;
-use super::{Format, Functions, MOST_ARGUMENT_BYTES};
-use crate::engine::spares;
-use crate::engine::url::percent_decode;
+use super::{Format, Functions, MAX_ARGUMENT_BYTES};
+use crate::engine::net::buffer_pool;
 use crate::http::{Request, Response, Router};
+use crate::text::url::percent_decode;
 
 const PATTERN: &str = "/{namespace}/{function}";
 
 impl Functions {
     /// The routes that call these functions. They let anyone in, so give them a [guard](Router::guard).
     pub fn routes(&self) -> Router<Self> {
-        Router::new(self.clone()).post(PATTERN, answer).get(PATTERN, answer).body_limit(MOST_ARGUMENT_BYTES)
+        Router::new(self.clone()).post(PATTERN, answer).get(PATTERN, answer).body_limit(MAX_ARGUMENT_BYTES)
     }
 }
 
@@ -29,7 +29,7 @@ async fn answer(functions: Functions, request: Request) -> Response {
     if !function.is_read_only() && request.method() != "POST" {
         return refusal(405, Some("this function may change things, so it takes POST only")).header("allow", "POST");
     }
-    match function.call(format, request.body(), spares::take(0)).await {
+    match function.call(format, request.body(), buffer_pool::take(0)).await {
         Ok(result) => Response::new(200, content_type, result),
         Err(fault) => match fault.blame {
             Blame::Function => refusal(500, Some(&fault.message)),

@@ -39,10 +39,10 @@ pub use lua::{ScriptError, Scripts};
 pub use outcome::{Fault, Outcome};
 pub use server::{Network, Service};
 
-const MOST_ARGUMENT_BYTES: usize = 16 << 20;
+const MAX_ARGUMENT_BYTES: usize = 16 << 20;
 /// For RPC only: a client must know how much it may have to hold.
-const MOST_RESULT_BYTES: usize = 64 << 20;
+const MAX_RESULT_BYTES: usize = 64 << 20;
 /// The most collections within one another, counting the array of arguments.
-const MOST_NESTING: usize = 100;
+const MAX_NESTING: usize = 100;
 /// Most calls and results fit in a buffer of this size, and so need one allocation.
 const USUAL_MESSAGE_BYTES: usize = 120;

@@ -7,7 +7,8 @@ use serde_json::value::RawValue;
 
 use super::functions::{Call, Kind, Running};
 use super::{Fault, Format, Functions, arguments, edn};
-use crate::engine::{self, time};
+use crate::engine::{self};
+use crate::text::time;
 
 const LONGEST_SLEEP_MS: u64 = 10_000;
 

@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use super::{MOST_ARGUMENT_BYTES, MOST_RESULT_BYTES};
+use super::{MAX_ARGUMENT_BYTES, MAX_RESULT_BYTES};
 
 /// The result codes, which stand in a response or in an error packet.
 pub mod code {
@@ -116,13 +116,13 @@ impl<'a> Fields<'a> {
             0 => Body::Request {
                 content_type: self.byte()?,
                 name: self.short()?,
-                arguments: self.long(header, MOST_ARGUMENT_BYTES)?,
+                arguments: self.long(header, MAX_ARGUMENT_BYTES)?,
                 extensions: self.extensions(header)?,
             },
             1 => Body::Response {
                 content_type: self.byte()?,
                 code: self.byte()?,
-                result: self.long(header, MOST_RESULT_BYTES)?,
+                result: self.long(header, MAX_RESULT_BYTES)?,
                 extensions: self.extensions(header)?,
             },
             2 => Body::Ping,

@@ -14,11 +14,13 @@ use rusqlite::Connection;
 
 use super::room::Room;
 use super::{Error, Reader, Table};
-use crate::engine::{Backoff, lock, log, metrics};
+use crate::engine::runtime::Backoff;
+use crate::sys::lock;
+use crate::telemetry::{log, metrics};
 
 const ROWS_PER_CLAIM: i64 = 20_000;
 /// With more, the fault is hardly that of a few rows, and the whole table waits.
-const MOST_REFUSALS: usize = 64;
+const MAX_REFUSALS: usize = 64;
 const BETWEEN_OFFERS: Duration = Duration::from_secs(5);
 
 pub(super) struct Backlog {
@@ -202,7 +204,7 @@ impl Backlog {
         progress.in_flight.swap_remove(position.expect("a claim is released once"));
         match outcome {
             Err(error) => progress.set_back(claim, error.to_string()),
-            Ok(Delivery::Partial(cause)) if progress.refusals.len() >= MOST_REFUSALS => progress.set_back(claim, cause),
+            Ok(Delivery::Partial(cause)) if progress.refusals.len() >= MAX_REFUSALS => progress.set_back(claim, cause),
             Ok(delivery) => {
                 if progress.setback.take().is_some() {
                     progress.backoff.reset();

@@ -16,8 +16,10 @@ use super::spare::{self, Spare};
 use super::wal::{self, Wal};
 use super::{Config, Error, Rows, Table, Value, sqlite};
 use crate::batch::{Failure, Item, Sink};
-use crate::engine::metrics::Counter;
-use crate::engine::{Priority, earliest, log};
+use crate::engine::Priority;
+use crate::engine::runtime::earliest;
+use crate::telemetry::log;
+use crate::telemetry::metrics::Counter;
 
 /// A statement of many rows opens its tables and indexes once for all of them.
 const ROWS_PER_STATEMENT: usize = 25;

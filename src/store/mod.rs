@@ -59,7 +59,7 @@ pub use writer::Writer;
 
 pub use crate::batch::Error;
 use crate::batch::{self, Batcher};
-use crate::engine::lock;
+use crate::sys::lock;
 
 /// How long a shutdown waits for a PostgreSQL that is working to take what is left.
 const LAST_FORWARDING: Duration = Duration::from_secs(3);

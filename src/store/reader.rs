@@ -8,7 +8,7 @@ use rusqlite::Connection;
 use super::postgres::Database;
 use super::table::SELECT_VERSION;
 use super::{Error, Table, Value, sqlite};
-use crate::engine::lock;
+use crate::sys::lock;
 
 const IDLE_CONNECTIONS: usize = 4;
 

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 
 use super::{Table, Value, sqlite};
-use crate::engine::{earliest, lock, time};
+use crate::engine::runtime::earliest;
+use crate::sys::lock;
+use crate::text::time;
 
 pub(super) const BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
 

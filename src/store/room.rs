@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use rusqlite::Connection;
 
 use super::{Error, Rows};
-use crate::engine::log;
+use crate::telemetry::log;
 
 /// For a store without PostgreSQL, where nothing waits.
 pub(super) const NO_LIMIT: u64 = u64::MAX;

@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use crate::engine::{log, random};
+use crate::engine::runtime::random;
+use crate::telemetry::log;
 
 pub(super) const FILE: &str = "events.spare";
 /// Twice what the log holds when a checkpoint is due.

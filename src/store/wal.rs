@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
 
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_BYTES: u64 = 64 << 20;
 
 pub(super) struct Wal {
     path: PathBuf,
@@ -18,12 +18,12 @@ pub(super) struct Wal {
 
 impl Wal {
     pub(super) fn of(folder: &Path, file: &str) -> Self {
-        Self { path: folder.join(format!("{file}-wal")), restart_above_bytes: MOST_BYTES }
+        Self { path: folder.join(format!("{file}-wal")), restart_above_bytes: MAX_BYTES }
     }
 
     pub(super) fn keep_short(&mut self, connection: &Connection) {
         match fs::metadata(&self.path).map_or(0, |file| file.len()) {
-            ..=MOST_BYTES => self.restart_above_bytes = MOST_BYTES,
+            ..=MAX_BYTES => self.restart_above_bytes = MAX_BYTES,
             bytes if bytes > self.restart_above_bytes && !checkpoint(connection, "TRUNCATE") => {
                 self.restart_above_bytes = 2 * bytes;
             }

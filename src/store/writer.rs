@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::journal::{Change, refused_rows};
 use super::{Error, Rows, Store, Table, Value};
 use crate::engine::Promise;
-use crate::engine::metrics::Counter;
+use crate::telemetry::metrics::Counter;
 
 /// A cheap handle for changing one attached table. Its changes commit in the order in which they were made.
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::http::Client;
-use crate::support::{PATIENCE, Process, free_port, wait_until};
+use crate::support::{Process, TIMEOUT, free_port, wait_until};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
     --disable-component-update --disable-sync --window-size=1280,1400";
@@ -66,7 +66,7 @@ impl Browser {
 
     #[track_caller]
     pub fn wait_for(&self, selector: &str, is_right: impl Fn(&str) -> bool) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while !is_right(&self.text(selector)) {
             assert!(Instant::now() < deadline, "{selector} still says {:?}; {:?}", self.text(selector), self.errors());
             std::thread::sleep(Duration::from_millis(50));

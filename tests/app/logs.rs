@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::process::Stdio;
 
-use bidloop::engine::sys::end_with_parent;
+use bidloop::sys::end_with_parent;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -31,7 +31,7 @@ fn json_logs_are_one_object_a_line() {
     command.stdout(File::create(&out).unwrap()).stderr(File::create(&errors).unwrap());
     let mut server = end_with_parent(&mut command).spawn().unwrap();
     wait_until("the greeting", || fs::read_to_string(&out).unwrap().contains("Try: curl"));
-    bidloop::engine::sys::send_signal(&mut server, bidloop::engine::sys::Signal::Terminate).unwrap();
+    bidloop::sys::send_signal(&mut server, bidloop::sys::Signal::Terminate).unwrap();
     assert!(server.wait().unwrap().success());
     assert!(events(&fs::read_to_string(errors).unwrap()).iter().any(|event| event["event"] == "stopping"));
 }

@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use bidloop::bidder::money::ledger::NOTICES;
-use bidloop::engine::time::{DAY_MS, now_ms};
 use bidloop::store::{self, Rows, Store};
+use bidloop::text::time::{DAY_MS, now_ms};
 use serde_json::{Value, json};
 use support::http::{self, Client};
 use support::{Bidloop, Redis, wait_until};

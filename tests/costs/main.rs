@@ -13,10 +13,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bidloop::bidder::campaigns::Book;
 use bidloop::bidder::{Bidder, Config};
-use bidloop::engine::{Server, lock};
+use bidloop::engine::Server;
 use bidloop::http::{Request, Router};
 use bidloop::redis;
 use bidloop::store::{self, Store};
+use bidloop::sys::lock;
 use support::{Process, Redis, bidloop, free_port, http, wait_until};
 use tempfile::TempDir;
 

@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use bidloop::engine::{Protocol, Step, Wire, time, url};
+use bidloop::engine::{Protocol, Step, Wire};
 use bidloop::http::Router;
+use bidloop::text::{time, url};
 
 use crate::support::mutations;
 

@@ -55,7 +55,7 @@ impl Protocol for Amplifier {
     type Receipt = ();
 
     fn rules(&self) -> Rules {
-        Rules { order: Order::Completion { most_in_flight: 64 }, write_stall: Duration::MAX, ..Rules::default() }
+        Rules { order: Order::Completion { max_in_flight: 64 }, write_stall: Duration::MAX, ..Rules::default() }
     }
 
     fn open(&self, _: SocketAddr) -> Option<()> {

@@ -88,7 +88,7 @@ fn signals_have_their_usual_effect_again_once_nobody_waits_for_them() {
             .find(|line| line.starts_with("SigCgt"))
             .map(|mask| u64::from_str_radix(&mask[8..], 16).unwrap() & 0xffff)
     };
-    let (before, signals) = (caught(), bidloop::engine::sys::Signals::catch().unwrap());
+    let (before, signals) = (caught(), bidloop::sys::Signals::catch().unwrap());
     assert_ne!(caught(), before);
     drop(signals);
     assert_eq!(caught(), before);

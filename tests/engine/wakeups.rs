@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Acquire, Ordering::Release};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use bidloop::engine::{Bell, Mailbox, Poller, Refusal, Resolver, Server, promise};
+use bidloop::engine::net::Poller;
+use bidloop::engine::runtime::{Mailbox, Notifier};
+use bidloop::engine::{Refusal, Resolver, Server, promise};
 use bidloop::http::Router;
 
 use crate::fixture::config;
@@ -55,15 +57,15 @@ fn race(rounds: usize, send: impl Fn(usize) + Sync, mut receive: impl FnMut(usiz
 }
 
 #[test]
-fn a_bell_never_misses_work_announced_with_a_plain_store() {
-    let (bell, work) = (Bell::for_thread(), Box::new(AtomicUsize::new(0)));
+fn a_notifier_never_misses_work_announced_with_a_plain_store() {
+    let (notifier, work) = (Notifier::for_thread(), Box::new(AtomicUsize::new(0)));
     let send = |round| {
         work.store(round, Release);
-        bell.ring();
+        notifier.notify();
     };
     race(2_000_000, send, |round, deadline| {
         loop {
-            bell.park(Some(deadline), || work.load(Acquire) == round);
+            notifier.park(Some(deadline), || work.load(Acquire) == round);
             if work.load(Acquire) == round {
                 return;
             }
@@ -74,7 +76,7 @@ fn a_bell_never_misses_work_announced_with_a_plain_store() {
 #[test]
 fn a_mailbox_always_wakes_its_poller() {
     let mut poller = Poller::new().unwrap();
-    let mailbox = Mailbox::new(1, poller.bell().clone());
+    let mailbox = Mailbox::new(1, poller.notifier().clone());
     let receive = |_, deadline| {
         while mailbox.take().is_none() {
             poller.wait(Some(deadline), || !mailbox.is_empty()).for_each(drop);
@@ -85,7 +87,7 @@ fn a_mailbox_always_wakes_its_poller() {
 
 #[test]
 fn a_promise_always_wakes_its_waiter() {
-    let resolvers = Mailbox::<Resolver<usize, Refusal>>::new(1, Bell::for_thread());
+    let resolvers = Mailbox::<Resolver<usize, Refusal>>::new(1, Notifier::for_thread());
     let send = |round| {
         spin_until(|| !resolvers.is_empty());
         resolvers.take().unwrap().resolve(Ok(round));
@@ -99,7 +101,7 @@ fn a_promise_always_wakes_its_waiter() {
 
 #[test]
 fn a_task_that_is_woken_while_it_is_being_polled_runs_again() {
-    let (wakers, start) = (Arc::new(Mailbox::new(4, Bell::for_thread())), Instant::now());
+    let (wakers, start) = (Arc::new(Mailbox::new(4, Notifier::for_thread())), Instant::now());
     let relay = move |wakers: Arc<Mailbox<std::task::Waker>>, _| {
         let mut polls = 0;
         poll_fn(move |context| {

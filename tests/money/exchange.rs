@@ -74,14 +74,14 @@ struct Shared {
     unacknowledged: AtomicU64,
     numbers: AtomicU64,
     bids: AtomicU64,
-    most_bids: AtomicU64,
+    max_bids: AtomicU64,
     stops_bidding: AtomicBool,
     stops_notifying: AtomicBool,
 }
 
 impl Exchange {
     pub fn start(plan: Plan) -> Self {
-        let shared = Arc::new(Shared { most_bids: u64::MAX.into(), ..Shared::default() });
+        let shared = Arc::new(Shared { max_bids: u64::MAX.into(), ..Shared::default() });
         let spawn = |number: u64, work: fn(Caller)| {
             let connections = plan.servers.iter().map(|_| None).collect();
             let random = Rng::with_seed(plan.seed * 1000 + number);
@@ -100,14 +100,14 @@ impl Exchange {
 
     /// Sends no requests while it has received this many bids.
     pub fn limit_bids(&self, most: u64) {
-        self.shared.most_bids.store(most, Relaxed);
+        self.shared.max_bids.store(most, Relaxed);
     }
 
     /// Waits for `count` more bids, which shows that bidding is on.
     #[track_caller]
     pub fn wait_for_bids(&self, count: u64) {
         let wanted = self.bids() + count;
-        self.shared.most_bids.fetch_max(wanted, Relaxed);
+        self.shared.max_bids.fetch_max(wanted, Relaxed);
         wait_until("more bids", || self.bids() >= wanted);
     }
 
@@ -158,7 +158,7 @@ impl Caller {
     fn hold_auctions(mut self) {
         while !self.shared.stops_bidding.load(Relaxed) {
             thread::sleep(self.plan.pause);
-            if self.shared.bids.load(Relaxed) >= self.shared.most_bids.load(Relaxed) {
+            if self.shared.bids.load(Relaxed) >= self.shared.max_bids.load(Relaxed) {
                 continue;
             }
             let mut request = (self.plan.request)(&mut self.random);

@@ -1,7 +1,7 @@
 //! Whole days of even pacing, a few minutes at a step. With `--nocapture` they print what was delivered.
 
 use bidloop::bidder::money::Kind;
-use bidloop::engine::time::format_rfc3339;
+use bidloop::text::time::format_rfc3339;
 use fastrand::Rng;
 use serde_json::{Value, json};
 

@@ -242,7 +242,7 @@ fn holds_last_their_window_and_then_lapse_after_the_clock_of_redis_is_set_back()
 #[test]
 fn a_flight_without_a_start_keeps_its_pace_through_a_loss_of_redis() {
     // Ten bids a minute.
-    let end = bidloop::engine::time::format_rfc3339(NEW_YEAR_MS + 6_000_000);
+    let end = bidloop::text::time::format_rfc3339(NEW_YEAR_MS + 6_000_000);
     let (world, _machines, mut instances) =
         two_instances(&[campaign("c", 2.5, json!({"budget": {"total": 2.5}, "end": end}))], None);
     let mut wins_in_two_minutes = || {

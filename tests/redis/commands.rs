@@ -6,7 +6,7 @@ use std::thread;
 use bidloop::engine::{block_on, metrics};
 use bidloop::redis::{Command, Error, Reply, Script, Value};
 
-use crate::support::{PATIENCE, Redis, wait_until};
+use crate::support::{Redis, TIMEOUT, wait_until};
 use crate::{assert_fails, command, connect, direct, proxied, run, statistic};
 
 #[test]
@@ -98,7 +98,7 @@ fn a_reply_can_be_awaited_waited_for_or_called_back() {
     client.set("k", "v").wait().unwrap();
     let (sender, called) = mpsc::channel();
     client.get("k").then(move |value| sender.send(value).unwrap());
-    let ways = [block_on(client.get("k")), client.get("k").wait_timeout(PATIENCE).unwrap(), called.recv().unwrap()];
+    let ways = [block_on(client.get("k")), client.get("k").wait_timeout(TIMEOUT).unwrap(), called.recv().unwrap()];
     assert_eq!(ways, [(); 3].map(|()| Ok(Some(b"v".to_vec()))));
     let page = metrics::render();
     for series in ["bidloop_redis_commands_total", "bidloop_stage_seconds_count{stage=\"redis\"}"] {

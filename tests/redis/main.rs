@@ -14,11 +14,11 @@ mod sentinel;
 
 use bidloop::redis::{Client, Command, Error, Settings};
 use support::proxy::Proxy;
-use support::{PATIENCE, Redis};
+use support::{Redis, TIMEOUT};
 
 /// Settings under which a slow machine causes no timeout.
 fn patient(url: &str) -> Settings {
-    Settings::parse(url).unwrap().timeout(PATIENCE).silence(PATIENCE)
+    Settings::parse(url).unwrap().timeout(TIMEOUT).silence(TIMEOUT)
 }
 
 fn connect(url: &str) -> Client {

@@ -9,7 +9,7 @@ use bidloop::rpc::wire::Body;
 use bidloop::rpc::{Client, ClientConfig, Error};
 
 use crate::fixture::{Demo, Peer, call, hasty, packet, parts, patient, success};
-use crate::support::{PATIENCE, free_port, wait_until};
+use crate::support::{TIMEOUT, free_port, wait_until};
 
 bidloop::remote! {
     struct Remote(Client) {
@@ -45,7 +45,7 @@ fn a_result_can_be_awaited_called_back_or_waited_for_with_a_timeout() {
     let (remote, (sender, results)) = (Remote(demo.client()), channel());
     assert_eq!(block_on(remote.numbers(3)), Ok(vec![0, 1, 2]));
     remote.nothing().then(move |result| sender.send(result).unwrap());
-    assert_eq!(results.recv_timeout(PATIENCE), Ok(Ok(())));
+    assert_eq!(results.recv_timeout(TIMEOUT), Ok(Ok(())));
     assert_eq!(remote.0.call::<u32>("test/hold", (1,)).wait_timeout(Duration::from_millis(5)), None);
     assert!(matches!(remote.0.call::<String>("demo/add", ()).wait(), Err(Error::Undecodable(_))));
     let outlives_its_client = demo.client().call("system/sleep", (20,));

@@ -10,7 +10,7 @@ use bidloop::engine::{Config, Running, Server, sleep};
 use bidloop::rpc::wire::{self, Body, Header, NO_EXTENSIONS};
 use bidloop::rpc::{Client, ClientConfig, Functions, Service};
 
-use crate::support::{PATIENCE, wait_until};
+use crate::support::{TIMEOUT, wait_until};
 
 const GLANCE: Duration = Duration::from_millis(2);
 
@@ -73,7 +73,7 @@ pub fn hasty() -> Config {
 }
 
 pub fn patient() -> ClientConfig {
-    ClientConfig { timeout: PATIENCE, ..ClientConfig::default() }
+    ClientConfig { timeout: TIMEOUT, ..ClientConfig::default() }
 }
 
 /// `demo/` is what the captured servers offered.
@@ -145,7 +145,7 @@ impl Peer {
 
     fn new(socket: TcpStream) -> Self {
         socket.set_nodelay(true).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         Self { socket, input: Vec::new() }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bidloop::batch::{Batcher, Config, Error, Failure, Item, Sink};
 use bidloop::engine::Priority;
 
-use crate::support::{PATIENCE, example};
+use crate::support::{TIMEOUT, example};
 
 /// Negative numbers are urgent.
 struct Number(i32);
@@ -48,7 +48,7 @@ fn stalled(config: Config) -> (Batcher<Number>, Receiver<Vec<i32>>, Sender<()>) 
     let (hold, held) = channel();
     let (batcher, seen) = start(config, move |_| held.recv().or(Ok(())));
     drop(batcher.submit(Number(0)));
-    assert_eq!(seen.recv_timeout(PATIENCE), Ok(vec![0]), "a lone item leaves at once");
+    assert_eq!(seen.recv_timeout(TIMEOUT), Ok(vec![0]), "a lone item leaves at once");
     (batcher, seen, hold)
 }
 
@@ -73,7 +73,7 @@ fn a_delay_gathers_company_and_then_ends() {
     assert_eq!((batcher.submit(Number(2)).wait(), seen.recv().unwrap()), (Ok(()), vec![1, 2]));
 
     let (batcher, _) = start(Config { delay: Duration::from_millis(20), ..Config::default() }, |_| Ok(()));
-    assert_eq!(batcher.submit(Number(1)).wait_timeout(PATIENCE), Some(Ok(())));
+    assert_eq!(batcher.submit(Number(1)).wait_timeout(TIMEOUT), Some(Ok(())));
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn every_item_that_races_a_close_is_either_written_or_refused() {
         let (batcher, seen) = start(Config::default(), |_| Ok(()));
         let submit = || {
             let promises = Vec::from_iter((0..200).map(|number| batcher.submit(Number(number))));
-            promises.into_iter().map(|promise| promise.wait_timeout(PATIENCE).unwrap()).filter(Result::is_ok).count()
+            promises.into_iter().map(|promise| promise.wait_timeout(TIMEOUT).unwrap()).filter(Result::is_ok).count()
         };
         let acknowledged: usize = std::thread::scope(|scope| {
             let callers = [(); 3].map(|()| scope.spawn(submit));

@@ -13,7 +13,7 @@ use crate::fixture::sqlite;
 use crate::support::{Bidloop, Process, Redis, bidloop, free_port, http, wait_until};
 
 const ROWS_PER_CALL: usize = 20;
-const MOST_CALLS: usize = 50_000;
+const MAX_CALLS: usize = 50_000;
 
 /// Numbered calls. Each row's unit is its call's number.
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl Load {
         let load = Self::default();
         let keep_calling = || {
             let mut client = None;
-            while !load.ended.load(Relaxed) && load.sent.load(Relaxed) < MOST_CALLS {
+            while !load.ended.load(Relaxed) && load.sent.load(Relaxed) < MAX_CALLS {
                 client = client.or_else(|| http::Client::connect(address).ok());
                 if client.as_mut().is_none_or(|client| load.call(client).is_err()) {
                     client = None;
@@ -157,7 +157,7 @@ fn enlarge_the_disk(process: &Process) {
 }
 
 fn fill_the_disk(load: &Load, client: &mut http::Client) {
-    let refusal = (0..MOST_CALLS).map(|_| load.call(client).unwrap()).find(|reply| reply.status != 200).unwrap();
+    let refusal = (0..MAX_CALLS).map(|_| load.call(client).unwrap()).find(|reply| reply.status != 200).unwrap();
     assert!(refusal.status == 503 && refusal.text().contains("free space"), "{}", refusal.text());
     assert!(!client.get("/metrics").unwrap().text().contains("bidloop_rows_refused_total 0\n"));
 }

@@ -1,8 +1,8 @@
 //! `log/write` and `log/read`.
 
 use bidloop::engine::block_on;
-use bidloop::engine::time::{now_ms, parse_rfc3339};
 use bidloop::store::{Config, DeviceLog};
+use bidloop::text::time::{now_ms, parse_rfc3339};
 use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, assert_refused};

@@ -7,7 +7,7 @@ use bidloop::store::{Config, Error, Reader, Rows, Store, Table, Value};
 
 use crate::fixture::{COLUMNS, EVENTS, Fixture, LEDGER, assert_refused, collect, rows, select, sqlite};
 use crate::support::postgres::Postgres;
-use crate::support::{PATIENCE, wait_until};
+use crate::support::{TIMEOUT, wait_until};
 
 fn forwarding_to(url: String) -> Config {
     Config { database: Some(url), ..Config::default() }
@@ -41,7 +41,7 @@ fn awkward_values_arrive_unchanged_and_once_by_copy_and_by_arrays() {
     // Rows so large that one claim takes several statements.
     let long = "x".repeat(1000);
     fixture.ledger.write(rows(&LEDGER, 0..9000, &long)).wait().unwrap();
-    fixture.ledger.wait_until_forwarded(PATIENCE).unwrap();
+    fixture.ledger.wait_until_forwarded(TIMEOUT).unwrap();
     let sql = "SELECT count(*), sum(id) FROM ledger WHERE note = $2 AND id >= $1";
     found.clear();
     reader.database(sql, &[0.into(), long.into()], collect(&mut found)).unwrap();
@@ -110,7 +110,7 @@ fn a_missing_permission_blames_no_row_and_holds_up_no_other_table() {
     let why = || fixture.events.wait_until_forwarded(Duration::ZERO).unwrap_err().to_string();
     wait_until("the refusal", || why().contains("permission denied"));
     fixture.ledger.write(rows(&LEDGER, 0..10, "")).wait().unwrap();
-    fixture.ledger.wait_until_forwarded(PATIENCE).unwrap();
+    fixture.ledger.wait_until_forwarded(TIMEOUT).unwrap();
     assert_eq!(fixture.count("events"), 45_000);
 
     postgres.sql("GRANT SELECT, INSERT ON events TO clerk");

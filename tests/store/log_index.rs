@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use bidloop::engine::time::now_ms;
 use bidloop::store::{Config, DeviceLog};
+use bidloop::text::time::now_ms;
 use rusqlite::Connection;
 use serde_json::json;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use bidloop::engine::time::now_ms;
 use bidloop::store::{Column, Config, Error, Reader, Rows, Store, Table, Value};
+use bidloop::text::time::now_ms;
 
 use crate::fixture::{COLUMNS, EVENTS, Fixture, LEDGER, assert_refused, rows, select, sqlite};
 use crate::support::wait_until;

@@ -34,7 +34,7 @@ impl Client {
     pub fn connect(address: SocketAddr) -> io::Result<Self> {
         let socket = TcpStream::connect(address)?;
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(super::PATIENCE))?;
+        socket.set_read_timeout(Some(super::TIMEOUT))?;
         Ok(Self(BufReader::new(socket)))
     }
 

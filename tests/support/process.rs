@@ -5,7 +5,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
 use std::sync::mpsc::{Sender, channel};
 
-use bidloop::engine::sys::end_with_parent;
+use bidloop::sys::end_with_parent;
 use tempfile::NamedTempFile;
 
 pub struct Process {

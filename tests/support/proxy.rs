@@ -133,7 +133,7 @@ impl Drop for Proxy {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
-        bidloop::engine::lock(&self.state)
+        bidloop::sys::lock(&self.state)
     }
 
     fn join(self: &Arc<Self>, client: TcpStream) {

@@ -1,7 +1,7 @@
 //! `campaigns/`, `users/` and `bidder/`: the bidder's methods as functions.
 
-use bidloop::bidder::{Bidder, Days, Error, Page};
-use bidloop::rpc::{Fault, Functions};
+use crate::bidder::{Bidder, Days, Error, Page};
+use crate::rpc::{Fault, Functions};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

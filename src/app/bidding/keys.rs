@@ -6,10 +6,10 @@ use std::net::SocketAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use bidloop::bidder::Config;
-use bidloop::engine::log;
-use bidloop::engine::url::{Url, percent_decode, query_pairs};
-use bidloop::http::Request;
+use crate::bidder::Config;
+use crate::http::Request;
+use crate::telemetry::log;
+use crate::text::url::{Url, percent_decode, query_pairs};
 
 use crate::app::access::{is_loopback, is_loopback_host, is_same_secret};
 use crate::app::{Options, Result};

@@ -7,13 +7,13 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use bidloop::bidder::campaigns::Book;
-use bidloop::bidder::{Bidder, Config, Error, Running};
-use bidloop::engine::log;
-use bidloop::http::Router;
-use bidloop::redis::Client;
-use bidloop::rpc::Functions;
-use bidloop::store::Store;
+use crate::bidder::campaigns::Book;
+use crate::bidder::{Bidder, Config, Error, Running};
+use crate::http::Router;
+use crate::redis::Client;
+use crate::rpc::Functions;
+use crate::store::Store;
+use crate::telemetry::log;
 
 use super::{Options, Result, campaign_file};
 

@@ -5,7 +5,7 @@ mod private;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use bidloop::redis::{Client, Settings};
+use crate::redis::{Client, Settings};
 use private::{Folder, Keeper};
 
 use super::{Options, Result};

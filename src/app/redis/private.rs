@@ -11,8 +11,10 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use bidloop::engine::sys::{Signal, end_with_parent, send_signal};
-use bidloop::engine::{log, spawn_thread, url};
+use crate::engine::runtime::spawn_thread;
+use crate::sys::{Signal, end_with_parent, send_signal};
+use crate::telemetry::log;
+use crate::text::url;
 
 use crate::app::Result;
 
@@ -20,7 +22,7 @@ const PROGRAMS: [&str; 2] = ["redis-server", "valkey-server"];
 const SOCKET: &str = "redis.sock";
 const LOG: &str = "redis.log";
 /// How long the private Redis may take to listen, or to save and exit.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 /// The private Redis's folder, held open.
@@ -142,7 +144,7 @@ impl Drop for Keeper {
 
 /// Says whether `condition` came true in time. For what another process does without a signal to us.
 fn wait_until(mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !condition() {
         if Instant::now() >= deadline {
             return false;

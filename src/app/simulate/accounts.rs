@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 
-use bidloop::bidder::openrtb::Currency;
+use crate::bidder::openrtb::Currency;
 use serde::{Deserialize, Serialize};
 
 use super::client::{Client, Endpoint};

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use bidloop::bidder::openrtb::{Currency, Request, parse_micros};
+use crate::bidder::openrtb::{Currency, Request, parse_micros};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -176,7 +176,7 @@ impl<'a> Exchange<'a> {
             return false;
         }
         for target in std::iter::repeat_n(target, 1 + usize::from(random.chance(self.plan.repeat_rate))) {
-            outbox.push(Reverse((Instant::now() + self.plan.most_delay.mul_f64(random.share()), target)));
+            outbox.push(Reverse((Instant::now() + self.plan.max_delay.mul_f64(random.share()), target)));
         }
         true
     }

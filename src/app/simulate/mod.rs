@@ -14,7 +14,7 @@ use std::io::{self, IsTerminal, Write};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use bidloop::bidder::openrtb::Currency;
+use crate::bidder::openrtb::Currency;
 
 use super::options::flag;
 use super::{Command, Options, Result, flags};
@@ -50,7 +50,7 @@ pub const COMMAND: Command = Command {
 };
 
 /// How long the server is given to become ready, and at the end to apply the last notices.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const GLANCE: Duration = Duration::from_millis(100);
 
 /// What to play, and against whom.
@@ -61,7 +61,7 @@ struct Plan {
     rate: f64,
     connections: u64,
     win_rate: f64,
-    most_delay: Duration,
+    max_delay: Duration,
     repeat_rate: f64,
     lose_rate: f64,
     seed: u64,
@@ -74,7 +74,7 @@ fn run(options: &Options) -> Result {
     wait_until_ready(&plan.server)?;
 
     let (tally, elapsed) = play(&plan, &accounts)?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !accounts.reconcile()? && Instant::now() < deadline {
         thread::sleep(GLANCE);
     }
@@ -100,7 +100,7 @@ fn plan(options: &Options, currency: Currency) -> Result<Plan> {
         rate: count("rate", 1..=10_000_000)? as f64,
         connections: count("connections", 1..=1_000)?,
         win_rate: share("win-rate")?,
-        most_delay: Duration::from_millis(count("delay-notices", 0..=3_600_000)?),
+        max_delay: Duration::from_millis(count("delay-notices", 0..=3_600_000)?),
         repeat_rate: share("repeat-notices")?,
         lose_rate: share("lose-notices")?,
         seed: options.get("seed")?,
@@ -108,7 +108,7 @@ fn plan(options: &Options, currency: Currency) -> Result<Plan> {
 }
 
 fn wait_until_ready(server: &Endpoint) -> Result {
-    let (mut client, deadline) = (Client::new(server.clone()), Instant::now() + PATIENCE);
+    let (mut client, deadline) = (Client::new(server.clone()), Instant::now() + TIMEOUT);
     loop {
         let reply = client.send("GET", "/readyz", b"").map_err(|error| server.unreachable(&error))?;
         match reply.status {

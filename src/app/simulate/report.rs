@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use bidloop::bidder::openrtb::Currency;
+use crate::bidder::openrtb::Currency;
 use serde::Serialize;
 
 use super::accounts::{Line, Spend};
 use super::exchange::Tally;
 
 /// The table has a row each for this many campaigns. The JSON has them all.
-const MOST_ROWS: usize = 20;
+const MAX_ROWS: usize = 20;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -77,7 +77,7 @@ impl fmt::Display for Report {
         writeln!(f, "{:20}{columns}{columns}", "Campaign", columns = format!("     wins   billed{currency:>14}"))?;
         let mut lines = Vec::from_iter(&self.campaigns);
         lines.sort_by_key(|(_, line)| (line.agrees(), Reverse(line.exchange.spent_micros)));
-        for (campaign, line) in lines.iter().take(MOST_ROWS) {
+        for (campaign, line) in lines.iter().take(MAX_ROWS) {
             write_row(f, &campaign.escape_debug().to_string(), [line.exchange, line.server])?;
         }
         write_row(f, &format!("All {}", lines.len()), [self.exchange, self.server])?;

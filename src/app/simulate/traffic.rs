@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use bidloop::bidder::openrtb::Currency;
+use crate::bidder::openrtb::Currency;
 use serde_json::{Value, json};
 
 use super::random::Random;

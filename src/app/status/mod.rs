@@ -4,9 +4,11 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use bidloop::bidder::auction::Reason;
-use bidloop::engine::{Priority, Refusal, Resolver, metrics, promise, spawn_thread};
-use bidloop::http::{Request, Response, Router};
+use crate::bidder::auction::Reason;
+use crate::engine::runtime::spawn_thread;
+use crate::engine::{Priority, Refusal, Resolver, promise};
+use crate::http::{Request, Response, Router};
+use crate::telemetry::metrics;
 use serde_json::Value;
 
 /// A queue of the scrapes that wait for the campaigns' metrics.

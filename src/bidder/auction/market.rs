@@ -1,8 +1,8 @@
 //! The search for candidates in one market: the index narrows the book, then each survivor is judged in full.
 
 use super::candidate::Terms;
+use super::filter::{bar, keep};
 use super::reason::first_success;
-use super::sieve::{bar, keep};
 use super::{Auction, Candidate, Reason, admits_seat, fit};
 use crate::bidder::campaigns::index::Block;
 use crate::bidder::campaigns::{Campaign, Creative};
@@ -99,7 +99,7 @@ impl<'a> Market<'a> {
         if self.closed.is_some() || number > 0 && self.is_below_floor(dearest) {
             return false;
         }
-        if !self.can_afford(8 * self.effort + self.auction.sieve.steps()) {
+        if !self.can_afford(8 * self.effort + self.auction.filter.steps()) {
             return false;
         }
         self.next_block += 1;
@@ -138,7 +138,7 @@ impl<'a> Market<'a> {
             sets.for_each(|set| set.add_to(&mut invited, number));
             keep(alive, &invited, Reason::NoDeal)?;
         }
-        self.auction.sieve.sift(alive, number)?;
+        self.auction.filter.sift(alive, number)?;
         match self.auction.user_missing() {
             Some(reason) if !self.for_user => bar(alive, &index.needs_user, number, reason),
             _ => Ok(()),

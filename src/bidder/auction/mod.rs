@@ -42,12 +42,12 @@
 
 mod candidate;
 mod explain;
+mod filter;
 mod fit;
 mod market;
 mod native;
 mod reason;
 mod response;
-mod sieve;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -59,7 +59,7 @@ pub use response::{BadNoticeBase, NoticeBase, Response};
 
 use super::campaigns::{Book, Rate};
 use super::openrtb::{Allowed, Currency, Request};
-use sieve::Sieve;
+use filter::Filter;
 
 /// How many comparisons of a campaign with an impression one search of the markets may make.
 const MAX_EFFORT: usize = 2_000_000;
@@ -72,7 +72,7 @@ pub struct Auction<'a> {
     now_ms: i64,
     /// The currency to answer in, or why there can be no answer at all.
     currency: Result<(Currency, Rate), Reason>,
-    sieve: Sieve<'a>,
+    filter: Filter<'a>,
     /// Whether the user has been looked up.
     knows_user: bool,
     /// Comparisons made so far. Atomic only so that a borrowed auction is `Send`: one handler does all the counting.
@@ -83,8 +83,8 @@ impl<'a> Auction<'a> {
     /// Prepares the auction. `now_ms` is Unix time, for flights and `hour` targeting.
     pub fn new(book: &'a Book, request: &'a Request<'a>, notices: &'a NoticeBase, now_ms: i64) -> Self {
         let currency = admit(book, request);
-        let sieve = if currency.is_ok() { Sieve::new(book, request, now_ms) } else { Sieve::default() };
-        Self { book, request, notices, now_ms, currency, sieve, knows_user: false, effort: AtomicUsize::new(0) }
+        let filter = if currency.is_ok() { Filter::new(book, request, now_ms) } else { Filter::default() };
+        Self { book, request, notices, now_ms, currency, filter, knows_user: false, effort: AtomicUsize::new(0) }
     }
 
     /// Whether looking the user up could change the outcome: there is a [user id](Request::user_id), and a campaign
@@ -101,7 +101,7 @@ impl<'a> Auction<'a> {
     /// request without a user id.
     pub fn set_segments(&mut self, segments: impl AsRef<[u8]>) {
         if !self.knows_user && self.request.user_id().is_some() {
-            self.sieve.add_segments(self.book, segments.as_ref());
+            self.filter.add_segments(self.book, segments.as_ref());
             self.knows_user = true;
         }
     }

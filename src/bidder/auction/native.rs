@@ -3,7 +3,7 @@
 use crate::bidder::campaigns::creative::{NativeAd, NativeImage, NativeText};
 use crate::bidder::campaigns::markup::{Blank, Markup};
 use crate::bidder::openrtb::{Asset, Checked, ImageAsset, Native, NativeRequest};
-use crate::engine::digits;
+use crate::text::digits;
 
 /// Whether `ad` fills every required asset and at least one, and its trackers will be called.
 pub(super) fn fits(request: &NativeRequest, ad: &NativeAd) -> bool {

@@ -6,7 +6,8 @@ use super::{Auction, Candidate, fit, native};
 use crate::bidder::campaigns::creative::Media;
 use crate::bidder::campaigns::markup::Blank;
 use crate::bidder::openrtb::write_micros;
-use crate::engine::{digits, spares};
+use crate::engine::net::buffer_pool;
+use crate::text::digits;
 
 /// Room for a bid's keys, ids, numbers and macros, and for the response around it.
 const PUNCTUATION_BYTES: usize = 448;
@@ -85,7 +86,7 @@ impl<'a> Response<'a> {
             out.reserve(bytes);
             out.push(b',');
         } else {
-            *out = spares::take(bytes);
+            *out = buffer_pool::take(bytes);
             put(out, [b"{\"id\":"]);
             put_string(out, self.auction.request.id());
             put(out, [b",\"cur\":\"", candidate.currency().as_bytes(), b"\",\"seatbid\":[{"]);

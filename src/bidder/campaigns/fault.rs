@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// The most faults that are written out. Past that, one mistake is usually being repeated.
-pub(super) const MOST_SHOWN: usize = 1_000;
+pub(super) const MAX_SHOWN: usize = 1_000;
 
 /// One mistake in a campaign file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,10 +39,10 @@ pub struct Faults(pub Vec<Fault>);
 
 impl fmt::Display for Faults {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        for (n, fault) in self.0.iter().take(MOST_SHOWN).enumerate() {
+        for (n, fault) in self.0.iter().take(MAX_SHOWN).enumerate() {
             write!(f, "{}{fault}", if n > 0 { "\n" } else { "" })?;
         }
-        if self.0.len() > MOST_SHOWN {
+        if self.0.len() > MAX_SHOWN {
             write!(f, "\nand more, which are not counted; mend these first")?;
         }
         Ok(())

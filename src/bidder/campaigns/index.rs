@@ -225,9 +225,9 @@ impl Values {
 #[derive(Default)]
 pub(crate) struct Facet {
     /// Those that want particular values, and pass only with one of them.
-    pub choosy: Set,
+    pub constrained: Set,
     pub wanted: Values,
-    pub shunned: Values,
+    pub excluded: Values,
 }
 
 #[derive(Default)]
@@ -244,7 +244,7 @@ impl Index {
     pub(super) fn new() -> Self {
         let mut index = Self::default();
         let segments = &mut index.facets[Trait::Segment as usize];
-        (segments.wanted.match_case, segments.shunned.match_case, index.deals.match_case) = (true, true, true);
+        (segments.wanted.match_case, segments.excluded.match_case, index.deals.match_case) = (true, true, true);
         index
     }
 
@@ -268,10 +268,10 @@ impl Index {
         for term in terms {
             let facet = &mut self.facets[term.about as usize];
             if term.wanted {
-                facet.choosy.push(member);
+                facet.constrained.push(member);
                 facet.wanted.push(term.value, member);
             } else {
-                facet.shunned.push(term.value, member);
+                facet.excluded.push(term.value, member);
             }
         }
         for creative in campaign.creatives() {
@@ -291,8 +291,8 @@ impl Index {
 
     /// Turns the larger sets into bits, once all `campaigns` are in.
     pub(super) fn compact(&mut self, campaigns: usize) {
-        let facets = self.facets.iter_mut().flat_map(|Facet { choosy, wanted, shunned }| {
-            wanted.sets.values_mut().chain(shunned.sets.values_mut()).chain([choosy])
+        let facets = self.facets.iter_mut().flat_map(|Facet { constrained, wanted, excluded }| {
+            wanted.sets.values_mut().chain(excluded.sets.values_mut()).chain([constrained])
         });
         let sets = facets.chain(&mut self.media).chain(self.sizes.values_mut()).chain(self.deals.sets.values_mut());
         for set in sets.chain([&mut self.deals_only, &mut self.needs_user]) {

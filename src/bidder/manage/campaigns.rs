@@ -5,13 +5,13 @@ use std::time::Instant;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{REDIS_PATIENCE, micros};
+use super::{REDIS_TIMEOUT, micros};
 use crate::bidder::auction::Reason;
 use crate::bidder::campaigns::{Book, Campaign, Pacing};
 use crate::bidder::money::{Account, Obstacle};
 use crate::bidder::{Bidder, Error};
 use crate::engine::before;
-use crate::engine::time::{DAY_MS, format_date, format_rfc3339};
+use crate::text::time::{DAY_MS, format_date, format_rfc3339};
 
 const USUAL_PAGE: usize = 100;
 const LONGEST_PAGE: usize = 10_000;
@@ -122,7 +122,7 @@ impl Bidder {
             treasury.next_round().await.ok();
         }
         let applied = treasury.pause(id, paused).await?;
-        before(Instant::now() + REDIS_PATIENCE, applied).await;
+        before(Instant::now() + REDIS_TIMEOUT, applied).await;
         Ok(json!({"id": id, "paused": paused}))
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 pub use campaigns::Page;
 pub use report::Days;
 
-pub(super) const REDIS_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const REDIS_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Rounded down.
 fn micros(nanos: i128) -> i64 {

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::micros;
 use crate::bidder::money::ledger::Tally;
 use crate::bidder::{Bidder, Error};
-use crate::engine::time::{DAY_MS, format_date, parse_date};
+use crate::text::time::{DAY_MS, format_date, parse_date};
 
-const MOST_REPORT_ROWS: usize = 200_000;
+const MAX_REPORT_ROWS: usize = 200_000;
 
 /// What to report on. Days are on the campaign file's clock.
 #[derive(Default, Deserialize)]
@@ -51,9 +51,9 @@ impl Bidder {
         if let Some(only) = &days.campaign {
             report.values_mut().for_each(|tallies| tallies.retain(|campaign, _| campaign == only));
         }
-        if report.values().map(BTreeMap::len).sum::<usize>() > MOST_REPORT_ROWS {
+        if report.values().map(BTreeMap::len).sum::<usize>() > MAX_REPORT_ROWS {
             let cure = "narrow it with `from`, `to` or `campaign`";
-            return Err(Error::Invalid(format!("the report has over {MOST_REPORT_ROWS} rows; {cure}")));
+            return Err(Error::Invalid(format!("the report has over {MAX_REPORT_ROWS} rows; {cure}")));
         }
         let (mut rows, mut sum) = (Vec::new(), Tally::default());
         for (day, tallies) in report {

@@ -5,11 +5,11 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::REDIS_PATIENCE;
+use super::REDIS_TIMEOUT;
 use crate::bidder::openrtb::MAX_USER_ID_BYTES;
 use crate::bidder::{Bidder, Error, User};
 
-const MOST_SEGMENT_BYTES: usize = 64 << 10;
+const MAX_SEGMENT_BYTES: usize = 64 << 10;
 
 impl Bidder {
     /// Replaces a user's segments.
@@ -18,15 +18,15 @@ impl Bidder {
             return Err(Error::Invalid(format!("the segment {name:?} has a comma; give each segment by itself")));
         }
         let list = segments.join(",");
-        if list.len() > MOST_SEGMENT_BYTES {
-            return Err(Error::Invalid(format!("a user's segments may take {MOST_SEGMENT_BYTES} bytes; give fewer")));
+        if list.len() > MAX_SEGMENT_BYTES {
+            return Err(Error::Invalid(format!("a user's segments may take {MAX_SEGMENT_BYTES} bytes; give fewer")));
         }
         self.0.users.put(checked_user_id(id)?, &list).await
     }
 
     /// A user's segments, and how many impressions count against each campaign's cap.
     pub async fn get_user(&self, id: &str) -> Result<Value, Error> {
-        let record = self.0.users.look_up(checked_user_id(id)?, Instant::now() + REDIS_PATIENCE).await?;
+        let record = self.0.users.look_up(checked_user_id(id)?, Instant::now() + REDIS_TIMEOUT).await?;
         let (user, mut impressions) = (User::new(Some(id), Some(record.fields())), BTreeMap::<_, u32>::new());
         for campaign in user.impressions(self.0.treasury.now().unix_ms) {
             *impressions.entry(String::from_utf8_lossy(campaign)).or_default() += 1;

@@ -11,7 +11,9 @@ use super::ledger::{Days, Tally, Watch};
 use super::messages::{Answer, Base, Entries};
 use super::{CLOCK_SLACK_MS, Treasury, due_at_earliest};
 use crate::bidder::Error;
-use crate::engine::{block_on, lock, log};
+use crate::engine::block_on;
+use crate::sys::lock;
+use crate::telemetry::log;
 
 const ENTRIES_PER_PAGE: usize = 1000;
 const TIDY_INTERVAL_MS: i64 = 10_000;
@@ -19,7 +21,7 @@ const FOLD_INTERVAL_MS: i64 = 600_000;
 /// Folding stays this far behind Redis's horizon, so that a replica that lags is still of use.
 const FOLD_LAG_MS: i64 = 300_000;
 /// How long each step of telling of latecomers waits for PostgreSQL.
-const TELLING_PATIENCE: Duration = Duration::from_secs(2);
+const TELLING_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What Redis lacks from this instance.
 #[derive(Clone, PartialEq)]
@@ -108,7 +110,7 @@ impl Archivist {
     /// The last work, after the last round. An error means that latecomers are left for the next start to tell of.
     pub fn finish(mut self) -> Result<(), Error> {
         self.watch_forwarding()?;
-        self.treasury.ledger.finish_forwarding(self.watch.time_ms, TELLING_PATIENCE)?;
+        self.treasury.ledger.finish_forwarding(self.watch.time_ms, TELLING_TIMEOUT)?;
         self.pass_on_arrivals()
     }
 
@@ -122,7 +124,7 @@ impl Archivist {
     }
 
     fn pass_on_arrivals(&self) -> Result<(), Error> {
-        self.treasury.ledger.latecomers.pass_on(TELLING_PATIENCE, |due_ms, epoch| {
+        self.treasury.ledger.latecomers.pass_on(TELLING_TIMEOUT, |due_ms, epoch| {
             if block_on(self.treasury.scripts.arrival(due_ms, epoch))? {
                 log::warn("rebuilding_spend", "notices came too late for Redis, so it is rebuilt from the ledger");
             }
@@ -136,7 +138,7 @@ impl Archivist {
             let progress = lock(&self.treasury.progress);
             progress.gaps != self.gaps_seen || progress.is_stopping
         };
-        self.treasury.archive_bell.park(Some(Instant::now() + pause), is_called);
+        self.treasury.archive_notifier.park(Some(Instant::now() + pause), is_called);
         !lock(&self.treasury.progress).is_stopping
     }
 

@@ -13,9 +13,9 @@ use crate::bidder::openrtb::Currency;
 const VERSION: u8 = 1;
 const TAG_BYTES: usize = 12;
 /// Longer texts are cut. Only an exchange's auction and deal ids can be longer.
-const MOST_TEXT_BYTES: usize = 256;
+const MAX_TEXT_BYTES: usize = 256;
 /// Above any token that we write.
-const MOST_TOKEN_BYTES: usize = 4096;
+const MAX_TOKEN_BYTES: usize = 4096;
 const BASE64: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
 /// Names a bid across all instances. As text it is 28 hexadecimal digits, which sort by `due_s`.
@@ -117,7 +117,7 @@ impl Signer {
         }
         scratch.push(claim.is_test.into());
         for text in [claim.exchange, claim.auction, claim.campaign, claim.creative, claim.deal, claim.user] {
-            let end = (0..=text.len().min(MOST_TEXT_BYTES)).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+            let end = (0..=text.len().min(MAX_TEXT_BYTES)).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
             put_number(scratch, end as u64);
             scratch.extend_from_slice(&text.as_bytes()[..end]);
         }
@@ -139,7 +139,7 @@ impl Signer {
     /// The claim in `token`, borrowing from `scratch`, if this key signed exactly that token.
     pub fn verify<'s>(&self, token: &[u8], scratch: &'s mut Vec<u8>) -> Option<Claim<'s>> {
         let (groups, []) = token.as_chunks::<4>() else { return None };
-        if token.len() > MOST_TOKEN_BYTES {
+        if token.len() > MAX_TOKEN_BYTES {
             return None;
         }
         scratch.clear();

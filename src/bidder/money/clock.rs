@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Instant;
 
-use crate::engine::time;
+use crate::text::time;
 
 /// Where an instance gets the time from, in milliseconds.
 pub trait Clock: Send + Sync + 'static {

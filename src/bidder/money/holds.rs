@@ -11,7 +11,8 @@ use super::purse::{Hold, Pocket, Purse};
 use super::{Treasury, Window};
 use crate::bidder::auction::Reason;
 use crate::bidder::campaigns::Book;
-use crate::engine::{lock, log};
+use crate::sys::lock;
+use crate::telemetry::log;
 
 /// How long a refusal stands: while held money may come back, and otherwise.
 const BRIEF_REFUSAL_MS: i64 = 600;

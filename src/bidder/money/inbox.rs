@@ -8,10 +8,12 @@ use super::Window;
 use super::clock::FleetClock;
 use super::messages::{Applied, Limit, Pause};
 use super::purse::Purse;
-use crate::engine::{Abandoned, Bell, Resolver, lock};
+use crate::engine::runtime::Notifier;
+use crate::engine::{Abandoned, Resolver};
+use crate::sys::lock;
 
 /// Past this many, entries that wait for Redis are let go, and later read back from the ledger.
-const MOST_ENTRIES: usize = 100_000;
+const MAX_ENTRIES: usize = 100_000;
 
 /// When something was received, and a number that tells equal times apart.
 pub(super) type Stamp = (i64, u64);
@@ -26,7 +28,7 @@ pub(super) enum Entry {
 
 pub(super) struct Inbox {
     pub(super) mail: Mutex<Mail>,
-    bell: Arc<Bell>,
+    notifier: Arc<Notifier>,
 }
 
 #[derive(Default)]
@@ -46,7 +48,7 @@ pub(super) struct Mail {
 
 impl Inbox {
     pub(super) fn new() -> Self {
-        Self { mail: Mutex::default(), bell: Bell::for_thread() }
+        Self { mail: Mutex::default(), notifier: Notifier::for_thread() }
     }
 
     pub(super) fn post<T>(&self, is_urgent: bool, leave: impl FnOnce(&mut Mail) -> T) {
@@ -55,7 +57,7 @@ impl Inbox {
         mail.is_urgent |= is_urgent;
         drop(mail);
         if is_urgent {
-            self.bell.ring();
+            self.notifier.notify();
         }
     }
 
@@ -73,7 +75,7 @@ impl Inbox {
     pub(super) fn deliver(&self, stamp: Stamp, entry: Option<Entry>, observer: Option<Observer>) {
         self.post(observer.is_some(), |mail| {
             mail.being_written.remove(&stamp);
-            if mail.entries.len() >= MOST_ENTRIES {
+            if mail.entries.len() >= MAX_ENTRIES {
                 mail.entries.clear();
                 mail.has_overflowed = true;
             }
@@ -84,7 +86,7 @@ impl Inbox {
     pub(super) fn wait(&self, deadline: Instant) {
         let is_urgent = || lock(&self.mail).is_urgent;
         while !is_urgent() && Instant::now() < deadline {
-            self.bell.park(Some(deadline), is_urgent);
+            self.notifier.park(Some(deadline), is_urgent);
         }
     }
 }

@@ -45,9 +45,11 @@ use super::Error;
 use super::auction::Reason;
 use super::campaigns::{Book, Campaign};
 use super::openrtb::Currency;
-use crate::engine::{Abandoned, Bell, Promise, lock, promise};
+use crate::engine::runtime::Notifier;
+use crate::engine::{Abandoned, Promise, promise};
 use crate::redis::Client;
 use crate::store::Store;
+use crate::sys::lock;
 use archive::Progress;
 use clock::FleetClock;
 use inbox::{Entry, Inbox};
@@ -133,7 +135,7 @@ pub struct Treasury {
     pauses: Mutex<BTreeMap<Box<str>, Pause>>,
     inbox: Inbox,
     progress: Mutex<Progress>,
-    archive_bell: Arc<Bell>,
+    archive_notifier: Arc<Notifier>,
     obstacle: Mutex<Option<Obstacle>>,
     /// Holds may be drawn on until this steady time, which each answered round renews.
     lease_ms: AtomicI64,
@@ -164,7 +166,7 @@ impl Treasury {
             pauses: Mutex::default(),
             inbox: Inbox::new(),
             progress: Mutex::default(),
-            archive_bell: Bell::for_thread(),
+            archive_notifier: Notifier::for_thread(),
             obstacle: Mutex::new(Some(Obstacle::Unreachable)),
             lease_ms: AtomicI64::new(i64::MIN),
             loaded_ms: Mutex::default(),
@@ -330,7 +332,7 @@ impl Treasury {
     /// Ends [`Syncer::run`], and the archivist's work.
     pub(super) fn stop(&self) {
         lock(&self.progress).is_stopping = true;
-        self.archive_bell.ring();
+        self.archive_notifier.notify();
         self.inbox.post(true, |_| ());
     }
 

@@ -8,16 +8,17 @@ use std::sync::{Arc, Mutex};
 use super::BidId;
 use super::messages::{Demand, Grant, Stated};
 use crate::bidder::auction::Reason;
-use crate::engine::{Abandoned, Promise, Resolver, lock, promise};
+use crate::engine::{Abandoned, Promise, Resolver, promise};
+use crate::sys::lock;
 
 /// Redis keeps a bit for each bid of a hold.
-const MOST_BIDS_PER_HOLD: u16 = 32_768;
+const MAX_BIDS_PER_HOLD: u16 = 32_768;
 /// What a campaign is first asked for.
 const FIRST_BIDS: i64 = 16;
 /// The most that a hold may be of what was drawn on the one before.
 const GROWTH: i64 = 64;
 /// Keeps every amount exact in Lua's JSON.
-const MOST_MICROS_PER_HOLD: i64 = 10_000_000_000_000;
+const MAX_MICROS_PER_HOLD: i64 = 10_000_000_000_000;
 /// A hold that would run out sooner than this cannot wait for the next regular round.
 const HURRY_MS: i64 = 600;
 
@@ -144,7 +145,7 @@ impl Pocket {
     /// `None` if no hold is wanted.
     pub(super) fn demand(&self, now_ms: i64) -> Option<Demand> {
         self.asked?;
-        let limit = (self.need * i64::from(MOST_BIDS_PER_HOLD)).min(MOST_MICROS_PER_HOLD);
+        let limit = (self.need * i64::from(MAX_BIDS_PER_HOLD)).min(MAX_MICROS_PER_HOLD);
         let (drawn, in_ms) = self.hold.as_ref().map_or(self.last_use, |hold| hold.usage(now_ms));
         let least = (FIRST_BIDS * self.need).max(4 * self.waiting_micros).min(limit);
         Some(Demand {
@@ -199,7 +200,7 @@ impl Pocket {
 
 impl Hold {
     fn covers(&self, micros: i64, now_ms: i64) -> bool {
-        self.drawn + micros <= self.grant.amount && now_ms < self.end_ms() && self.bids < MOST_BIDS_PER_HOLD
+        self.drawn + micros <= self.grant.amount && now_ms < self.end_ms() && self.bids < MAX_BIDS_PER_HOLD
     }
 
     fn end_ms(&self) -> i64 {
@@ -215,7 +216,7 @@ impl Hold {
     /// The next hold is fetched when half of this one is drawn, or three quarters of its life are over.
     fn renewal(&self, now_ms: i64) -> Option<Urgency> {
         let age_ms = now_ms - self.start_ms;
-        let is_half_drawn = self.drawn * 2 >= self.grant.amount || self.bids >= MOST_BIDS_PER_HOLD / 2;
+        let is_half_drawn = self.drawn * 2 >= self.grant.amount || self.bids >= MAX_BIDS_PER_HOLD / 2;
         let left_ms = match is_half_drawn {
             true => age_ms.min(self.grant.life - age_ms),
             false if age_ms * 4 >= self.grant.life * 3 => self.grant.life - age_ms,

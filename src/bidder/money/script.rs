@@ -10,7 +10,7 @@ use super::messages::{Account, BookTerms, Call, Entries, Response, Terms};
 use super::micros_held;
 use crate::bidder::Error;
 use crate::bidder::campaigns::Campaign;
-use crate::engine::random;
+use crate::engine::runtime::random;
 use crate::redis::{Client, Script};
 
 /// Has the format's version, and the hash tag that keeps all keys in one slot.

@@ -16,7 +16,10 @@ use super::purse::{Pocket, Purse};
 use super::{CLOCK_SLACK_MS, LATEST_NOTICE_MS, Obstacle, Treasury, Window};
 use crate::bidder::Error;
 use crate::bidder::auction::Reason;
-use crate::engine::{block_on, lock, log, random};
+use crate::engine::block_on;
+use crate::engine::runtime::random;
+use crate::sys::lock;
+use crate::telemetry::log;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 const INTERVAL_WHILE_STOPPED: Duration = Duration::from_millis(100);
@@ -25,7 +28,7 @@ const LEASE_MS: i64 = 1000;
 /// How long a new epoch stays closed, for instances that nobody remembers.
 const GRACE_MS: i64 = 1000;
 /// The most of each kind of thing in one round, so that Redis is never busy for long.
-const MOST_PER_ROUND: usize = 1000;
+const MAX_PER_ROUND: usize = 1000;
 
 /// See the [module](super).
 pub struct Syncer {
@@ -118,8 +121,8 @@ impl Syncer {
     pub fn begin(&mut self) -> Round {
         let treasury = self.treasury.clone();
         let mut mail = lock(&treasury.inbox.mail);
-        let entries = Vec::from_iter(std::iter::from_fn(|| mail.entries.pop_first()).take(MOST_PER_ROUND));
-        let wanted = Vec::from_iter(std::iter::from_fn(|| mail.asks.pop_first()).take(MOST_PER_ROUND));
+        let entries = Vec::from_iter(std::iter::from_fn(|| mail.entries.pop_first()).take(MAX_PER_ROUND));
+        let wanted = Vec::from_iter(std::iter::from_fn(|| mail.asks.pop_first()).take(MAX_PER_ROUND));
         let (mark, has_overflowed) = (mail.mark(&treasury.clock), take(&mut mail.has_overflowed));
         let (reloaded, observers) = (mail.reloaded.take(), take(&mut mail.observers));
         let wants_bid_counts = take(&mut mail.wants_bid_counts);
@@ -142,8 +145,8 @@ impl Syncer {
             }
         }
 
-        let mut told = Entries { holds: last(&mut self.holds.unsent, 2 * MOST_PER_ROUND), ..Entries::default() };
-        told.limits.extend(std::iter::from_fn(|| Some(self.unsent_limits.pop_first()?.1)).take(MOST_PER_ROUND));
+        let mut told = Entries { holds: last(&mut self.holds.unsent, 2 * MAX_PER_ROUND), ..Entries::default() };
+        told.limits.extend(std::iter::from_fn(|| Some(self.unsent_limits.pop_first()?.1)).take(MAX_PER_ROUND));
         for (_, (entry, _)) in &entries {
             match entry {
                 Entry::Notice(notice) => told.notices.push(notice.clone()),
@@ -244,7 +247,7 @@ impl Syncer {
             log::error("budgets_not_journalled", format_args!("changed budgets are only in Redis ({error}): {risk}"));
         }
         if lock(&treasury.progress).follow(&answer) {
-            treasury.archive_bell.ring();
+            treasury.archive_notifier.notify();
         }
         self.report(&answer);
         if self.recall != answer.recall {

@@ -11,13 +11,14 @@ use std::time::{Duration, Instant};
 use mio::Token;
 
 use super::{Call, Encoded, Error, Shared};
-use crate::engine::link::{Address, Change, Link};
-use crate::engine::{Poller, Resolver};
+use crate::engine::Resolver;
+use crate::engine::net::Poller;
+use crate::engine::net::link::{Address, Change, Link};
 use crate::rpc::Format;
 use crate::rpc::wire::{self, Body, code};
 
 /// Beyond this, calls wait outside the link's buffer, where a timeout can still withdraw them.
-const MOST_BUFFERED_BYTES: usize = 256 << 10;
+const MAX_BUFFERED_BYTES: usize = 256 << 10;
 /// A server that has been silent this long is pinged.
 const QUIET: Duration = Duration::from_secs(1);
 /// A server that has been silent this long counts as failing.
@@ -113,7 +114,7 @@ impl Connection<'_> {
 
     fn write(&mut self) -> io::Result<()> {
         loop {
-            while self.link.unwritten() < MOST_BUFFERED_BYTES
+            while self.link.unwritten() < MAX_BUFFERED_BYTES
                 && let Some(Call { mut packet, deadline, resolver }) = self.unsent.pop_front()
             {
                 self.shared.unsent_bytes.fetch_sub(packet.len(), Ordering::Relaxed);

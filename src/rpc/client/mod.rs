@@ -18,14 +18,17 @@ use serde::{Deserialize, Serialize};
 
 use super::edn::Brackets;
 use super::wire::{self, Body, Header, Malformed, NO_EXTENSIONS};
-use super::{Format, MOST_ARGUMENT_BYTES, USUAL_MESSAGE_BYTES};
-use crate::engine::link::Address;
-use crate::engine::{Mailbox, Poller, Promise, Resolver, promise, spawn_stage, url};
+use super::{Format, MAX_ARGUMENT_BYTES, USUAL_MESSAGE_BYTES};
+use crate::engine::net::Poller;
+use crate::engine::net::link::Address;
+use crate::engine::runtime::{Mailbox, spawn_stage};
+use crate::engine::{Promise, Resolver, promise};
+use crate::text::url;
 
 /// The port of an address that names none.
 const DEFAULT_PORT: u16 = 2104;
-const MOST_UNANSWERED_CALLS: usize = 16_384;
-const MOST_UNSENT_BYTES: usize = 64 << 20;
+const MAX_UNANSWERED_CALLS: usize = 16_384;
+const MAX_UNSENT_BYTES: usize = 64 << 20;
 
 /// A call's promise: await it, attach a callback, or block for it.
 pub type Pending<T> = Promise<T, Error, Encoded>;
@@ -81,8 +84,8 @@ impl ClientConfig {
         written.map_err(|error| Error::NotSent(format!("the arguments cannot be encoded: {error}")))?;
         match &packet[start..] {
             b"null" | b"nil" => drop(packet.splice(start.., *b"[]")),
-            long if long.len() > MOST_ARGUMENT_BYTES => {
-                return Err(Error::NotSent(Malformed::TooLong(header, MOST_ARGUMENT_BYTES).to_string()));
+            long if long.len() > MAX_ARGUMENT_BYTES => {
+                return Err(Error::NotSent(Malformed::TooLong(header, MAX_ARGUMENT_BYTES).to_string()));
             }
             [b'[', ..] => {}
             _ => return Err(Error::NotSent("the arguments must be an array or a tuple, such as `(x,)`".into())),
@@ -149,7 +152,7 @@ impl Client {
         let poller = Poller::new()?;
         let shared = Arc::new(Shared {
             config,
-            calls: Mailbox::new(MOST_UNANSWERED_CALLS, poller.bell().clone()),
+            calls: Mailbox::new(MAX_UNANSWERED_CALLS, poller.notifier().clone()),
             unanswered: AtomicUsize::new(0),
             unsent_bytes: AtomicUsize::new(0),
             is_failing: AtomicBool::new(false),
@@ -213,7 +216,7 @@ impl Shared {
         // Acquire pairs with the Release in `finish`, so a place that was counted free is free in the mailbox.
         let earlier_calls = self.unanswered.fetch_add(1, Ordering::Acquire);
         let earlier_bytes = self.unsent_bytes.fetch_add(bytes, Ordering::Relaxed);
-        if earlier_calls < MOST_UNANSWERED_CALLS && earlier_bytes + bytes <= MOST_UNSENT_BYTES {
+        if earlier_calls < MAX_UNANSWERED_CALLS && earlier_bytes + bytes <= MAX_UNSENT_BYTES {
             return Ok(());
         }
         self.unanswered.fetch_sub(1, Ordering::Relaxed);
@@ -231,6 +234,6 @@ impl Drop for Handle {
     fn drop(&mut self) {
         // Release, so that the IO thread, having seen this, also counts the last calls.
         self.0.is_dropped.store(true, Ordering::Release);
-        self.0.calls.bell().ring();
+        self.0.calls.notifier().notify();
     }
 }

@@ -8,15 +8,16 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::{ROSTER, repeat};
-use crate::engine::{log, url};
 use crate::redis::{self, Script};
 use crate::rpc::Functions;
+use crate::telemetry::log;
+use crate::text::url;
 
 const RENEWAL: Duration = Duration::from_millis(1500);
 /// How long a server that dies without a word stays on the roster.
 const LIFETIME: Duration = Duration::from_secs(5);
 /// How long an absent Redis may hold up starting or stopping.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 static ANNOUNCE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("announce.lua")));
 
@@ -62,7 +63,7 @@ impl Drop for Announcement {
 impl Entry {
     fn write(&self, namespaces: &str) {
         let call = ANNOUNCE.call(1).arg(ROSTER).arg(&self.address).arg(LIFETIME.as_millis() as u64).arg(namespaces);
-        if let Err(error) = self.redis.call::<()>(call.idempotent().timeout(PATIENCE)).wait() {
+        if let Err(error) = self.redis.call::<()>(call.idempotent().timeout(TIMEOUT)).wait() {
             log::warn("announcement_failed", format_args!("callers may not discover this server: {error}"));
         }
     }

@@ -9,9 +9,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{ROSTER, repeat};
-use crate::engine::{Resolver, lock, promise, random};
+use crate::engine::runtime::random;
+use crate::engine::{Resolver, promise};
 use crate::redis::{self, Script};
 use crate::rpc::{Client, ClientConfig, Encoded, Error, Pending};
+use crate::sys::lock;
 
 const REFRESH: Duration = Duration::from_millis(500);
 

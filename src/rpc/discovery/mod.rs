@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use announcement::Announcement;
 pub use cluster::{Choice, Cluster};
 
-use crate::engine::spawn_thread;
+use crate::engine::runtime::spawn_thread;
 
 const ROSTER: &str = "bidloop:rpc:v1:servers";
 

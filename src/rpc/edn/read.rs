@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 
 use super::find;
 use crate::rpc::format::too_deep;
-use crate::rpc::{MOST_ARGUMENT_BYTES, MOST_NESTING};
+use crate::rpc::{MAX_ARGUMENT_BYTES, MAX_NESTING};
 
 /// The one value in `text`, as JSON.
 pub fn to_json(text: &str) -> Result<String, String> {
@@ -236,7 +236,7 @@ impl<'a> Reader<'a> {
             _ => [namespace, "/", name],
         };
         self.repeated_bytes += name[0].len();
-        if self.repeated_bytes > MOST_ARGUMENT_BYTES {
+        if self.repeated_bytes > MAX_ARGUMENT_BYTES {
             return Err("namespaced maps expand to too much text".into());
         }
         self.write_either("\"", colon)?;
@@ -250,5 +250,5 @@ fn starts_a_name(text: &str) -> bool {
 }
 
 fn deeper(depth: usize) -> Result<usize, String> {
-    if depth < MOST_NESTING { Ok(depth + 1) } else { Err(too_deep()) }
+    if depth < MAX_NESTING { Ok(depth + 1) } else { Err(too_deep()) }
 }

@@ -15,7 +15,7 @@ use super::Functions;
 use crate::redis;
 
 /// How long a Redis that is not connected may delay loading.
-const PATIENCE_WHILE_AWAY: Duration = Duration::from_secs(1);
+const TIMEOUT_WHILE_AWAY: Duration = Duration::from_secs(1);
 
 /// The Lua functions of a folder: read, but not yet in a registry.
 pub struct Scripts(Vec<Source>);
@@ -42,7 +42,7 @@ impl Scripts {
     pub fn compile(&self, redis: &redis::Client) -> Result<(), ScriptError> {
         let load = |source: &Source| {
             let load = source.script.load();
-            let load = if redis.is_connected() { load } else { load.deadline(Instant::now() + PATIENCE_WHILE_AWAY) };
+            let load = if redis.is_connected() { load } else { load.deadline(Instant::now() + TIMEOUT_WHILE_AWAY) };
             redis.call::<()>(load).wait().map_err(|error| match error {
                 redis::Error::Server(message) => ScriptError::Faulty(source.explain(&message)),
                 other => ScriptError::Unchecked(other),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::redis::Script;
 use crate::rpc::functions::check_word;
 
-const MOST_SCRIPT_BYTES: u64 = 1 << 20;
+const MAX_SCRIPT_BYTES: u64 = 1 << 20;
 
 pub(super) struct Source {
     path: PathBuf,
@@ -63,8 +63,8 @@ impl Source {
         let words = [namespace.file_name(), path.file_stem()].map(|word| word.unwrap_or_default().to_string_lossy());
         words.iter().try_for_each(|word| check_word(word)).map_err(|cause| fault(path, cause))?;
         let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(MOST_SCRIPT_BYTES + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| fault(path, error))? as u64 > MOST_SCRIPT_BYTES {
+        let read = File::open(path).and_then(|file| file.take(MAX_SCRIPT_BYTES + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| fault(path, error))? as u64 > MAX_SCRIPT_BYTES {
             return Err(fault(path, "it is longer than 1 MiB; keep data in Redis, not in the script"));
         }
         let text = str::from_utf8(&bytes).map_err(|_| fault(path, "it is not UTF-8; save it as that"))?;

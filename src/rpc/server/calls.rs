@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
-use crate::engine::lock;
+use crate::sys::lock;
 
 pub(super) struct Calls {
     serial: bool,

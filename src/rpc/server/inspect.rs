@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use slab::Slab;
 
-use crate::engine::{lock, time};
 use crate::rpc::{Format, Functions};
+use crate::sys::lock;
+use crate::text::time;
 
 /// What an answer's length field can count.
-const MOST_ANSWER_BYTES: usize = u16::MAX as usize;
+const MAX_ANSWER_BYTES: usize = u16::MAX as usize;
 /// How much is kept of a client's name and version.
 const LONGEST_GREETING: usize = 200;
 
@@ -41,7 +42,7 @@ impl Clients {
         let (mut text, end) =
             ("{:connected-clients (".to_owned(), format!("), :started-on {started}, :version \"{version}\"}}"));
         for (_, description) in lock(&self.descriptions).iter() {
-            if text.len() + description.len() + end.len() > MOST_ANSWER_BYTES {
+            if text.len() + description.len() + end.len() > MAX_ANSWER_BYTES {
                 break;
             }
             text.extend([description, " "]);
@@ -74,7 +75,7 @@ pub(super) fn answer(command: u8, argument: &[u8], functions: &Functions, client
         2 => clients.describe().into(),
         _ => return None,
     };
-    Some(answer).filter(|answer| answer.len() <= MOST_ANSWER_BYTES)
+    Some(answer).filter(|answer| answer.len() <= MAX_ANSWER_BYTES)
 }
 
 /// Any JSON string is an EDN string too.

@@ -18,12 +18,13 @@ use self::inspect::{Clients, Presence};
 use super::functions::Kind;
 use super::outcome::Blame;
 use super::wire::{self, Body, Header, Malformed, NO_EXTENSIONS, code};
-use super::{Fault, Format, Functions, MOST_RESULT_BYTES, USUAL_MESSAGE_BYTES};
-use crate::engine::metrics::Counter;
-use crate::engine::{Frame, Order, Priority, Protocol, Refusal, Rules, Step, Wire, log};
+use super::{Fault, Format, Functions, MAX_RESULT_BYTES, USUAL_MESSAGE_BYTES};
+use crate::engine::{Frame, Order, Priority, Protocol, Refusal, Rules, Step, Wire};
+use crate::telemetry::log;
+use crate::telemetry::metrics::Counter;
 
 /// With this many calls of one connection unanswered, it is not read.
-const MOST_CALLS_IN_FLIGHT: u32 = 1024;
+const MAX_CALLS_IN_FLIGHT: u32 = 1024;
 
 /// Serves [`Functions`] over the wire: give it to [`Server::listen`](crate::engine::Server::listen).
 pub struct Service {
@@ -90,12 +91,12 @@ impl Service {
         let running = std::pin::pin!(function.call(format, arguments, success));
         let fault = match ticket.unless_interrupted(running, function.kind != Kind::Blocking).await {
             None => return reply,
-            Some(Ok(mut success)) if success.len() - start <= MOST_RESULT_BYTES => {
+            Some(Ok(mut success)) if success.len() - start <= MAX_RESULT_BYTES => {
                 self.successes.add(1);
                 wire::end_payload(header, start, extensions, &mut success);
                 return success;
             }
-            Some(Ok(_)) => Fault::failed(Malformed::TooLong(header, MOST_RESULT_BYTES)),
+            Some(Ok(_)) => Fault::failed(Malformed::TooLong(header, MAX_RESULT_BYTES)),
             Some(Err(fault)) => fault,
         };
         self.failures.add(1);
@@ -116,7 +117,7 @@ impl Protocol for Service {
         let default = Rules::default();
         // A client may connect long before its first call.
         Rules {
-            order: Order::Completion { most_in_flight: MOST_CALLS_IN_FLIGHT },
+            order: Order::Completion { max_in_flight: MAX_CALLS_IN_FLIGHT },
             first_message: default.idle,
             ..default
         }

@@ -14,10 +14,12 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::engine::{log, spawn_thread, sys};
+use crate::engine::runtime::spawn_thread;
 use crate::store::retention::{BETWEEN_SWEEPS, Retention};
 use crate::store::wal::{self, Wal};
 use crate::store::{Error, no_thread, spare, sqlite};
+use crate::sys;
+use crate::telemetry::log;
 
 pub(super) const FILE: &str = "log-index.db";
 const VERSION: i64 = 1;

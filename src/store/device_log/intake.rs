@@ -10,11 +10,12 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 use serde_json::value::RawValue;
 
 use super::{DEVICE_LOG, describe, parse_time};
-use crate::engine::{random, time};
+use crate::engine::runtime::random;
 use crate::store::{Error, Rows};
+use crate::text::time;
 
 /// One call is one transaction, and every other writer waits for it.
-const MOST_ROWS: usize = 100_000;
+const MAX_ROWS: usize = 100_000;
 const LONGEST_NAME: usize = 512;
 const LONGEST_VALUE: usize = 1 << 20;
 
@@ -67,8 +68,8 @@ pub(super) fn parse(json: &str, ids: &Ids, now_ms: i64) -> Result<Rows, Error> {
 
 impl Intake<'_> {
     fn add(&mut self, row: &Row) -> Result<(), String> {
-        if self.rows.len() == MOST_ROWS {
-            return Err(format!("a call takes {MOST_ROWS} rows at most; split it"));
+        if self.rows.len() == MAX_ROWS {
+            return Err(format!("a call takes {MAX_ROWS} rows at most; split it"));
         }
         let id = match row.id {
             Some(number) if number.get().parse::<i128>().is_ok() => number.get().into(),

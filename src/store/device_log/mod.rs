@@ -12,7 +12,9 @@ pub use page::Page;
 use serde_json::value::RawValue;
 
 use super::{Column, Error, Reader, Store, Table, Writer};
-use crate::engine::{lock, log, time};
+use crate::sys::lock;
+use crate::telemetry::log;
+use crate::text::time;
 
 /// `value` is plain text, for whoever queries it by hand, and `kind` says which JSON type it had.
 static DEVICE_LOG: Table = Table::new(
@@ -89,5 +91,5 @@ fn parse_time(name: &str, json: &RawValue) -> Result<i64, String> {
 
 /// serde's words without its place, which is within one argument and so would mislead. They may quote much input.
 fn describe(error: &serde_json::Error) -> String {
-    format!("{:.300}", crate::json::without_place(error))
+    format!("{:.300}", crate::text::json::without_place(error))
 }

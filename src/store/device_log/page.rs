@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{describe, parse_time};
-use crate::engine::time::format_rfc3339;
 use crate::store::{Error, Reader, Value};
+use crate::text::time::format_rfc3339;
 
 const DEFAULT_ROWS: usize = 1000;
-const MOST_ROWS: usize = 10_000;
-const MOST_BYTES: usize = 4 << 20;
+const MAX_ROWS: usize = 10_000;
+const MAX_BYTES: usize = 4 << 20;
 
 const SELECT: &str = "SELECT time, id, unit, field, value, kind FROM device_log
     WHERE unit = $1 AND (time, id) >= ($2, $3) AND time < $4 ORDER BY time, id LIMIT $5";
@@ -58,7 +58,7 @@ type Key = (i64, String);
 /// The earliest rows seen so far, as many as fit in a page.
 struct Merge {
     rows: BTreeMap<Key, Row>,
-    most_rows: usize,
+    max_rows: usize,
     bytes: usize,
     /// The earliest row that did not fit, where the next page starts.
     next: Option<Key>,
@@ -67,8 +67,8 @@ struct Merge {
 }
 
 pub(super) fn read(reader: &Reader, is_indexed: bool, json: &str) -> Result<Page, Error> {
-    let (parameters, most_rows) = understand(json).map_err(Error::Rejected)?;
-    let mut merge = Merge { rows: BTreeMap::new(), most_rows, bytes: 0, next: None, is_heavy: false };
+    let (parameters, max_rows) = understand(json).map_err(Error::Rejected)?;
+    let mut merge = Merge { rows: BTreeMap::new(), max_rows, bytes: 0, next: None, is_heavy: false };
     let unless_only_full = |outcome: Result<(), Option<Error>>| outcome.err().flatten().map_or(Ok(()), Err);
     let select = if is_indexed { SELECT_BY_INDEX } else { SELECT };
     unless_only_full(reader.journal(select, &parameters, |row| merge.offer(row)))?;
@@ -83,8 +83,8 @@ fn understand(json: &str) -> Result<([Value<'static>; 5], usize), String> {
     let from = query.from.map_or(Ok(i64::MIN), |time| parse_time("from", time))?;
     let to = query.to.map_or(Ok(i64::MAX), |time| parse_time("to", time))?;
     let limit = query.limit.unwrap_or(DEFAULT_ROWS);
-    if !(1..=MOST_ROWS).contains(&limit) {
-        return Err(format!("`limit` must be from 1 to {MOST_ROWS}"));
+    if !(1..=MAX_ROWS).contains(&limit) {
+        return Err(format!("`limit` must be from 1 to {MAX_ROWS}"));
     }
     let mut start = (from, "");
     if let Some(cursor) = &query.cursor {
@@ -111,8 +111,8 @@ impl Merge {
         let row = Row { id: text(1), unit: text(2), field: text(3), value, time: format_rfc3339(key.0) };
         self.bytes += row.bytes();
         self.bytes -= self.rows.insert(key, row).map_or(0, |same| same.bytes());
-        self.is_heavy |= self.bytes > MOST_BYTES;
-        while self.rows.len() > self.most_rows || (self.bytes > MOST_BYTES && self.rows.len() > 1) {
+        self.is_heavy |= self.bytes > MAX_BYTES;
+        while self.rows.len() > self.max_rows || (self.bytes > MAX_BYTES && self.rows.len() > 1) {
             let (key, last) = self.rows.pop_last().expect("there are several");
             (self.next, self.bytes) = (Some(key), self.bytes - last.bytes());
         }

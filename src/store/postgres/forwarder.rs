@@ -12,13 +12,14 @@ use super::wire::{Fault, PROMPT};
 use super::{Database, Session};
 use crate::batch::delivery::deliver;
 use crate::batch::{Batcher, Failure, Sink};
-use crate::engine::metrics::Counter;
-use crate::engine::{spawn_thread, time};
+use crate::engine::runtime::spawn_thread;
 use crate::store::backlog::{Backlog, Claim, Delivery};
 use crate::store::journal::Change;
 use crate::store::rows::unpack;
 use crate::store::table::Kind;
 use crate::store::{Column, Error, Parts, Reader, Rows, Table, Value, no_thread, sqlite};
+use crate::telemetry::metrics::Counter;
+use crate::text::time;
 
 const BYTES_PER_STATEMENT: usize = 4 << 20;
 /// From this many rows on, COPY's speed is worth the chance that a repeated id makes it fail.

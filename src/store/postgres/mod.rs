@@ -16,7 +16,8 @@ use wire::{Fault, PROMPT, Wire};
 
 use super::table::{CREATE_VERSIONS, Kind, SELECT_VERSION};
 use super::{Error, Table, Value};
-use crate::engine::{lock, log};
+use crate::sys::lock;
+use crate::telemetry::log;
 
 const READ_CONNECTIONS: usize = 3;
 const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(30);

@@ -1,7 +1,7 @@
 //! What a `postgres://` URL says.
 
-use crate::engine::link::Address;
-use crate::engine::url::{Url, percent_decode, query_pairs, split_host_port};
+use crate::engine::net::link::Address;
+use crate::text::url::{Url, percent_decode, query_pairs, split_host_port};
 
 /// It has no `Debug`, to keep the password out of logs.
 pub(super) struct Target {

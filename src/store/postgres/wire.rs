@@ -17,7 +17,7 @@ use postgres_protocol::message::frontend;
 use postgres_protocol::{IsNull, Oid};
 
 use super::target::Target;
-use crate::engine::link::Address;
+use crate::engine::net::link::Address;
 use crate::store::Value;
 
 /// For connecting, and for each answer while logging in or checking that the server is there.

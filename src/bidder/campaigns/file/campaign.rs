@@ -8,7 +8,7 @@ use super::targeting::{self, read_domain};
 use crate::bidder::campaigns::index::{Term, Trait};
 use crate::bidder::campaigns::{Budget, Campaign, Cap, Pacing};
 use crate::bidder::openrtb::names;
-use crate::engine::time;
+use crate::text::time;
 
 const KEYS: &[&str] = &[
     "id",
@@ -127,10 +127,10 @@ fn own_names(advertiser: &Advertiser) -> Vec<Term> {
 }
 
 /// An amount of money, times ten to the power of `decimals`.
-fn read_micros(node: Node, least: i64, most_units: i64) -> Option<i64> {
-    let amount = node.scaled(6).filter(|amount| (least..=most_units * 1_000_000).contains(amount));
+fn read_micros(node: Node, least: i64, max_units: i64) -> Option<i64> {
+    let amount = node.scaled(6).filter(|amount| (least..=max_units * 1_000_000).contains(amount));
     let from = if least > 0 { "above 0 and up" } else { "from 0" };
-    amount.or_else(|| node.expected(format_args!("a plain number such as 2.5, {from} to {most_units}")))
+    amount.or_else(|| node.expected(format_args!("a plain number such as 2.5, {from} to {max_units}")))
 }
 
 fn read_cpm(node: Node) -> Option<i64> {

@@ -23,7 +23,7 @@ pub(super) fn fatal(file: &[u8], offset: usize, message: String) -> Faults {
 pub(super) fn syntax_error(text: &str, error: &serde_json::Error) -> Faults {
     let line_start: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
     let offset = (line_start + error.column().saturating_sub(1)).min(text.len());
-    let cause = crate::json::without_place(error);
+    let cause = crate::text::json::without_place(error);
     let (before, after) = text.as_bytes().split_at(offset);
     let cure = match after {
         _ if text.trim().is_empty() => "the file is empty; `bidloop init` writes one to start from",

@@ -17,7 +17,7 @@ use serde::de::IgnoredAny;
 use super::index::Index;
 use super::{Book, Faults, Rate};
 use crate::bidder::openrtb::Currency;
-use crate::engine::time;
+use crate::text::time;
 use campaign::Entry;
 use node::Node;
 

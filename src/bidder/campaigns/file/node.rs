@@ -60,7 +60,7 @@ impl<'a> Node<'a> {
     pub fn note(self, message: impl Into<String>) {
         let mut notes = self.notes.borrow_mut();
         // One past the limit shows that there were more.
-        if notes.len() <= crate::bidder::campaigns::fault::MOST_SHOWN {
+        if notes.len() <= crate::bidder::campaigns::fault::MAX_SHOWN {
             notes.push((self.address(), message.into()));
         }
     }

@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use super::totals::{Precedence, select};
 use super::{first_id, number, text};
 use crate::bidder::Error;
-use crate::engine::time::{DAY_MS, format_date, format_rfc3339};
 use crate::store::Reader;
+use crate::text::time::{DAY_MS, format_date, format_rfc3339};
 
 const HEADER: &str = "day,bid_time,notice_time,kind,exchange,auction,bid,campaign,creative,deal,currency,raw_price,\
                       loss_reason,bid_cost,cost,spend,estimated,late\r\n";

@@ -8,7 +8,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::totals::{Days, FORWARDING_PATIENCE, merge, select};
+use super::totals::{Days, FORWARDING_TIMEOUT, merge, select};
 use super::{new_id, number, text, to_json};
 use crate::bidder::Error;
 use crate::store::{Column, Reader, Store, Table, Writer};
@@ -134,7 +134,7 @@ impl Latecomers {
     }
 
     pub(super) fn add_carried(&self, days: &mut Days, range: &RangeInclusive<i64>) -> Result<(), Error> {
-        self.carried.wait_until_forwarded(FORWARDING_PATIENCE)?;
+        self.carried.wait_until_forwarded(FORWARDING_TIMEOUT)?;
         let sql = "SELECT day, tallies FROM carried WHERE day >= $1 AND day <= $2";
         select(&self.reader, sql, &[(*range.start()).into(), (*range.end()).into()], |row| {
             merge(days, number(&row[0]), serde_json::from_str(text(&row[1]))?);

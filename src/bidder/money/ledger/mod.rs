@@ -18,7 +18,8 @@ pub(in crate::bidder) use totals::Tally;
 use super::messages::{Applied, Limit, Pause, Peer, Stated};
 use super::{Kind, Notice, due_at_earliest};
 use crate::bidder::Error;
-use crate::engine::{Promise, random};
+use crate::engine::Promise;
+use crate::engine::runtime::random;
 use crate::store::{self, Column, Reader, Rows, Store, Table, Value, Writer};
 use latecomers::Latecomers;
 
@@ -97,7 +98,7 @@ static INSTANCE: Table =
     Table::new("instance", 1, &[Column::integer("id"), Column::text("memory")]).local().essential();
 
 /// What a client may fill a price or a reason with.
-const MOST_RAW_CHARACTERS: usize = 128;
+const MAX_RAW_CHARACTERS: usize = 128;
 /// A notice that has waited this long for PostgreSQL is a latecomer. It is well within the lag of folding.
 const OVERDUE_MS: i64 = 60_000;
 
@@ -393,5 +394,5 @@ fn storable(text: &str) -> Value<'_> {
 }
 
 fn shortened(text: &str) -> &str {
-    &text[..text.char_indices().nth(MOST_RAW_CHARACTERS).map_or(text.len(), |(end, _)| end)]
+    &text[..text.char_indices().nth(MAX_RAW_CHARACTERS).map_or(text.len(), |(end, _)| end)]
 }

@@ -30,7 +30,7 @@ pub(super) static TOTALS: Table = Table::new(
 )
 .local();
 
-pub(super) const FORWARDING_PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const FORWARDING_TIMEOUT: Duration = Duration::from_secs(5);
 const NOTICES_DUE_BETWEEN: &str = "SELECT bid, kind, day, campaign, cost_nanos, charged, estimated, late FROM notices
                                    WHERE id >= $1 AND id < $2 AND kind <> 'loss' ORDER BY id";
 
@@ -125,7 +125,7 @@ impl Ledger {
     pub(in crate::bidder) fn report(&self, range: RangeInclusive<i64>) -> Result<Days, Error> {
         let mut days = self.sum(&range, super::export::due_times(&range), || Ok(()))?;
         days.retain(|day, _| range.contains(day));
-        self.bid_counts.wait_until_forwarded(FORWARDING_PATIENCE)?;
+        self.bid_counts.wait_until_forwarded(FORWARDING_TIMEOUT)?;
         let sql =
             "SELECT day, campaign, sum(bids) FROM bid_counts WHERE day >= $1 AND day <= $2 GROUP BY day, campaign";
         select(&self.reader, sql, &[(*range.start()).into(), (*range.end()).into()], |row| {
@@ -142,7 +142,7 @@ impl Ledger {
         [first_ms, last_ms]: [i64; 2],
         carry_on: impl Fn() -> Result<(), Error>,
     ) -> Result<Days, Error> {
-        self.notices.wait_until_forwarded(FORWARDING_PATIENCE)?;
+        self.notices.wait_until_forwarded(FORWARDING_TIMEOUT)?;
         let arrivals = self.latecomers.arrivals()?;
         let current = Some(self.folded(range)?).filter(|folded| folded.is_current(&arrivals));
         let Folded { mut days, until_ms, .. } = current.unwrap_or_default();

@@ -1,0 +1,8 @@
+//! What every thread with sockets needs: the poller, buffers, and an outbound connection.
+
+pub(crate) mod buffer_pool;
+pub mod link;
+mod poller;
+pub(crate) mod readiness;
+
+pub use poller::Poller;

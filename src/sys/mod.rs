@@ -1,0 +1,26 @@
+//! Every call into libc, and with them all of the crate's `unsafe`.
+
+#![allow(unsafe_code)]
+
+mod calendar;
+mod futex;
+mod mutex;
+mod process;
+mod scheduling;
+mod signals;
+mod sockets;
+
+use std::io;
+
+pub(crate) use calendar::{Civil, from_civil, to_civil};
+pub(crate) use futex::{sleep_marked, wake_marked};
+pub use mutex::lock;
+pub use process::{end_with_parent, send_signal};
+pub(crate) use scheduling::run_in_batches;
+pub use signals::{Signal, Signals};
+pub(crate) use sockets::{raise_open_file_limit, tune_listener};
+
+/// Turns libc's "-1 and errno" into a `Result`.
+fn check(returned: libc::c_int) -> io::Result<()> {
+    if returned == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
