@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, Statement, Transaction, TransactionBehavior};
 
 use super::backlog::Backlog;
@@ -243,9 +243,7 @@ impl Inserter {
             }
             self.last_rowid += 1;
             let fields = [ValueRef::Integer(self.last_rowid)].into_iter().chain(unpack(self.table, &mut packed));
-            fields
-                .zip(positions)
-                .try_for_each(|(field, at)| statement.raw_bind_parameter(at, ToSqlOutput::Borrowed(field)))
+            fields.zip(positions).try_for_each(|(field, at)| statement.raw_bind_parameter(at, field))
         };
         let many = (&self.sql_for_many, total / ROWS_PER_STATEMENT, ROWS_PER_STATEMENT);
         let rest = (&self.sql_for_one, total % ROWS_PER_STATEMENT, 1);

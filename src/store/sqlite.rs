@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::ValueRef;
 use rusqlite::{CachedStatement, Connection, ErrorCode, OpenFlags};
 
 use super::table::{CREATE_VERSIONS, Kind};
@@ -99,7 +99,7 @@ pub(super) fn bound<'a>(
         let index = name.strip_prefix('$').and_then(|digits| digits.parse::<usize>().ok()?.checked_sub(1));
         let value = index.and_then(|index| parameters.get(index));
         let value = value.ok_or_else(|| rusqlite::Error::InvalidParameterName(name.into()))?;
-        statement.raw_bind_parameter(position, ToSqlOutput::Borrowed(value.as_field()))?;
+        statement.raw_bind_parameter(position, value.as_field())?;
     }
     Ok(statement)
 }
