@@ -1,11 +1,10 @@
 //! An impression: the formats it offers, its floor and its deals.
 
-use serde::de::{MapAccess, SeqAccess};
-
-use super::lenient::{Checked, Codes, Field, Flag, Id, Micros, Name, Scalar, object, read_items};
+use super::extensions::{DealExt, ImpExt};
+use super::lenient::{Checked, Codes, Flag, Id, Name, object};
 use super::native::Native;
 use super::request::MAX_IMPRESSIONS;
-use super::{Allowed, Currency};
+use super::{Allowed, DurationFloors, Floor};
 
 /// One ad slot on offer.
 #[derive(Debug, Default)]
@@ -23,6 +22,9 @@ pub struct Imp<'a> {
     pub(crate) exp: u32,
     pub(crate) ssai: u32,
     pub(crate) qty: Quantity,
+    /// When the ad is expected to show, in Unix milliseconds. Zero if unknown.
+    pub(crate) dt: f64,
+    pub(crate) ext: ImpExt<'a>,
 }
 
 object!(Imp<'a> as imp, at most MAX_IMPRESSIONS;
@@ -32,6 +34,7 @@ object!(Imp<'a> as imp, at most MAX_IMPRESSIONS;
         "pmp" => imp.pmp,
         "secure" => imp.secure,
         "qty" => imp.qty,
+        "ext" => imp.ext,
     }
     hints {
         "id" => imp.id,
@@ -43,6 +46,7 @@ object!(Imp<'a> as imp, at most MAX_IMPRESSIONS;
         "instl" => imp.instl,
         "exp" => imp.exp,
         "ssai" => imp.ssai,
+        "dt" => imp.dt,
     }
 );
 
@@ -65,13 +69,6 @@ impl Imp<'_> {
     pub fn tagid(&self) -> Option<&str> {
         Some(&*self.tagid).filter(|tagid| !tagid.is_empty())
     }
-}
-
-/// The lowest CPM that the seller takes.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Floor {
-    pub micros: Micros,
-    pub currency: Currency,
 }
 
 #[derive(Debug, Default)]
@@ -162,6 +159,11 @@ pub(crate) struct Stream<'a> {
     pub stitched: Flag,
     pub podid: Name<'a>,
     pub poddur: u32,
+    pub maxseq: u32,
+    pub podseq: i32,
+    pub slotinpod: i32,
+    pub sequence: u32,
+    pub poddedupe: Codes,
     pub duration_floors: DurationFloors,
 }
 
@@ -180,7 +182,9 @@ object!(Stream<'a> as stream;
         "boxingallowed" => stream.boxingallowed,
         "podid" => stream.podid,
         "poddur" => stream.poddur,
-        "mincpmpersec" | "durfloors" => stream.duration_floors,
+        "maxseq" => stream.maxseq,
+        "mincpmpersec" => stream.duration_floors.per_second,
+        "durfloors" => stream.duration_floors.ranges,
     }
     hints {
         "api" => stream.api,
@@ -188,40 +192,12 @@ object!(Stream<'a> as stream;
         "h" => stream.h,
         "skip" => stream.skip,
         "stitched" => stream.stitched,
+        "podseq" => stream.podseq,
+        "slotinpod" => stream.slotinpod,
+        "sequence" => stream.sequence,
+        "poddedupe" => stream.poddedupe,
     }
 );
-
-/// Floors that depend on the ad's length. We only need to know whether there are any.
-#[derive(Debug, Default)]
-pub(crate) struct DurationFloors(bool);
-
-impl DurationFloors {
-    pub fn apply(&self) -> bool {
-        self.0
-    }
-}
-
-/// Reads a floor per second, or a list of ranges that each have a floor.
-impl<'a> Field<'a> for DurationFloors {
-    fn scalar(&mut self, value: Scalar<'a>) -> bool {
-        let mut floor = Micros::default();
-        let legible = floor.scalar(value);
-        self.0 |= floor.0 > 0;
-        legible
-    }
-
-    fn list<A: SeqAccess<'a>>(&mut self, items: A) -> Result<bool, A::Error> {
-        read_items(self, items)
-    }
-
-    fn object<A: MapAccess<'a>>(&mut self, members: A) -> Result<bool, A::Error> {
-        DurationRange(self).object(members)
-    }
-}
-
-struct DurationRange<'f>(&'f mut DurationFloors);
-
-object!(DurationRange<'_> as range; rules { "bidfloor" => *range.0, } hints {});
 
 #[derive(Debug, Default)]
 pub(crate) struct Pmp<'a> {
@@ -241,6 +217,7 @@ pub(crate) struct Deal<'a> {
     at: u32,
     pub wseat: Allowed,
     pub wadomain: Allowed,
+    pub ext: DealExt<'a>,
     pub duration_floors: DurationFloors,
 }
 
@@ -252,9 +229,10 @@ object!(Deal<'a> as deal;
         "at" => deal.at,
         "wseat" => deal.wseat.of_seats(),
         "wadomain" => deal.wadomain.of_advertisers(),
-        "mincpmpersec" | "durfloors" => deal.duration_floors,
+        "mincpmpersec" => deal.duration_floors.per_second,
+        "durfloors" => deal.duration_floors.ranges,
     }
-    hints {}
+    hints { "ext" => deal.ext, }
 );
 
 impl Deal<'_> {

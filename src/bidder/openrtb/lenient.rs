@@ -121,6 +121,40 @@ impl<'a> Field<'a> for u32 {
     }
 }
 
+impl<'a> Field<'a> for i32 {
+    fn scalar(&mut self, value: Scalar<'a>) -> bool {
+        value.number().map(|number| *self = number as i32).is_some()
+    }
+}
+
+/// A list of names.
+#[derive(Debug, Default)]
+pub(crate) struct Names<'a>(Vec<Name<'a>>);
+
+impl Names<'_> {
+    pub fn iter(&self) -> impl Iterator<Item = &str> + Clone {
+        self.0.iter().map(|name| &**name)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+impl<'a> Field<'a> for Names<'a> {
+    fn scalar(&mut self, value: Scalar<'a>) -> bool {
+        self.0.scalar(value)
+    }
+
+    fn list<A: SeqAccess<'a>>(&mut self, items: A) -> Result<bool, A::Error> {
+        self.0.list(items)
+    }
+}
+
 impl<'a> Field<'a> for f64 {
     fn scalar(&mut self, value: Scalar<'a>) -> bool {
         value.number().map(|number| *self = number).is_some()

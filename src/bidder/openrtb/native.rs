@@ -53,6 +53,8 @@ impl<'a> Field<'a> for Embedded {
 pub(crate) struct NativeRequest {
     pub assets: Vec<Checked<Asset>>,
     pub eventtrackers: Vec<EventTracker>,
+    /// Whether the slot can show a link to the buyer's privacy notice.
+    pub privacy: Flag,
     ver: String,
     wrapped: bool,
 }
@@ -63,7 +65,7 @@ object!(NativeRequest as request;
         "assets" => request.assets,
         "eventtrackers" => request.eventtrackers,
     }
-    hints { "ver" => request.ver, }
+    hints { "ver" => request.ver, "privacy" => request.privacy, }
 );
 
 impl NativeRequest {

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::de::SeqAccess;
 
-use super::lenient::{Checked, Codes, Field, Flag, Id, Name, Scalar, object, read_document, read_items};
-use super::{Allowed, Currency, Imp, gzip, names};
+use super::lenient::{Checked, Codes, Field, Flag, Id, Name, Names, Scalar, object, read_document, read_items};
+use super::{Allowed, Currency, Dsa, Feedback, Imp, gzip, names};
 
 pub(super) const MAX_IMPRESSIONS: usize = 256;
 pub(crate) const MAX_USER_ID_BYTES: usize = 256;
@@ -20,14 +20,16 @@ pub struct Request<'a> {
     pub(crate) illegible: bool,
     tmax: u32,
     test: f64,
+    /// The auction's type: 1 for first price, 2 for second. Zero if unstated.
+    pub(crate) at: u32,
     pub(crate) cur: Vec<Currency>,
     pub(crate) wseat: Allowed,
-    pub(crate) bseat: Vec<Name<'a>>,
-    pub(crate) bcat: Vec<Name<'a>>,
+    pub(crate) bseat: Names<'a>,
+    pub(crate) bcat: Names<'a>,
     pub(crate) acat: Allowed,
     pub(crate) cattax: u32,
-    pub(crate) badv: Vec<Name<'a>>,
-    pub(crate) bapp: Vec<Name<'a>>,
+    pub(crate) badv: Names<'a>,
+    pub(crate) bapp: Names<'a>,
     pub(crate) wlang: Allowed,
     pub(crate) site: Option<Venue<'a>>,
     pub(crate) app: Option<Venue<'a>>,
@@ -55,6 +57,7 @@ object!(Request<'a> as request;
         "imp" => request.imps,
         "tmax" => request.tmax,
         "test" => request.test,
+        "at" => request.at,
         "site" => request.site,
         "app" => request.app,
         "dooh" => request.dooh,
@@ -72,6 +75,9 @@ impl<'a> Request<'a> {
         let mut request = Request::default();
         request.json = text.trim_start_matches('\u{feff}');
         request.illegible = !read_document(request.json, &mut request).map_err(BadRequest::NotJson)?;
+        if request.device.os.is_empty() {
+            request.device.os = std::mem::take(&mut request.device.sua.platform.brand);
+        }
         if request.id().is_empty() {
             Err(BadRequest::NoId)
         } else if request.imps.illegible && request.imps.len() == MAX_IMPRESSIONS {
@@ -140,6 +146,36 @@ impl<'a> Request<'a> {
     pub fn country(&self) -> Option<&'static str> {
         names::country(&self.device.geo.country)
     }
+
+    /// The site, else the app, else the outdoor screen.
+    fn venue(&self) -> Option<&Venue<'a>> {
+        self.site.as_ref().or(self.app.as_ref()).or(self.dooh.as_ref())
+    }
+
+    /// The exchange's id for the publisher.
+    pub(crate) fn publisher(&self) -> Option<&str> {
+        Some(self.venue()?.publisher.id.0.trim()).filter(|id| !id.is_empty())
+    }
+
+    /// The categories of the site or app, of its section and of the page.
+    pub(crate) fn categories(&self) -> impl Iterator<Item = &str> {
+        self.venue().into_iter().flat_map(|venue| venue.cat.iter()).map(str::trim_ascii)
+    }
+
+    /// What the Digital Services Act asks of a bid.
+    pub(crate) fn dsa(&self) -> Dsa {
+        self.regs.dsa
+    }
+
+    /// Google's word on earlier bids.
+    pub(crate) fn feedback(&self) -> &[Feedback<'a>] {
+        &self.ext.feedback
+    }
+
+    /// Whether BidSwitch demands its click macro in banners.
+    pub(crate) fn wants_click_macro(&self) -> bool {
+        self.ext.clktrkrq.0
+    }
 }
 
 /// Leaves out everything that could identify the user, so that a request is safe to log.
@@ -155,11 +191,26 @@ pub(crate) struct Venue<'a> {
     domain: Name<'a>,
     page: Name<'a>,
     bundle: Name<'a>,
+    cat: Names<'a>,
+    publisher: Publisher<'a>,
 }
+
+#[derive(Default)]
+struct Publisher<'a> {
+    id: Id<'a>,
+}
+
+object!(Publisher<'a> as publisher; rules {} hints { "id" => publisher.id, });
 
 object!(Venue<'a> as venue;
     rules {}
-    hints { "domain" => venue.domain, "page" => venue.page, "bundle" => venue.bundle, }
+    hints {
+        "domain" => venue.domain,
+        "page" => venue.page,
+        "bundle" => venue.bundle,
+        "cat" | "sectioncat" | "pagecat" => venue.cat,
+        "publisher" => venue.publisher,
+    }
 );
 
 #[derive(Default)]
@@ -167,7 +218,8 @@ pub(crate) struct Device<'a> {
     pub devicetype: u32,
     pub os: Name<'a>,
     pub language: Name<'a>,
-    geo: Geo<'a>,
+    pub geo: Geo<'a>,
+    sua: UserAgent<'a>,
     w: u32,
     h: u32,
     pxratio: f64,
@@ -182,6 +234,7 @@ object!(Device<'a> as device;
         "os" => device.os,
         "language" | "langb" => device.language,
         "geo" => device.geo,
+        "sua" => device.sua,
         "w" => device.w,
         "h" => device.h,
         "pxratio" => device.pxratio,
@@ -199,11 +252,31 @@ impl Device<'_> {
 }
 
 #[derive(Default)]
-struct Geo<'a> {
-    country: Name<'a>,
+struct UserAgent<'a> {
+    platform: Platform<'a>,
 }
 
-object!(Geo<'a> as geo; rules {} hints { "country" => geo.country, });
+object!(UserAgent<'a> as sua; rules {} hints { "platform" => sua.platform, });
+
+#[derive(Default)]
+struct Platform<'a> {
+    brand: Name<'a>,
+}
+
+object!(Platform<'a> as platform; rules {} hints { "brand" => platform.brand, });
+
+#[derive(Default)]
+pub(crate) struct Geo<'a> {
+    country: Name<'a>,
+    pub region: Name<'a>,
+    pub city: Name<'a>,
+    pub metro: Name<'a>,
+    pub zip: Name<'a>,
+}
+
+object!(Geo<'a> as geo; rules {} hints {
+    "country" => geo.country, "region" => geo.region, "city" => geo.city, "metro" => geo.metro, "zip" => geo.zip,
+});
 
 #[derive(Default)]
 struct User<'a> {
@@ -220,6 +293,9 @@ struct Regs<'a> {
     us_privacy: OptOut,
     gpp: Name<'a>,
     gpp_sid: Codes,
+    dsa: Dsa,
+    feedback: Vec<Feedback<'a>>,
+    clktrkrq: Flag,
 }
 
 object!(Regs<'a> as regs;
@@ -230,7 +306,7 @@ object!(Regs<'a> as regs;
         "gpp_sid" => regs.gpp_sid,
         "ext" => *regs,
     }
-    hints {}
+    hints { "dsa" => regs.dsa, "bid_feedback" => regs.feedback, "clktrkrq" => regs.clktrkrq, }
 );
 
 impl Regs<'_> {
