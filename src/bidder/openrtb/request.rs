@@ -147,13 +147,33 @@ impl<'a> Request<'a> {
         names::country(&self.device.geo.country)
     }
 
+    pub(crate) fn region(&self) -> Option<&str> {
+        Some(self.device.geo.region.trim_ascii()).filter(|name| !name.is_empty())
+    }
+
+    pub(crate) fn city(&self) -> Option<&str> {
+        Some(self.device.geo.city.trim_ascii()).filter(|name| !name.is_empty())
+    }
+
+    pub(crate) fn metro(&self) -> Option<&str> {
+        Some(self.device.geo.metro.trim_ascii()).filter(|name| !name.is_empty())
+    }
+
+    pub(crate) fn zip(&self) -> Option<&str> {
+        Some(self.device.geo.zip.trim_ascii()).filter(|name| !name.is_empty())
+    }
+
+    pub(crate) fn os(&self) -> Option<&str> {
+        Some(self.device.os.trim_ascii()).filter(|name| !name.is_empty())
+    }
+
     /// The site, else the app, else the outdoor screen.
     fn venue(&self) -> Option<&Venue<'a>> {
         self.site.as_ref().or(self.app.as_ref()).or(self.dooh.as_ref())
     }
 
     /// The exchange's id for the publisher.
-    pub(crate) fn publisher(&self) -> Option<&str> {
+    pub(crate) fn publisher_id(&self) -> Option<&str> {
         Some(self.venue()?.publisher.id.0.trim()).filter(|id| !id.is_empty())
     }
 
