@@ -22,6 +22,7 @@ pub const COMMAND: Command = Command {
         flag("all", "", "", "Calls every server that has announced itself in Redis, instead of `--rpc`"),
         flags::REDIS,
         flags::REDIS_PASSWORD,
+        flags::TLS_CA,
         flags::DATA,
     ],
     run,

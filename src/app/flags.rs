@@ -13,9 +13,11 @@ pub const REDIS: Flag = flag(
     "redis",
     "URL",
     "",
-    "A `redis://`, `unix://` or `redis+sentinel://` URL; without one, `serve` runs a private Redis",
+    "A `redis://`, `rediss://`, `unix://` or `redis+sentinel://` URL; without one, `serve` runs a private Redis",
 );
 pub const REDIS_PASSWORD: Flag = flag("redis-password", "TEXT", "", "Redis's password, to keep it out of the URL");
+pub const TLS_CA: Flag =
+    flag("tls-ca", "FILE", "", "Authorities in PEM to trust beside the system's, for Redis and PostgreSQL");
 pub const DATABASE: Flag =
     flag("database", "URL", "", "A `postgres://` URL that rows are forwarded to; without one they stay in SQLite");
 pub const PRIVATE_TOKEN: Flag =
@@ -32,6 +34,7 @@ pub const SERVE: &[Flag] = &[
     REDIS,
     REDIS_PASSWORD,
     DATABASE,
+    TLS_CA,
     flag("public-url", "URL", "", "The base of notice URLs, if exchanges do not reach `--listen` directly"),
 
     flag("bid-key", "NAME=KEY", "", "An exchange's name and key, once for each; required if `--listen` or `--public-url` is not on loopback"),

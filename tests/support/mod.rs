@@ -9,6 +9,7 @@ mod process;
 pub mod proxy;
 mod redis;
 mod server;
+pub mod tls;
 
 use std::io::Write;
 use std::net::TcpListener;

@@ -4,5 +4,6 @@ pub(crate) mod buffer_pool;
 pub mod link;
 mod poller;
 pub(crate) mod readiness;
+pub mod tls;
 
 pub use poller::Poller;
