@@ -22,6 +22,7 @@
 
 pub mod auction;
 pub mod campaigns;
+pub mod exchanges;
 pub mod money;
 pub mod openrtb;
 

@@ -1,5 +1,7 @@
 //! Values as text, and back: times, URLs and digits.
 
+#[cfg(feature = "bidder")]
+pub(crate) mod base64;
 pub(crate) mod digits;
 #[cfg(any(feature = "rpc", feature = "store"))]
 pub(crate) mod json;

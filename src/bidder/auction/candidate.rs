@@ -2,6 +2,7 @@
 
 use super::{Auction, Market, Reason};
 use crate::bidder::campaigns::{Campaign, Creative, MediaType, Rate};
+use crate::bidder::exchanges::Multiplier;
 use crate::bidder::openrtb::{Currency, Floor, Imp, Request};
 
 /// What a market or a deal asks of a bid's price.
@@ -32,6 +33,13 @@ impl Terms {
     pub fn met_by(self, campaign: &Campaign) -> Result<Self, Reason> {
         Reason::Floor.unless(campaign.cpm_micros() >= self.floor_micros).map(|()| self)
     }
+}
+
+/// The impression's multiplier, unless that is out of range.
+#[inline]
+pub(super) fn multiplier(imp: &Imp) -> Option<Multiplier> {
+    let Some(stated) = imp.qty.multiplier else { return Some(Multiplier::ONE) };
+    Multiplier::from_millionths((stated * 1e6).round() as i64)
 }
 
 /// A campaign and a creative that may bid on an impression.
@@ -86,9 +94,19 @@ impl<'a> Candidate<'a> {
         self.deal_id
     }
 
-    /// The most that winning can cost: the campaign's CPM, a deal's fixed price, or what [`Self::at_price`] set.
+    /// The price of the bid: the campaign's CPM, a deal's fixed price, or what [`Self::at_price`] set.
     pub fn price_micros(&self) -> i64 {
         self.price_micros
+    }
+
+    /// How many impressions a win is billed as, at most.
+    pub fn multiplier(&self) -> Multiplier {
+        multiplier(self.imp).expect("a market with a bad multiplier is closed")
+    }
+
+    /// The most that winning can cost, and so the money to set aside: the price, times the multiplier.
+    pub fn cost_nanos(&self) -> i64 {
+        self.multiplier().times(self.price_micros)
     }
 
     /// The lowest price that the seller takes. It is above zero.

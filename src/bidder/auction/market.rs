@@ -180,7 +180,7 @@ impl<'a> Market<'a> {
 
     fn deal_terms(&self, deal: &Checked<Deal>, campaign: &Campaign) -> Result<Terms, Reason> {
         let is_listed = |name| deal.wadomain.contains(name);
-        let admits_seat = admits_seat(self.auction.book, &deal.wseat);
+        let admits_seat = admits_seat(self.auction.exchange, &deal.wseat);
         let admits_advertiser = deal.wadomain.is_absent()
             || campaign.adomain.iter().all(|domain| names::host_and_parents(domain).any(is_listed));
         let has_floor = deal.floor.micros.0 > 0;

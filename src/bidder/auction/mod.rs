@@ -58,6 +58,7 @@ pub use reason::Reason;
 pub use response::{BadNoticeBase, NoticeBase, Response};
 
 use super::campaigns::{Book, Rate};
+use super::exchanges::Exchange;
 use super::openrtb::{Allowed, Currency, Request};
 use filter::Filter;
 
@@ -67,6 +68,7 @@ const MAX_EFFORT: usize = 2_000_000;
 /// One request, set against one book at one moment.
 pub struct Auction<'a> {
     book: &'a Book,
+    exchange: &'a Exchange,
     request: &'a Request<'a>,
     notices: &'a NoticeBase,
     now_ms: i64,
@@ -82,9 +84,31 @@ pub struct Auction<'a> {
 impl<'a> Auction<'a> {
     /// Prepares the auction. `now_ms` is Unix time, for flights and `hour` targeting.
     pub fn new(book: &'a Book, request: &'a Request<'a>, notices: &'a NoticeBase, now_ms: i64) -> Self {
-        let currency = admit(book, request);
+        Self::for_exchange("", book, request, notices, now_ms)
+    }
+
+    /// Like [`Self::new`], for a request that came with the bid key called `name`.
+    pub fn for_exchange(
+        name: &str,
+        book: &'a Book,
+        request: &'a Request<'a>,
+        notices: &'a NoticeBase,
+        now_ms: i64,
+    ) -> Self {
+        let exchange = book.exchange(name);
+        let currency = admit(book, exchange, request);
         let filter = if currency.is_ok() { Filter::new(book, request, now_ms) } else { Filter::default() };
-        Self { book, request, notices, now_ms, currency, filter, knows_user: false, effort: AtomicUsize::new(0) }
+        Self {
+            book,
+            exchange,
+            request,
+            notices,
+            now_ms,
+            currency,
+            filter,
+            knows_user: false,
+            effort: AtomicUsize::new(0),
+        }
     }
 
     /// Whether looking the user up could change the outcome: there is a [user id](Request::user_id), and a campaign
@@ -132,11 +156,11 @@ impl<'a> Auction<'a> {
 }
 
 /// Applies the rules that cover the whole request, and picks the currency: the book's own if that is allowed.
-fn admit(book: &Book, request: &Request) -> Result<(Currency, Rate), Reason> {
+fn admit(book: &Book, exchange: &Exchange, request: &Request) -> Result<(Currency, Rate), Reason> {
     Reason::NoCampaigns.unless(!book.campaigns().is_empty())?;
     Reason::Unreadable.unless(!request.illegible)?;
-    let is_barred = request.bseat.iter().any(|seat| Some(seat.trim()) == book.seat());
-    Reason::Seat.unless(admits_seat(book, &request.wseat) && !is_barred)?;
+    let is_barred = request.bseat.iter().any(|seat| Some(seat.trim()) == exchange.seat.as_deref());
+    Reason::Seat.unless(admits_seat(exchange, &request.wseat) && !is_barred)?;
     let allowed = if request.cur.is_empty() { &[Currency::USD] } else { request.cur.as_slice() };
     if allowed.contains(&book.currency()) {
         return Ok((book.currency(), Rate::PAR));
@@ -144,6 +168,6 @@ fn admit(book: &Book, request: &Request) -> Result<(Currency, Rate), Reason> {
     allowed.iter().find_map(|&currency| Some((currency, book.rate(currency)?))).ok_or(Reason::Currency)
 }
 
-fn admits_seat(book: &Book, seats: &Allowed) -> bool {
-    seats.is_absent() || book.seat().is_some_and(|ours| seats.contains(ours))
+fn admits_seat(exchange: &Exchange, seats: &Allowed) -> bool {
+    seats.is_absent() || exchange.seat.as_deref().is_some_and(|ours| seats.contains(ours))
 }

@@ -90,7 +90,7 @@ impl<'a> Response<'a> {
             put(out, [b"{\"id\":"]);
             put_string(out, self.auction.request.id());
             put(out, [b",\"cur\":\"", candidate.currency().as_bytes(), b"\",\"seatbid\":[{"]);
-            if let Some(seat) = self.auction.book.seat() {
+            if let Some(seat) = &self.auction.exchange.seat {
                 put(out, [b"\"seat\":"]);
                 put_string(out, seat);
                 out.push(b',');

@@ -18,6 +18,7 @@ pub use fault::{Fault, Faults};
 pub use file::MAX_FILE_BYTES;
 pub use rate::Rate;
 
+use super::exchanges::{Exchange, Exchanges};
 use super::openrtb::Currency;
 use index::Index;
 
@@ -28,6 +29,7 @@ pub struct Book {
     rates: Vec<(Currency, Rate)>,
     seat: Option<Box<str>>,
     utc_offset_ms: i64,
+    pub(crate) exchanges: Exchanges,
     campaigns: Vec<Campaign>,
     /// Indexes into `campaigns`, in order of id.
     by_id: Vec<u32>,
@@ -64,7 +66,12 @@ impl Book {
         self.rates.iter().find(|(other, _)| *other == currency).map(|(_, rate)| *rate)
     }
 
-    /// The buyer's seat at the exchange.
+    /// The profile of the exchange whose bid key has this name: its own, or else the one called `default`.
+    pub fn exchange(&self, name: &str) -> &Exchange {
+        self.exchanges.get(name)
+    }
+
+    /// The buyer's seat at the exchanges whose profiles name none.
     pub fn seat(&self) -> Option<&str> {
         self.seat.as_deref()
     }

@@ -2,6 +2,7 @@
 
 mod campaign;
 mod creative;
+mod exchanges;
 mod inspect;
 mod locate;
 mod native;
@@ -25,7 +26,7 @@ use node::Node;
 pub const MAX_FILE_BYTES: usize = 512 << 20;
 
 const VERSION: u32 = 1;
-const KEYS: &[&str] = &["version", "currency", "rates", "seat", "utc_offset", "campaigns"];
+const KEYS: &[&str] = &["version", "currency", "rates", "seat", "utc_offset", "exchanges", "campaigns"];
 
 pub(super) fn read(file: &[u8]) -> Result<Book, Faults> {
     if file.len() > MAX_FILE_BYTES {
@@ -56,6 +57,7 @@ fn read_book(root: Node) -> Option<Book> {
         utc_offset_ms: file.get("utc_offset").and_then(read_offset).unwrap_or(0),
         ..Book::default()
     };
+    book.exchanges = exchanges::read(file.get("exchanges"), book.seat());
     let mut ids = HashSet::new();
     let campaigns = file.require("campaigns", "[…]")?.items();
     let entries = campaigns.into_iter().filter_map(|node| campaign::read(node, book.utc_offset_ms, &mut ids));

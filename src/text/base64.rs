@@ -1,0 +1,72 @@
+//! URL-safe Base64, without padding.
+
+const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+
+/// Appends `bytes` as text.
+pub(crate) fn encode(bytes: &[u8], output: &mut Vec<u8>) {
+    output.reserve(bytes.len().div_ceil(3) * 4);
+    let (groups, rest) = bytes.as_chunks::<3>();
+    for &group in groups {
+        output.extend_from_slice(&spell(group));
+    }
+    if !rest.is_empty() {
+        let mut group = [0; 3];
+        group[..rest.len()].copy_from_slice(rest);
+        output.extend_from_slice(&spell(group)[..=rest.len()]);
+    }
+}
+
+fn spell([a, b, c]: [u8; 3]) -> [u8; 4] {
+    let bits = u32::from_be_bytes([0, a, b, c]) as usize;
+    [18, 12, 6, 0].map(|shift| DIGITS[bits >> shift & 63])
+}
+
+/// Writes the bytes that `text` stands for at the start of `output`, and gives them.
+///
+/// `None` if they do not fit, or if `text` is not exactly what [`encode`] would have written.
+pub(crate) fn decode<'o>(text: &[u8], output: &'o mut [u8]) -> Option<&'o [u8]> {
+    let output = output.get_mut(..text.len() * 3 / 4)?;
+    let mut bytes = output.iter_mut();
+    let mut bits = 0u32;
+    let mut count = 0;
+    for &digit in text {
+        bits = bits << 6 | u32::from(value(digit)?);
+        count += 6;
+        if count >= 8 {
+            count -= 8;
+            *bytes.next()? = (bits >> count) as u8;
+            bits &= (1 << count) - 1;
+        }
+    }
+    (count < 6 && bits == 0).then_some(output)
+}
+
+/// The six bits that a digit stands for.
+pub(crate) fn value(digit: u8) -> Option<u8> {
+    match digit {
+        b'A'..=b'Z' => Some(digit - b'A'),
+        b'a'..=b'z' => Some(digit - b'a' + 26),
+        b'0'..=b'9' => Some(digit - b'0' + 52),
+        b'-' => Some(62),
+        b'_' => Some(63),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_have_exactly_one_spelling() {
+        for (bytes, text) in [(&b""[..], ""), (b"f", "Zg"), (b"fo", "Zm8"), (b"foo", "Zm9v"), (b"\xfb\xff", "-_8")] {
+            let mut written = Vec::new();
+            encode(bytes, &mut written);
+            assert_eq!(written, text.as_bytes());
+            assert_eq!(decode(&written, &mut [0; 3]), Some(bytes));
+        }
+        for text in ["Zh", "Zg==", "A", "Zm9vYg", "+/8"] {
+            assert_eq!(decode(text.as_bytes(), &mut [0; 3]), None, "{text}");
+        }
+    }
+}
