@@ -3,7 +3,6 @@
 #![allow(unsafe_code)]
 
 mod calendar;
-mod futex;
 mod mutex;
 mod process;
 mod scheduling;
@@ -13,10 +12,9 @@ mod sockets;
 use std::io;
 
 pub(crate) use calendar::{Civil, from_civil, to_civil};
-pub(crate) use futex::{sleep_marked, wake_marked};
 pub use mutex::lock;
 pub use process::{end_with_parent, send_signal};
-pub(crate) use scheduling::run_in_batches;
+pub(crate) use scheduling::{run_in_batches, runs_in_batches, stop_running_in_batches};
 pub use signals::{Signal, Signals};
 pub(crate) use sockets::{raise_open_file_limit, tune_listener};
 

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use mio::event::Event;
 use mio::{Events, Poll, Registry, Token, Waker};
 
-use crate::engine::runtime::notifier::{self, Notifier};
 use crate::engine::runtime::spin_wait::SpinWait;
+use crate::engine::runtime::{Notifier, end_turn};
 
 const NOTIFIER: Token = Token(usize::MAX);
 
@@ -60,7 +60,7 @@ impl Poller {
     /// Ends this thread's turn, waits until a socket is ready, `has_work` or the deadline, and returns the
     /// sockets' events. Readiness is edge-triggered: an event is not repeated. It may return for no reason.
     pub fn wait(&mut self, deadline: Option<Instant>, has_work: impl Fn() -> bool) -> impl Iterator<Item = &Event> {
-        notifier::end_turn();
+        end_turn();
         let found = |epoll: &mut Epoll| {
             epoll.poll(Some(Duration::ZERO));
             !epoll.events.is_empty() || has_work()
@@ -71,7 +71,7 @@ impl Poller {
             self.epoll.events.clear();
             self.spin_wait.wait(&mut self.epoll, found, |epoll| {
                 let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-                self.notifier.sleep(&has_work, || epoll.poll(timeout));
+                self.notifier.sleep_in_epoll(&has_work, || epoll.poll(timeout));
             });
         }
         self.epoll.events.iter().filter(|event| event.token() != NOTIFIER)

@@ -100,7 +100,7 @@ impl Executor {
     /// Each thread ends when it next runs out of work.
     pub(crate) fn stop(&self) {
         self.stopped.store(true, Ordering::Relaxed);
-        self.ranks.iter().for_each(|rank| rank.notifier.ring_now());
+        self.ranks.iter().for_each(|rank| rank.notifier.notify_now());
     }
 
     fn enqueue(&self, queue: &ArrayQueue<Arc<Task>>, task: Arc<Task>) {
@@ -147,7 +147,7 @@ impl Executor {
         while let Some(task) = self.first.pop().or_else(|| self.fresh.pop()) {
             // This task may take long, so what is behind it needs someone else on call.
             if let Some(idle) = self.first_idle().filter(|_| self.has_work()) {
-                idle.notifier.ring_now();
+                idle.notifier.notify_now();
             }
             task.poll();
             tasks = u32::saturating_add(tasks, 1);

@@ -1,181 +1,143 @@
-//! Waking a thread that sleeps beside a lock-free queue, with as few system calls as possible.
+//! Waking a thread that sleeps beside a lock-free queue.
 //!
-//! A notifier belongs to one sleeper, and anyone may ring it. Ringing is free unless the sleeper is
-//! really asleep. Threads that work in turns hold their rings back until the turn ends, so that a
-//! whole batch costs one wake-up.
+//! A notifier belongs to one sleeper, and any thread may notify it. No wake-up is lost, because each side
+//! writes before it reads:
+//!
+//! ```text
+//! sender                        sleeper
+//! 1. leave the work             1. say "asleep"
+//! 2. fence                      2. fence
+//! 3. if "asleep", wake it       3. if there is no work, sleep
+//! ```
+//!
+//! One of the two fences comes first, so at least one side sees what the other wrote.
+//!
+//! A thread that works in *turns*, such as a worker, defers its notifications until the turn ends. The sleeper
+//! then wakes once, and finds a whole batch.
 
-use std::cell::RefCell;
-use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, OnceLock};
-use std::thread::{self, Thread};
 use std::time::Instant;
 
-/// Wakes one thread.
-pub struct Notifier {
-    asleep: AtomicBool,
-    sleeper: Sleeper,
-}
+use super::sync::{AtomicU8, fence, thread, thread_local};
 
-enum Sleeper {
-    /// Known from its first sleep.
-    Parked(OnceLock<Thread>),
-    Polling(mio::Waker),
+const AWAKE: u8 = 0;
+const PARKED: u8 = 1;
+const IN_EPOLL: u8 = 2;
+
+/// Wakes one thread. Notifying costs a system call only if that thread is asleep.
+pub struct Notifier {
+    state: AtomicU8,
+    /// Known from the first time that it parks.
+    thread: OnceLock<thread::Thread>,
+    epoll_waker: Option<mio::Waker>,
 }
 
 thread_local! {
-    /// The notifiers to ring when this thread's turn ends. `None` on a thread that has no turns.
-    static HELD_BACK: RefCell<Option<Vec<Arc<Notifier>>>> = const { RefCell::new(None) };
+    static WORKS_IN_TURNS: Cell<bool> = const { Cell::new(false) };
+    static DEFERRED: RefCell<Vec<Arc<Notifier>>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Notifier {
-    /// A notifier for a thread that has no sockets, and sleeps in [`Notifier::park`].
+    /// For a thread that has no sockets, and sleeps in [`Notifier::park`].
     pub fn for_thread() -> Arc<Self> {
-        Arc::new(Self { asleep: AtomicBool::new(false), sleeper: Sleeper::Parked(OnceLock::new()) })
+        Arc::new(Self { state: AtomicU8::new(AWAKE), thread: OnceLock::new(), epoll_waker: None })
     }
 
+    /// For a thread that may also sleep in the epoll instance of `waker`.
     pub(crate) fn for_poller(waker: mio::Waker) -> Arc<Self> {
-        Arc::new(Self { asleep: AtomicBool::new(false), sleeper: Sleeper::Polling(waker) })
+        Arc::new(Self { state: AtomicU8::new(AWAKE), thread: OnceLock::new(), epoll_waker: Some(waker) })
     }
 
     /// Call after leaving work where the sleeper will look for it.
     pub fn notify(self: &Arc<Self>) {
-        let hold_back = |held: &RefCell<Option<Vec<Arc<Self>>>>| {
-            let mut held = held.borrow_mut();
-            let notifiers = held.as_mut()?;
-            if !notifiers.iter().any(|notifier| Arc::ptr_eq(notifier, self)) {
-                notifiers.push(self.clone());
+        if !WORKS_IN_TURNS.with(Cell::get) {
+            return self.notify_now();
+        }
+        DEFERRED.with(|deferred| {
+            let mut deferred = deferred.borrow_mut();
+            if !deferred.last().is_some_and(|last| Arc::ptr_eq(last, self)) {
+                deferred.push(self.clone());
             }
-            Some(())
-        };
-        if HELD_BACK.try_with(hold_back).ok().flatten().is_none() {
-            self.ring_now();
-        }
-    }
-
-    /// Rings without waiting for the end of this thread's turn.
-    pub(crate) fn ring_now(&self) {
-        // Pairs with the fence in `sleep`: either we see the flag, or the sleeper sees our work.
-        // Without it our push could still sit in this core's store buffer, and both sides would miss.
-        fence(Ordering::SeqCst);
-        // The swap lets only the first ringer pay. Acquire makes the sleeper's `Thread` visible.
-        if self.asleep.load(Ordering::Relaxed) && self.asleep.swap(false, Ordering::Acquire) {
-            self.wake();
-        }
-    }
-
-    /// Ends the sleeper's current or next sleep, for news that its `has_work` does not look at.
-    pub(crate) fn wake(&self) {
-        match &self.sleeper {
-            Sleeper::Parked(thread) => thread.get().into_iter().for_each(Thread::unpark),
-            // Writing to an eventfd that we hold open cannot fail.
-            Sleeper::Polling(waker) => drop(waker.wake()),
-        }
-    }
-
-    /// Runs `block`, unless there is work. Returns whether it ran.
-    pub(crate) fn sleep(&self, has_work: impl FnOnce() -> bool, block: impl FnOnce()) -> bool {
-        self.asleep.store(true, Ordering::Release);
-        fence(Ordering::SeqCst);
-        // Work that came before the flag was up rang nobody, so look once more.
-        let idle = !has_work();
-        if idle {
-            block();
-        }
-        self.asleep.store(false, Ordering::Relaxed);
-        idle
-    }
-
-    /// Sleeps until a ring or the deadline, unless `has_work`. It may also return for no reason.
-    pub fn park(&self, deadline: Option<Instant>, has_work: impl FnOnce() -> bool) {
-        if let Sleeper::Parked(thread) = &self.sleeper {
-            thread.get_or_init(thread::current);
-        }
-        end_turn();
-        self.sleep(has_work, || park_until(deadline));
-    }
-}
-
-pub(crate) fn park_until(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => thread::park_timeout(deadline.saturating_duration_since(Instant::now())),
-        None => thread::park(),
-    }
-}
-
-/// From now on this thread's rings wait for [`end_turn`]. Every wait in the engine ends the turn.
-pub fn work_in_turns() {
-    HELD_BACK.set(Some(Vec::new()));
-}
-
-pub(crate) fn works_in_turns() -> bool {
-    HELD_BACK.try_with(|held| held.borrow().is_some()).unwrap_or(false)
-}
-
-/// Rings the notifiers that this thread has held back, and wakes the threads that block on what it has resolved.
-pub fn end_turn() {
-    HELD_BACK.with_borrow_mut(|held| {
-        held.iter_mut().flat_map(|notifiers| notifiers.drain(..)).for_each(|notifier| notifier.ring_now())
-    });
-    super::waiter::wake_held_back();
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::atomic::AtomicUsize;
-    use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-    use std::time::Duration;
-
-    use super::*;
-
-    #[derive(Default)]
-    #[repr(align(128))]
-    struct Line(AtomicUsize);
-
-    impl Line {
-        fn await_round(&self, round: usize) {
-            let spins = (0_u64..).take_while(|_| self.0.load(Acquire) < round);
-            spins.filter(|spins| *spins > 2000).for_each(|_| thread::yield_now());
-        }
-    }
-
-    /// Nobody really sleeps here, so that millions of rounds fit. Only optimised code is quick enough to
-    /// show a missing fence.
-    #[test]
-    fn hostile_timing_cannot_make_a_ring_and_a_sleep_miss_each_other() {
-        let (notifier, start) = (Notifier::for_thread(), Instant::now());
-        let ([begun, work, rung], contested): ([Line; 3], [Line; 8]) = Default::default();
-        // Stores to lines that the other core holds drain slowly, and hold up the store that follows.
-        let clog = |random: &mut fastrand::Rng| {
-            (0..random.u32(..300)).for_each(|step| _ = std::hint::black_box(step));
-            contested[..random.usize(..=8)].iter().for_each(|line| line.0.store(1, Relaxed));
-        };
-        thread::scope(|scope| {
-            scope.spawn(|| {
-                let mut random = fastrand::Rng::with_seed(1);
-                for round in (1..).take_while(|_| begun.0.load(Relaxed) != usize::MAX) {
-                    begun.await_round(round);
-                    std::hint::black_box(notifier.asleep.load(Relaxed));
-                    clog(&mut random);
-                    work.0.store(round, Release);
-                    notifier.ring_now();
-                    rung.0.store(round, Release);
-                }
-            });
-            let mut random = fastrand::Rng::with_seed(2);
-            let lost = (1..).take_while(|_| start.elapsed() < Duration::from_secs(3)).find(|&round| {
-                let (has_work, mut missed) = (|| work.0.load(Acquire) == round, false);
-                std::hint::black_box(has_work());
-                begun.0.store(round, Release);
-                clog(&mut random);
-                notifier.sleep(has_work, || {
-                    rung.await_round(round);
-                    missed = notifier.asleep.load(Relaxed);
-                });
-                rung.await_round(round);
-                missed
-            });
-            begun.0.store(usize::MAX, Release);
-            assert_eq!(lost, None, "a wake-up was lost in this round");
         });
     }
+
+    /// Notifies without waiting for the end of this thread's turn.
+    pub(crate) fn notify_now(&self) {
+        // Pairs with the fence in `sleep`. Without it, our work could still be in this core's store buffer
+        // when the sleeper looks, while we read that it is awake.
+        fence(SeqCst);
+        if self.state.load(Relaxed) == AWAKE {
+            return;
+        }
+        // The swap lets only the first notifier pay. Acquire pairs with the Release in `sleep`, for `thread`.
+        match self.state.swap(AWAKE, Acquire) {
+            PARKED => self.thread.get().expect("a parked thread has left its handle").unpark(),
+            IN_EPOLL => self.wake(),
+            _ => {}
+        }
+    }
+
+    /// Ends the current or the next wait in epoll, for news that the sleeper's `has_work` does not look at.
+    pub(crate) fn wake(&self) {
+        let waker = self.epoll_waker.as_ref().expect("only a poller's notifier is woken through epoll");
+        waker.wake().expect("an open eventfd can be written to");
+    }
+
+    /// Sleeps until a notification or the deadline, unless `has_work`. It may also return for no reason.
+    pub fn park(&self, deadline: Option<Instant>, has_work: impl FnOnce() -> bool) {
+        self.thread.get_or_init(thread::current);
+        self.sleep(PARKED, has_work, || match deadline {
+            Some(deadline) => thread::park_timeout(deadline.saturating_duration_since(Instant::now())),
+            None => thread::park(),
+        });
+    }
+
+    /// Calls `epoll_wait`, which a notification ends, unless `has_work`.
+    pub(crate) fn sleep_in_epoll(&self, has_work: impl FnOnce() -> bool, epoll_wait: impl FnOnce()) {
+        self.sleep(IN_EPOLL, has_work, epoll_wait);
+    }
+
+    fn sleep(&self, state: u8, has_work: impl FnOnce() -> bool, block: impl FnOnce()) {
+        end_turn();
+        self.state.store(state, Release);
+        // Pairs with the fence in `notify_now`.
+        fence(SeqCst);
+        // Work that came while we still counted as awake has woken nobody, so look once more.
+        if !has_work() {
+            block();
+        }
+        self.state.store(AWAKE, Relaxed);
+    }
+}
+
+/// From now on, this thread's notifications wait for [`end_turn`]. Every sleep on a notifier ends the turn.
+pub(super) fn work_in_turns() {
+    WORKS_IN_TURNS.with(|works| works.set(true));
+}
+
+/// Sends the notifications that this thread has deferred.
+pub fn end_turn() {
+    if !WORKS_IN_TURNS.with(Cell::get) {
+        return;
+    }
+    DEFERRED.with(|deferred| {
+        for notifier in deferred.borrow_mut().drain(..) {
+            notifier.notify_now();
+        }
+    });
+}
+
+/// Runs a user's code with no notification deferred, since that code may wait for one by means that we cannot see.
+pub fn outside_turn<T>(work: impl FnOnce() -> T) -> T {
+    struct Resume(bool);
+    impl Drop for Resume {
+        fn drop(&mut self) {
+            WORKS_IN_TURNS.with(|works| works.set(self.0));
+        }
+    }
+    end_turn();
+    let _resume = Resume(WORKS_IN_TURNS.with(|works| works.replace(false)));
+    work()
 }

@@ -1,18 +1,19 @@
 //! A result that another thread supplies once: await it, attach a callback, or block for it.
 //!
-//! The lock inside is shared by two parties only, and held for a move.
+//! The lock inside is shared by the two sides only, and held for a move. It is why no wake-up is lost here: the
+//! receiver leaves its waker, and the resolver leaves the result, under the same lock.
 
 use std::future::Future;
 use std::mem;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Waker};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use super::notifier;
-use super::waiter::Waiter;
-use crate::sys::lock;
+use super::notifier::{Notifier, outside_turn};
+use super::panics;
+use super::sync::{AtomicBool, Mutex, lock};
 
 /// The [`Resolver`] was dropped without a result. Every promise's error type can say so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,65 +27,94 @@ enum State<Raw, E> {
     Taken,
 }
 
+type Shared<Raw, E> = Arc<Mutex<State<Raw, E>>>;
+type Decode<Raw, T, E> = fn(Raw) -> Result<T, E>;
+
 /// The receiving side. Dropping it discards the result, but does not stop the work.
 ///
 /// `Raw` is what the resolver supplies. It becomes a `T` on the receiver's thread, which keeps decoding
 /// off the IO threads.
 pub struct Promise<T, E, Raw = T> {
-    state: Arc<Mutex<State<Raw, E>>>,
-    convert: fn(Raw) -> Result<T, E>,
+    state: Shared<Raw, E>,
+    decoder: Decoder<T, E, Raw>,
+}
+
+struct Decoder<T, E, Raw> {
+    /// The steps before the last. `None` until [`Promise::decoded`] gives a step.
+    earlier: Option<Vec<Decode<Raw, Raw, E>>>,
+    last: Decode<Raw, T, E>,
 }
 
 /// The supplying side.
-pub struct Resolver<Raw, E: From<Abandoned>>(Option<Arc<Mutex<State<Raw, E>>>>);
+pub struct Resolver<Raw, E: From<Abandoned>>(Option<Shared<Raw, E>>);
 
 /// Makes the two sides of a promise.
 pub fn promise<T, E: From<Abandoned>>() -> (Resolver<T, E>, Promise<T, E>) {
-    let state = Arc::new(Mutex::new(State::Unobserved));
-    (Resolver(Some(state.clone())), Promise { state, convert: Ok })
+    let promise = Promise::new(State::Unobserved);
+    (Resolver(Some(promise.state.clone())), promise)
 }
 
 impl<Raw, E: From<Abandoned>> Resolver<Raw, E> {
     /// Completes the promise. A callback runs here and now.
     pub fn resolve(mut self, result: Result<Raw, E>) {
-        self.complete(|| result);
-    }
-
-    fn complete(&mut self, result: impl FnOnce() -> Result<Raw, E>) {
-        let Some(shared) = self.0.take() else { return };
-        let mut state = lock(&shared);
-        match mem::replace(&mut *state, State::Taken) {
-            State::Callback(callback) => {
-                drop(state);
-                // A caller's bug must not end a thread that everyone shares.
-                drop(catch_unwind(AssertUnwindSafe(|| callback(result()))));
-            }
-            observer => {
-                *state = State::Done(result());
-                drop(state);
-                if let State::Awaited(waker) = observer {
-                    waker.wake();
-                }
-            }
-        }
+        let shared = self.0.take().expect("a resolver is used once");
+        complete(&shared, result);
     }
 }
 
 impl<Raw, E: From<Abandoned>> Drop for Resolver<Raw, E> {
     fn drop(&mut self) {
-        self.complete(|| Err(Abandoned.into()));
+        if let Some(shared) = self.0.take() {
+            complete(&shared, Err(Abandoned.into()));
+        }
+    }
+}
+
+fn complete<Raw, E>(shared: &Shared<Raw, E>, result: Result<Raw, E>) {
+    let mut state = lock(shared);
+    match mem::replace(&mut *state, State::Taken) {
+        State::Unobserved => *state = State::Done(result),
+        State::Awaited(waker) => {
+            *state = State::Done(result);
+            drop(state);
+            panics::catch(|| waker.wake());
+        }
+        State::Callback(callback) => {
+            drop(state);
+            outside_turn(|| panics::catch(|| callback(result)));
+        }
+        State::Done(_) | State::Taken => unreachable!("a promise is completed once"),
     }
 }
 
 impl<T, E> Promise<T, E> {
-    /// A promise that is already complete.
-    pub fn ready(result: Result<T, E>) -> Self {
-        Self { state: Arc::new(Mutex::new(State::Done(result))), convert: Ok }
+    fn new(state: State<T, E>) -> Self {
+        Self { state: Arc::new(Mutex::new(state)), decoder: Decoder { earlier: None, last: Ok } }
     }
 
-    /// Converts the result when it is received.
+    /// A promise that is already complete.
+    pub fn ready(result: Result<T, E>) -> Self {
+        Self::new(State::Done(result))
+    }
+
+    /// Converts the result when it is received, after any conversion that was given before.
     pub fn decoded<U>(self, convert: fn(T) -> Result<U, E>) -> Promise<U, E, T> {
-        Promise { state: self.state, convert }
+        let mut earlier = Vec::new();
+        if let Some(steps) = self.decoder.earlier {
+            earlier = steps;
+            earlier.push(self.decoder.last);
+        }
+        Promise { state: self.state, decoder: Decoder { earlier: Some(earlier), last: convert } }
+    }
+}
+
+impl<T, E, Raw> Decoder<T, E, Raw> {
+    fn decode(&self, result: Result<Raw, E>) -> Result<T, E> {
+        let mut raw = result?;
+        for step in self.earlier.iter().flatten() {
+            raw = step(raw)?;
+        }
+        (self.last)(raw)
     }
 }
 
@@ -104,8 +134,8 @@ impl<T, E, Raw> Promise<T, E, Raw> {
     where
         (T, E, Raw): 'static,
     {
-        let convert = self.convert;
-        let callback = move |result: Result<Raw, E>| callback(result.and_then(convert));
+        let decoder = self.decoder;
+        let callback = move |result| callback(decoder.decode(result));
         let mut state = lock(&self.state);
         match mem::replace(&mut *state, State::Taken) {
             State::Done(result) => {
@@ -125,7 +155,7 @@ impl<T, E, Raw> Future for Promise<T, E, Raw> {
         match mem::replace(&mut *state, State::Taken) {
             State::Done(result) => {
                 drop(state);
-                return Poll::Ready(result.and_then(self.convert));
+                return Poll::Ready(self.decoder.decode(result));
             }
             State::Awaited(waker) if waker.will_wake(context.waker()) => *state = State::Awaited(waker),
             _ => *state = State::Awaited(context.waker().clone()),
@@ -140,9 +170,9 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
 }
 
 fn block_until<F: Future>(deadline: Option<Instant>, future: F) -> Option<F::Output> {
-    let waiter = Waiter::new();
-    let waker = Waker::from(waiter.clone());
-    let mut future = std::pin::pin!(future);
+    let blocked = Arc::new(BlockedThread { is_woken: AtomicBool::new(false), notifier: Notifier::for_thread() });
+    let waker = Waker::from(blocked.clone());
+    let mut future = pin!(future);
     loop {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return Some(output);
@@ -150,7 +180,20 @@ fn block_until<F: Future>(deadline: Option<Instant>, future: F) -> Option<F::Out
         if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
             return None;
         }
-        notifier::end_turn();
-        waiter.sleep(deadline);
+        blocked.notifier.park(deadline, || blocked.is_woken.load(Relaxed));
+        // Acquire pairs with the Release in `wake`, so that the next poll sees what the waker did.
+        blocked.is_woken.swap(false, Acquire);
+    }
+}
+
+struct BlockedThread {
+    is_woken: AtomicBool,
+    notifier: Arc<Notifier>,
+}
+
+impl Wake for BlockedThread {
+    fn wake(self: Arc<Self>) {
+        self.is_woken.swap(true, Release);
+        self.notifier.notify();
     }
 }

@@ -9,30 +9,50 @@ use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::task::{Context, Poll, Waker};
-use std::thread::Thread;
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::notifier;
+use super::panics;
+use super::threads::spawn_core;
 use crate::sys::lock;
 
-/// A deadline, and a number that tells equal deadlines apart.
-type Key = (Instant, u64);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    deadline: Instant,
+    /// Tells equal deadlines apart.
+    number: u64,
+}
 
 static TIMERS: Mutex<BTreeMap<Key, Waker>> = Mutex::new(BTreeMap::new());
 static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
 static THREAD: LazyLock<Thread> =
-    LazyLock::new(|| crate::engine::runtime::spawn_thread("timer", run).expect("a thread for timers").thread().clone());
+    LazyLock::new(|| spawn_core("timer", run).expect("a thread for timers").thread().clone());
 
 fn run() {
     loop {
         let mut timers = lock(&TIMERS);
-        let next = timers.first_key_value().map(|(&(deadline, _), _)| deadline);
-        let due = next.filter(|next| *next <= Instant::now()).and_then(|_| timers.pop_first());
-        drop(timers);
-        match due {
-            Some((_, waker)) => waker.wake(),
-            None => notifier::park_until(next),
+        let Some(first) = timers.first_entry() else {
+            drop(timers);
+            thread::park();
+            continue;
+        };
+        let time_left = first.key().deadline.saturating_duration_since(Instant::now());
+        if time_left.is_zero() {
+            let waker = first.remove();
+            drop(timers);
+            panics::catch(|| waker.wake());
+        } else {
+            drop(timers);
+            thread::park_timeout(time_left);
         }
+    }
+}
+
+/// The earlier of two deadlines, where `None` is never.
+pub fn earliest(one: Option<Instant>, other: Option<Instant>) -> Option<Instant> {
+    match (one, other) {
+        (Some(one), Some(other)) => Some(one.min(other)),
+        _ => one.or(other),
     }
 }
 
@@ -51,14 +71,14 @@ pub fn sleep(duration: Duration) -> Sleep {
 
 /// Waits until `deadline` without holding the thread.
 pub fn sleep_until(deadline: Instant) -> Sleep {
-    Sleep { key: (deadline, NEXT_NUMBER.fetch_add(1, Ordering::Relaxed)), registered: false }
+    Sleep { key: Key { deadline, number: NEXT_NUMBER.fetch_add(1, Ordering::Relaxed) }, registered: false }
 }
 
 impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
-        if Instant::now() >= self.key.0 {
+        if Instant::now() >= self.key.deadline {
             return Poll::Ready(());
         }
         self.registered = true;
@@ -82,10 +102,15 @@ impl Drop for Sleep {
 
 /// The future's output, or `None` if `deadline` comes first, in which case the future is dropped.
 pub async fn before<F: Future>(deadline: Instant, future: F) -> Option<F::Output> {
-    let (mut future, mut timer) = (pin!(future), None);
-    poll_fn(|context| match future.as_mut().poll(context) {
-        Poll::Ready(output) => Poll::Ready(Some(output)),
-        Poll::Pending => Pin::new(timer.get_or_insert_with(|| sleep_until(deadline))).poll(context).map(|()| None),
+    let mut future = pin!(future);
+    // Made only if the future has to wait, since most do not.
+    let mut timer = None;
+    poll_fn(|context| {
+        if let Poll::Ready(output) = future.as_mut().poll(context) {
+            return Poll::Ready(Some(output));
+        }
+        let timer = timer.get_or_insert_with(|| sleep_until(deadline));
+        Pin::new(timer).poll(context).map(|()| None)
     })
     .await
 }

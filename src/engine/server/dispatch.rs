@@ -2,18 +2,17 @@
 //!
 //! This is where a protocol's own types are hidden, so that one worker can serve any mix of protocols.
 
-use std::future::{Future, poll_fn};
+use std::future::Future;
 use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
-use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use super::protocol::{Frame, Priority, Protocol, Refusal, Rules, Step, Wire};
-use crate::engine::runtime::Mailbox;
 use crate::engine::runtime::executor::Executor;
+use crate::engine::runtime::{Mailbox, panics};
 use crate::telemetry::log;
 use crate::telemetry::metrics::{Counter, Histogram};
 
@@ -271,10 +270,6 @@ impl CompletionQueue {
 }
 
 async fn unless_it_panics<F: Future>(start: impl FnOnce() -> F) -> Result<F::Output, Refusal> {
-    let mut future = pin!(catch_unwind(AssertUnwindSafe(start)).map_err(|_| Refusal::Panicked)?);
-    poll_fn(|context| match catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(context))) {
-        Ok(poll) => poll.map(Ok),
-        Err(_) => Poll::Ready(Err(Refusal::Panicked)),
-    })
-    .await
+    let future = pin!(panics::catch(start).ok_or(Refusal::Panicked)?);
+    panics::catch_async(future).await.ok_or(Refusal::Panicked)
 }

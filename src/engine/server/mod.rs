@@ -102,7 +102,7 @@ impl Shared {
     fn enter(&self, phase: Phase, notifiers: &[Arc<Notifier>]) {
         // Release, so that a worker which sees `Stopping` also sees the boss's last arrivals.
         self.phase.fetch_max(phase as u8, Ordering::Release);
-        notifiers.iter().for_each(|notifier| notifier.ring_now());
+        notifiers.iter().for_each(|notifier| notifier.notify_now());
     }
 }
 

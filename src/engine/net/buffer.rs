@@ -1,0 +1,68 @@
+//! A queue of bytes: what has been received and not decoded, or encoded and not sent.
+
+use std::mem;
+
+use super::buffer_pool;
+
+/// Bytes join at the back and leave at the front. An empty buffer holds no memory.
+#[derive(Default)]
+pub struct Buffer {
+    bytes: Vec<u8>,
+    /// The bytes before this have left.
+    start: usize,
+}
+
+impl Buffer {
+    /// The bytes that have not left.
+    pub fn as_slice(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+
+    /// How many bytes have not left.
+    pub fn len(&self) -> usize {
+        self.bytes.len() - self.start
+    }
+
+    /// Whether all have.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// For a codec to append to. What is already there must stay as it is.
+    pub fn back(&mut self) -> &mut Vec<u8> {
+        &mut self.bytes
+    }
+
+    /// Copies `bytes` to the back.
+    pub fn extend(&mut self, bytes: &[u8]) {
+        if self.bytes.capacity() == 0 && !bytes.is_empty() {
+            self.bytes = buffer_pool::take(bytes.len());
+        }
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    /// Adds `bytes[start..]` to the back. An empty buffer takes the vector over, and copies nothing.
+    pub fn append(&mut self, bytes: Vec<u8>, start: usize) {
+        if self.is_empty() && start < bytes.len() {
+            buffer_pool::put(mem::replace(&mut self.bytes, bytes));
+            self.start = start;
+        } else {
+            self.extend(bytes.get(start..).unwrap_or_default());
+            buffer_pool::put(bytes);
+        }
+    }
+
+    /// Drops `count` bytes from the front.
+    pub fn consume(&mut self, count: usize) {
+        assert!(count <= self.len(), "more bytes were consumed than the buffer holds");
+        self.start += count;
+        if self.is_empty() {
+            buffer_pool::put(mem::take(&mut self.bytes));
+            self.start = 0;
+        } else if self.start > self.len() {
+            // Moving only once most has left keeps the time linear.
+            self.bytes.drain(..self.start);
+            self.start = 0;
+        }
+    }
+}
