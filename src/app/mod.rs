@@ -45,6 +45,8 @@ pub fn run() -> ExitCode {
             return ExitCode::from(USAGE);
         }
     };
+    // A failure's message is the last line.
+    crate::telemetry::log::flush();
     outcome.map_or_else(
         |error| {
             // A broken pipe means that whoever was reading, such as `head`, has seen enough.

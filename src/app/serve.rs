@@ -61,6 +61,8 @@ fn serve(options: &Options) -> Result {
     signals = Signals::catch()?;
     let running = server.start()?;
     let announcement = discovery::announce(options, &redis.client, &served.functions, rpc)?;
+    // The warnings of the start come before the greeting.
+    log::flush();
     // Nobody may be reading.
     drop(greet(options, public, private, rpc));
 

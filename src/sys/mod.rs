@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod calendar;
+mod exit;
 mod mutex;
 mod process;
 mod scheduling;
@@ -12,6 +13,7 @@ mod sockets;
 use std::io;
 
 pub(crate) use calendar::{Civil, from_civil, to_civil};
+pub(crate) use exit::at_exit;
 pub use mutex::lock;
 pub use process::{end_with_parent, send_signal};
 pub(crate) use scheduling::{run_in_batches, runs_in_batches, stop_running_in_batches};

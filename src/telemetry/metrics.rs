@@ -1,144 +1,139 @@
 //! Counters, histograms and gauges for the whole process, in Prometheus's text format.
 //!
-//! Each thread counts in cells of its own, so counting is a load and a store that nobody contends.
-//! Reading adds the threads up. Registering takes a lock: do it once and keep the handle. The same
-//! name and labels always give the same series.
+//! Each thread counts in cells of its own, so counting writes to no cache line that another thread does.
+//! Registering takes a lock: do it once and keep the handle. The same name and labels always give the same series.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::cells::{self, MAX_CELLS, Totals};
 use super::log;
 use crate::sys::lock;
 
-/// A counter takes one, and an HTTP route thirty.
-const CELLS: usize = 4096;
-/// Bucket `k` ends at 2^k, and one more takes the rest.
+/// A histogram's cells are these buckets, of which number `k` ends at 2^k; then one for the rest; then the sum.
 const BUCKETS: usize = 24;
-
-type Cells = &'static [AtomicU64];
-type Sampler = Box<dyn Fn() -> Option<f64> + Send>;
-
-enum Series {
-    Counter(usize),
-    Histogram { first_cell: usize, units_per_one: f64 },
-    Gauge(Vec<Sampler>),
-}
-
-struct Family {
-    help: &'static str,
-    by_labels: BTreeMap<String, Series>,
-}
-
-static FAMILIES: Mutex<(BTreeMap<&'static str, Family>, usize)> = Mutex::new((BTreeMap::new(), 0));
-/// Every set of cells, and those whose thread has ended, which the next thread carries on with.
-static SHARDS: Mutex<(Vec<Cells>, Vec<Cells>)> = Mutex::new((Vec::new(), Vec::new()));
-
-struct Shard(Cells);
-
-thread_local! {
-    static SHARD: Shard = {
-        let (all, spare) = &mut *lock(&SHARDS);
-        Shard(spare.pop().unwrap_or_else(|| {
-            let cells: Cells = Vec::from_iter((0..CELLS).map(|_| AtomicU64::new(0))).leak();
-            all.push(cells);
-            cells
-        }))
-    };
-}
-
-impl Drop for Shard {
-    fn drop(&mut self) {
-        lock(&SHARDS).1.push(self.0);
-    }
-}
-
-fn add(cell: usize, amount: u64) {
-    if let Ok(Some(cell)) = SHARD.try_with(|shard| shard.0.get(cell)) {
-        cell.store(cell.load(Relaxed).wrapping_add(amount), Relaxed);
-    }
-}
-
-fn total(cell: usize) -> u64 {
-    lock(&SHARDS).0.iter().filter_map(|cells| cells.get(cell)).fold(0, |sum, cell| sum.wrapping_add(cell.load(Relaxed)))
-}
+const SUM_CELL: usize = BUCKETS + 1;
 
 /// Names and values, such as `&[("route", "/bid")]`.
 pub type Labels<'a> = &'a [(&'a str, &'a str)];
 
-/// Writes labels as they stand between a sample's braces.
-pub fn format_labels(labels: Labels) -> String {
-    let escape = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-    Vec::from_iter(labels.iter().map(|(name, value)| format!("{name}=\"{}\"", escape(value)))).join(",")
+/// Reads a gauge's source, or gives `None` once that is gone.
+type Sampler = Box<dyn Fn() -> Option<f64> + Send>;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Counter,
+    Histogram { units_per_one: f64 },
+    Gauge,
 }
 
-/// Finds the series, or makes it from the first of `cells` fresh cells, and shows it to `visit`.
-fn register<T>(
-    (name, help, labels): (&'static str, &'static str, Labels),
-    cells: usize,
-    make: impl FnOnce(usize) -> Series,
-    visit: impl FnOnce(&mut Series) -> T,
-) -> T {
-    let (families, used) = &mut *lock(&FAMILIES);
-    let family = families.entry(name).or_insert(Family { help, by_labels: BTreeMap::new() });
-    visit(family.by_labels.entry(format_labels(labels)).or_insert_with(|| {
-        *used += cells;
-        if cells > 0 && *used > CELLS {
-            log::error("metric_dropped", format_args!("there are too many series, so one of {name} is not shown"));
+/// The series that share a name.
+struct Family {
+    help: &'static str,
+    kind: Kind,
+    by_labels: BTreeMap<String, Series>,
+}
+
+struct Series {
+    first_cell: usize,
+    /// Only a gauge has any.
+    samplers: Vec<Sampler>,
+}
+
+struct Registry {
+    families: BTreeMap<&'static str, Family>,
+    used_cells: usize,
+}
+
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry { families: BTreeMap::new(), used_cells: 0 });
+
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Counter => "counter",
+            Self::Histogram { .. } => "histogram",
+            Self::Gauge => "gauge",
         }
-        make(*used - cells)
-    }))
+    }
+
+    fn cell_count(self) -> usize {
+        match self {
+            Self::Counter => 1,
+            Self::Histogram { .. } => SUM_CELL + 1,
+            Self::Gauge => 0,
+        }
+    }
 }
 
-fn first_cell(series: &mut Series) -> usize {
-    match *series {
-        Series::Counter(first_cell) | Series::Histogram { first_cell, .. } => first_cell,
-        Series::Gauge(_) => CELLS,
+impl Registry {
+    /// Finds the series, or makes it. If it cannot be had, the log says why.
+    fn series(&mut self, name: &'static str, help: &'static str, labels: Labels, kind: Kind) -> Option<&mut Series> {
+        let family = self.families.entry(name).or_insert(Family { help, kind, by_labels: BTreeMap::new() });
+        if family.kind != kind {
+            log::error("metric_dropped", format_args!("{name} is already another kind of metric; rename one"));
+            return None;
+        }
+        let labels = format_labels(labels);
+        if !family.by_labels.contains_key(&labels) {
+            if self.used_cells + kind.cell_count() > MAX_CELLS {
+                log::error("metric_dropped", format_args!("there are too many series, so one of {name} is not shown"));
+                return None;
+            }
+            family.by_labels.insert(labels.clone(), Series { first_cell: self.used_cells, samplers: Vec::new() });
+            self.used_cells += kind.cell_count();
+        }
+        family.by_labels.get_mut(&labels)
     }
+}
+
+/// The series's first cell. One that cannot be had gets a cell in which counting does nothing.
+fn register(name: &'static str, help: &'static str, labels: Labels, kind: Kind) -> usize {
+    lock(&REGISTRY).series(name, help, labels, kind).map_or(MAX_CELLS, |series| series.first_cell)
 }
 
 /// A count that only grows.
 #[derive(Clone, Copy)]
-pub struct Counter(usize);
+pub struct Counter {
+    cell: usize,
+}
 
 impl Counter {
     /// The name should end in `_total`.
     pub fn new(name: &'static str, help: &'static str, labels: Labels) -> Self {
-        Self(register((name, help, labels), 1, Series::Counter, first_cell))
+        Self { cell: register(name, help, labels, Kind::Counter) }
     }
 
     /// Counts on this thread.
     pub fn add(self, amount: u64) {
-        add(self.0, amount);
+        cells::add(self.cell, amount);
     }
 }
 
 /// A distribution, in buckets that double.
 #[derive(Clone, Copy)]
-pub struct Histogram(usize);
+pub struct Histogram {
+    first_cell: usize,
+}
 
 impl Histogram {
     /// For sizes, given to [`Histogram::record`].
     pub fn of_sizes(name: &'static str, help: &'static str, labels: Labels) -> Self {
-        Self::new((name, help, labels), 1.0)
+        Self { first_cell: register(name, help, labels, Kind::Histogram { units_per_one: 1.0 }) }
     }
 
     /// For durations, given to [`Histogram::record_time`]. The name should end in `_seconds`.
     pub fn of_times(name: &'static str, help: &'static str, labels: Labels) -> Self {
-        Self::new((name, help, labels), 1e6)
-    }
-
-    fn new(identity: (&'static str, &'static str, Labels), units_per_one: f64) -> Self {
-        Self(register(identity, BUCKETS + 2, |first_cell| Series::Histogram { first_cell, units_per_one }, first_cell))
+        Self { first_cell: register(name, help, labels, Kind::Histogram { units_per_one: 1e6 }) }
     }
 
     /// Adds one size.
     pub fn record(self, value: u64) {
+        // The logarithm, rounded up.
         let bucket = (u64::BITS - value.saturating_sub(1).leading_zeros()) as usize;
-        add(self.0 + bucket.min(BUCKETS), 1);
-        add(self.0 + BUCKETS + 1, value);
+        cells::add(self.first_cell + bucket.min(BUCKETS), 1);
+        cells::add(self.first_cell + SUM_CELL, value);
     }
 
     /// Adds one duration.
@@ -156,56 +151,63 @@ pub fn gauge<T: Send + Sync + 'static>(
     read: fn(&T) -> f64,
 ) {
     let source = Arc::downgrade(source);
-    let attach = |series: &mut Series| {
-        if let Series::Gauge(samplers) = series {
-            samplers.retain(|sample| sample().is_some());
-            samplers.push(Box::new(move || source.upgrade().map(|source| read(&source))));
-        }
-    };
-    register((name, help, labels), 0, |_| Series::Gauge(Vec::new()), attach);
+    if let Some(series) = lock(&REGISTRY).series(name, help, labels, Kind::Gauge) {
+        series.samplers.retain(|sample| sample().is_some());
+        series.samplers.push(Box::new(move || source.upgrade().map(|source| read(&source))));
+    }
+}
+
+/// Writes labels as they stand between a sample's braces.
+pub fn format_labels(labels: Labels) -> String {
+    let mut pairs = Vec::new();
+    for (name, value) in labels {
+        let value = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+        pairs.push(format!("{name}=\"{value}\""));
+    }
+    pairs.join(",")
 }
 
 /// Everything registered, as the body of a scrape.
 pub fn render() -> String {
+    let totals = Totals::new();
     let mut text = String::new();
-    for (name, family) in &lock(&FAMILIES).0 {
-        let kind = match family.by_labels.values().next() {
-            Some(Series::Counter(_)) => "counter",
-            Some(Series::Histogram { .. }) => "histogram",
-            _ => "gauge",
-        };
-        let _ = writeln!(text, "# HELP {name} {}\n# TYPE {name} {kind}", family.help);
+    for (name, family) in &lock(&REGISTRY).families {
+        let _ = writeln!(text, "# HELP {name} {}\n# TYPE {name} {}", family.help, family.kind.name());
         for (labels, series) in &family.by_labels {
-            render_series(&mut text, name, labels, series);
+            match family.kind {
+                Kind::Counter => write_sample(&mut text, name, labels, totals.of(series.first_cell) as f64),
+                Kind::Gauge => {
+                    // `sum` would give -0 for no sources.
+                    let value = series.samplers.iter().filter_map(|sample| sample()).fold(0.0, |sum, one| sum + one);
+                    write_sample(&mut text, name, labels, value);
+                }
+                Kind::Histogram { units_per_one } => {
+                    let cells = std::array::from_fn(|offset| totals.of(series.first_cell + offset));
+                    write_histogram(&mut text, name, labels, &cells, units_per_one);
+                }
+            }
         }
     }
     text
 }
 
-fn render_series(text: &mut String, name: &str, labels: &str, series: &Series) {
-    let mut sample = |suffix: &str, labels: &str, value: f64| {
-        let _ = match labels {
-            "" => writeln!(text, "{name}{suffix} {value}"),
-            _ => writeln!(text, "{name}{suffix}{{{labels}}} {value}"),
-        };
-    };
-    match *series {
-        Series::Counter(cell) if cell < CELLS => sample("", labels, total(cell) as f64),
-        Series::Gauge(ref samplers) => {
-            sample("", labels, samplers.iter().filter_map(|read| read()).fold(0.0, |a, b| a + b))
-        }
-        Series::Histogram { first_cell, units_per_one } if first_cell + BUCKETS + 1 < CELLS => {
-            let (mut count, comma) = (0, if labels.is_empty() { "" } else { "," });
-            for bucket in 0..=BUCKETS {
-                count += total(first_cell + bucket);
-                let bound =
-                    if bucket < BUCKETS { (f64::from(1 << bucket) / units_per_one).to_string() } else { "+Inf".into() };
-                sample("_bucket", &format!("{labels}{comma}le=\"{bound}\""), count as f64);
-            }
-            sample("_sum", labels, total(first_cell + BUCKETS + 1) as f64 / units_per_one);
-            sample("_count", labels, count as f64);
-        }
-        _ => {}
+fn write_histogram(text: &mut String, name: &str, labels: &str, cells: &[u64; SUM_CELL + 1], units_per_one: f64) {
+    let comma = if labels.is_empty() { "" } else { "," };
+    let mut count = 0;
+    for (bucket, in_bucket) in cells[..SUM_CELL].iter().enumerate() {
+        count += in_bucket;
+        let bound = if bucket < BUCKETS { (f64::from(1 << bucket) / units_per_one).to_string() } else { "+Inf".into() };
+        write_sample(text, &format!("{name}_bucket"), &format!("{labels}{comma}le=\"{bound}\""), count as f64);
+    }
+    write_sample(text, &format!("{name}_sum"), labels, cells[SUM_CELL] as f64 / units_per_one);
+    write_sample(text, &format!("{name}_count"), labels, count as f64);
+}
+
+fn write_sample(text: &mut String, name: &str, labels: &str, value: f64) {
+    if labels.is_empty() {
+        let _ = writeln!(text, "{name} {value}");
+    } else {
+        let _ = writeln!(text, "{name}{{{labels}}} {value}");
     }
 }
 
@@ -224,5 +226,13 @@ mod tests {
         {
             assert!(text.lines().any(|found| found == line), "{line} is missing from {text}");
         }
+    }
+
+    #[test]
+    fn ten_thousand_series_are_all_counted() {
+        for number in 0..10_000 {
+            Counter::new("test_many_total", "Help.", &[("n", &number.to_string())]).add(number);
+        }
+        assert!(render().contains("test_many_total{n=\"9999\"} 9999\n"));
     }
 }

@@ -1,7 +1,10 @@
 //! What the server says about itself: the log and the metrics.
 
+mod cells;
 pub mod log;
 pub mod metrics;
+mod rate_limit;
+mod record;
 
 /// The help text of `bidloop_queue_depth`, which has a `queue` label.
 pub(crate) const QUEUE_DEPTH_HELP: &str = "Items waiting between two threads.";

@@ -1,6 +1,9 @@
 //! What reaches standard error, and what never does.
 
 use std::fs::{self, File};
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
 use bidloop::sys::end_with_parent;
@@ -9,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::start_up::refusal_of;
 use crate::support::http::{self, Client};
-use crate::support::{Bidloop, Redis, free_port, wait_until};
+use crate::support::{Bidloop, Redis, free_port, wait_for, wait_until};
 use crate::{CAMPAIGNS, REQUEST, run, serve};
 
 /// Part of every secret in these tests.
@@ -34,6 +37,23 @@ fn json_logs_are_one_object_a_line() {
     bidloop::sys::send_signal(&mut server, bidloop::sys::Signal::Terminate).unwrap();
     assert!(server.wait().unwrap().success());
     assert!(events(&fs::read_to_string(errors).unwrap()).iter().any(|event| event["event"] == "stopping"));
+}
+
+#[test]
+fn a_log_that_nobody_reads_keeps_the_server_neither_from_serving_nor_from_stopping() {
+    let (_unread, mut full) = UnixStream::pair().unwrap();
+    full.set_nonblocking(true).unwrap();
+    while full.write(&[0; 4096]).is_ok() {}
+    full.set_nonblocking(false).unwrap();
+
+    let folder = TempDir::new().unwrap();
+    let out = folder.path().join("out");
+    let mut command = serve(folder.path());
+    command.stdin(Stdio::null()).stdout(File::create(&out).unwrap()).stderr(OwnedFd::from(full));
+    let mut server = end_with_parent(&mut command).spawn().unwrap();
+    wait_until("the greeting", || fs::read_to_string(&out).unwrap().contains("Try: curl"));
+    bidloop::sys::send_signal(&mut server, bidloop::sys::Signal::Terminate).unwrap();
+    assert!(wait_for("the server to end", || server.try_wait().unwrap()).success());
 }
 
 #[test]
