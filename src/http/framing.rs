@@ -1,26 +1,47 @@
-//! HTTP as a protocol of the engine: a head, then a body, then the router.
+//! HTTP as a protocol of the engine: finding where each request ends in a stream of bytes.
 //!
-//! One request of a connection runs at a time, so replies keep their order and unsafe methods never
-//! overlap. A body is always read to its end, or the connection closes: its bytes are never taken for a request.
+//! A request is a *head* (the request line and the headers, up to an empty line) and then a *body*, whose length
+//! the head gives. TCP may cut that anywhere, so half a request is no error: `decode` takes what it can use, and
+//! the engine calls it again when more has come. [`Expecting`] remembers how far it got.
+//!
+//! `decode` runs on a worker and never calls a handler. `respond` runs on a business thread and never sees a
+//! socket. The engine runs one request of a connection at a time, so responses keep their order.
+//!
+//! A body is always read to its end, or else the connection closes. Otherwise its bytes would be taken for the
+//! next request.
 
 use std::mem;
 use std::net::SocketAddr;
+use std::time::Instant;
 
 use super::head::{self, Head};
-use super::response::{Persistence, ResponseFraming};
-use super::{IntoResponse, Malformed, Request, Response, Router};
-use crate::engine::net::buffer_pool;
+use super::into_response::IntoResponse;
+use super::request::Request;
+use super::response::{Persistence, Response, ResponseFraming};
+use super::router::Router;
+use super::syntax::Malformed;
 use crate::engine::{Frame, Protocol, Refusal, Rules, Step, Wire};
 
-/// Where one connection stands within a request.
-#[derive(Default)]
+/// What one connection remembers between reads.
 pub struct Session {
-    searched: usize,
-    /// A request has just ended.
-    may_skip_line: bool,
-    /// Boxed, so that an idle connection stays small.
-    awaiting_body: Option<Box<Head>>,
+    peer: SocketAddr,
+    expecting: Expecting,
 }
+
+/// The part of a request that comes next.
+enum Expecting {
+    /// The first `searched` bytes are known to hold no end of a head.
+    Head { searched: usize },
+    /// The rest of this head's body. It is boxed so that an idle connection stays small. Most requests arrive in
+    /// one read, and never get here.
+    Body(Box<Head>),
+    /// The empty line that old clients send after a body, or else a head.
+    StrayLine,
+}
+
+const NEW_HEAD: Expecting = Expecting::Head { searched: 0 };
+
+type HttpStep = Step<Request, ResponseFraming>;
 
 impl<State: Clone + Send + Sync + 'static> Protocol for Router<State> {
     type Session = Session;
@@ -31,76 +52,109 @@ impl<State: Clone + Send + Sync + 'static> Protocol for Router<State> {
         self.rules
     }
 
-    fn open(&self, _: SocketAddr) -> Option<Session> {
-        Some(Session::default())
+    fn open(&self, peer: SocketAddr) -> Option<Session> {
+        Some(Session { peer, expecting: NEW_HEAD })
     }
 
-    fn decode(&self, session: &mut Session, wire: &mut Wire) -> Step<Request, ResponseFraming> {
-        // Old clients send an empty line after a body. Left waiting, it would be timed as a head that never ends.
-        if session.may_skip_line && wire.input == b"\r" {
-            return Step::Incomplete;
+    fn decode(&self, session: &mut Session, wire: &mut Wire) -> HttpStep {
+        match mem::replace(&mut session.expecting, NEW_HEAD) {
+            Expecting::Head { searched } => self.read_head(session, wire, searched),
+            Expecting::Body(head) => self.read_rest_of_body(session, wire, head),
+            Expecting::StrayLine => self.skip_stray_line(session, wire),
         }
-        if let (true, [b'\r', b'\n', rest @ ..]) = (mem::take(&mut session.may_skip_line), wire.input) {
-            wire.input = rest;
-            return Step::Handled;
-        }
-        let is_head = session
-            .awaiting_body
-            .as_ref()
-            .map_or(wire.input.starts_with(b"HEAD "), |head| head.request.framing.is_head);
-        self.read_request(session, wire).unwrap_or_else(|Malformed(status, cause)| {
-            Response::text(status, cause)
-                .encode(ResponseFraming { is_head, persistence: Persistence::Close }, wire.output);
-            Step::Close
-        })
     }
 
     async fn respond(&self, request: Request) -> Vec<u8> {
         let framing = request.framing;
-        let (response, mut reply) = (self.answer(request).await, buffer_pool::take(0));
-        response.encode(framing, &mut reply);
-        reply
+        let received = request.received();
+        let destination = self.destination_of(&request);
+
+        let response = self.run(request).await;
+
+        // One reading of the clock serves both the metrics and the `Date` header.
+        let now = Instant::now();
+        destination.record(response.status(), now - received);
+        response.into_bytes(framing, now)
     }
 
     fn refuse(&self, framing: Option<ResponseFraming>, why: Refusal, output: &mut Vec<u8>) {
-        why.into_response()
-            .encode(framing.unwrap_or(ResponseFraming { is_head: false, persistence: Persistence::Close }), output);
+        // With no receipt, the request never arrived whole, and the engine closes the connection.
+        let framing = framing.unwrap_or(ResponseFraming::closing(false));
+        why.into_response().append_to(output, framing, Instant::now());
     }
 }
 
 impl<State: Clone + Send + Sync + 'static> Router<State> {
-    fn read_request(
-        &self,
-        session: &mut Session,
-        wire: &mut Wire,
-    ) -> Result<Step<Request, ResponseFraming>, Malformed> {
-        if let Some(mut head) = session.awaiting_body.take() {
-            if head.body.read(&mut wire.input, &mut head.request.bytes)? {
-                return Ok(self.frame(head.request, session, wire));
+    /// Reads a head, and as much of its body as came with it.
+    fn read_head(&self, session: &mut Session, wire: &mut Wire, searched: usize) -> HttpStep {
+        let mut head = match head::decode(&mut wire.input, searched, self.max_body_bytes, session.peer, wire.now) {
+            Ok(Some(head)) => head,
+            Ok(None) => {
+                session.expecting = Expecting::Head { searched: wire.input.len() };
+                return Step::Incomplete;
             }
-            session.awaiting_body = Some(head);
-            return Ok(Step::Incomplete);
-        }
-        let Some(mut head) = head::decode(wire, &mut session.searched, self.max_body_bytes)? else {
-            return Ok(Step::Incomplete);
+            Err(malformed) => return reject(malformed, wire.input.starts_with(b"HEAD "), wire),
         };
-        if head.body.read(&mut wire.input, &mut head.request.bytes)? {
-            return Ok(self.frame(head.request, session, wire));
+        match head.read_body(&mut wire.input) {
+            Ok(true) => self.hand_over(session, wire, head.request),
+            Ok(false) => {
+                if head.expects_continue {
+                    wire.output.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
+                }
+                session.expecting = Expecting::Body(Box::new(head));
+                // The body gets a deadline of its own.
+                Step::Advanced
+            }
+            Err(malformed) => reject(malformed, head.request.framing.is_head, wire),
         }
-        if head.expects_continue {
-            wire.output.extend(b"HTTP/1.1 100 Continue\r\n\r\n");
-        }
-        session.awaiting_body = Some(Box::new(head));
-        Ok(Step::Advanced)
     }
 
-    fn frame(&self, mut request: Request, session: &mut Session, wire: &Wire) -> Step<Request, ResponseFraming> {
-        session.may_skip_line = true;
-        // Requests that the client has already pipelined are served before it is sent away.
-        if wire.draining && matches!(wire.input, b"" | b"\r\n") {
+    fn read_rest_of_body(&self, session: &mut Session, wire: &mut Wire, mut head: Box<Head>) -> HttpStep {
+        match head.read_body(&mut wire.input) {
+            Ok(true) => self.hand_over(session, wire, head.request),
+            Ok(false) => {
+                session.expecting = Expecting::Body(head);
+                Step::Incomplete
+            }
+            Err(malformed) => reject(malformed, head.request.framing.is_head, wire),
+        }
+    }
+
+    /// Left in the buffer, the line would be timed as a head that never ends.
+    fn skip_stray_line(&self, session: &mut Session, wire: &mut Wire) -> HttpStep {
+        match wire.input {
+            b"\r" => {
+                session.expecting = Expecting::StrayLine;
+                Step::Incomplete
+            }
+            [b'\r', b'\n', rest @ ..] => {
+                wire.input = rest;
+                Step::Handled
+            }
+            _ => self.read_head(session, wire, 0),
+        }
+    }
+
+    /// Gives a whole request to the engine, which queues it for a business thread.
+    fn hand_over(&self, session: &mut Session, wire: &Wire, mut request: Request) -> HttpStep {
+        session.expecting = Expecting::StrayLine;
+
+        // A server that is shutting down sends the client away, but first serves what it has already pipelined.
+        let is_last_buffered = matches!(wire.input, b"" | b"\r\n");
+        if wire.draining && is_last_buffered {
             request.framing.persistence = Persistence::Close;
         }
-        let (priority, receipt) = (self.assign(&mut request), request.framing);
-        Step::Request(Frame { request, receipt, priority, last: receipt.persistence == Persistence::Close })
+
+        // The route is found here, on the worker, because its priority decides whether the request is admitted.
+        let priority = self.assign_route(&mut request);
+        let receipt = request.framing;
+        let last = receipt.persistence == Persistence::Close;
+        Step::Request(Frame { request, receipt, priority, last })
     }
+}
+
+/// Answers from the worker, and closes: after bytes that make no sense, the next request cannot be found.
+fn reject(Malformed(status, cause): Malformed, is_head: bool, wire: &mut Wire) -> HttpStep {
+    Response::text(status, cause).append_to(wire.output, ResponseFraming::closing(is_head), wire.now);
+    Step::Close
 }

@@ -3,182 +3,220 @@
 //! Wherever two servers could disagree about where a request ends, the request is refused.
 
 use std::mem::MaybeUninit;
+use std::net::SocketAddr;
+use std::time::Instant;
 
-use super::body::Body;
-use super::request::{Request, push_field};
-use super::response::{Persistence, ResponseFraming};
-use super::{MAX_HEAD_BYTES, Malformed};
-use crate::engine::Wire;
-use crate::engine::net::buffer_pool;
+use super::body::BodyReader;
+use super::request::Request;
+use super::response::Persistence;
+use super::syntax::{MAX_HEAD_BYTES, Malformed, parse_number};
+use super::target::{LONG_TARGET, Target};
 use crate::text::url;
 
 const MAX_HEADERS: usize = 128;
-const MAX_TARGET_BYTES: usize = 16 << 10;
 
-const LONG_TARGET: Malformed = Malformed(414, "the request target is longer than 16 KiB");
 const LONG_HEAD: Malformed = Malformed(431, "the request's head has more than 32 KiB or 128 headers");
+const BAD_SYNTAX: Malformed = Malformed(400, "the request line or a header is not valid HTTP/1.x");
 
 /// A request whose body is still to be read.
 pub(super) struct Head {
     pub(super) request: Request,
-    pub(super) body: Body,
+    /// The client waits for `100 Continue` before it sends the body.
     pub(super) expects_continue: bool,
+    body: BodyReader,
 }
 
-/// Takes a head from the front of the input. `searched` is how much is known to hold no end of a head,
-/// so that one which trickles in is not parsed again for each byte.
-pub(super) fn decode(wire: &mut Wire, searched: &mut usize, max_body_bytes: usize) -> Result<Option<Head>, Malformed> {
-    let input = &wire.input[..wire.input.len().min(MAX_HEAD_BYTES)];
+impl Head {
+    /// Moves body bytes from the front of `input` into the request, and says whether the body is complete.
+    pub(super) fn read_body(&mut self, input: &mut &[u8]) -> Result<bool, Malformed> {
+        self.body.read(input, &mut self.request.bytes)
+    }
+}
+
+/// Takes a head from the front of `input`. `Ok(None)` means that it is unfinished, and nothing was taken.
+///
+/// An earlier call found no end of a head in the first `searched` bytes, so one that trickles in is not parsed
+/// again for each byte.
+pub(super) fn decode(
+    input: &mut &[u8],
+    searched: usize,
+    max_body_bytes: usize,
+    peer: SocketAddr,
+    now: Instant,
+) -> Result<Option<Head>, Malformed> {
+    let window = &input[..input.len().min(MAX_HEAD_BYTES)];
     // One empty line may come first. httparse would skip any number.
-    if matches!(input, [b'\n', ..] | [b'\r', b'\n', b'\r' | b'\n', ..]) {
+    if matches!(window, [b'\n', ..] | [b'\r', b'\n', b'\r' | b'\n', ..]) {
         return Err(Malformed(400, "empty lines stand where a request should"));
     }
-    let is_blank_line = |bytes: &[u8]| matches!(bytes, [b'\n', b'\r', b'\n'] | [_, b'\n', b'\n']);
-    let may_be_whole = *searched == 0 || input[searched.saturating_sub(2)..].windows(3).any(is_blank_line);
+    if searched > 0 && !has_empty_line(&window[searched.saturating_sub(2)..]) {
+        return unfinished(window);
+    }
 
+    let downgraded;
     let mut headers = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+    let mut spare_headers = [const { MaybeUninit::uninit() }; MAX_HEADERS];
     let mut parsed = httparse::Request::new(&mut []);
-    let length = match may_be_whole.then(|| parsed.parse_with_uninit_headers(input, &mut headers)) {
-        Some(Ok(httparse::Status::Complete(length))) => length,
-        Some(Err(httparse::Error::TooManyHeaders)) => return Err(LONG_HEAD),
-        Some(Err(_)) => return Err(Malformed(400, "the request line or a header is not valid HTTP/1.x")),
-        _ if input.len() == MAX_HEAD_BYTES => {
-            return Err(if input.contains(&b'\n') { LONG_HEAD } else { LONG_TARGET });
-        }
-        _ => {
-            *searched = input.len();
-            return Ok(None);
-        }
+    let mut outcome = parsed.parse_with_uninit_headers(window, &mut headers);
+    if outcome == Err(httparse::Error::Version) {
+        downgraded = as_version_1_1(window)?;
+        outcome = parsed.parse_with_uninit_headers(&downgraded, &mut spare_headers);
+    }
+    let length = match outcome {
+        Ok(httparse::Status::Complete(length)) => length,
+        Ok(httparse::Status::Partial) => return unfinished(window),
+        Err(httparse::Error::TooManyHeaders) => return Err(LONG_HEAD),
+        Err(_) => return Err(BAD_SYNTAX),
     };
-    if has_bare_line_feed(&input[..length]) {
+    if has_bare_line_feed(&window[..length]) {
         return Err(Malformed(400, "lines must end in CRLF"));
     }
-    let head = interpret(&parsed, length, wire, max_body_bytes)?;
-    (wire.input, *searched) = (&wire.input[length..], 0);
-    Ok(Some(head))
+
+    let method = parsed.method.unwrap_or_default();
+    let target = Target::parse(method, parsed.path.unwrap_or_default())?;
+    let framing = FramingHeaders::read(&parsed)?;
+    let body = framing.body_reader(max_body_bytes)?;
+
+    // A declared length alone reserves nothing: the room is at most twice what has arrived.
+    let body_room = framing.content_length.unwrap_or(0).min(2 * (input.len() - length));
+    let mut request = Request::start(method, &target, length + body_room, peer, now);
+    request.framing.persistence = framing.persistence();
+    for header in parsed.headers.iter() {
+        request.push_header(header.name, header.value);
+    }
+    *input = &input[length..];
+    Ok(Some(Head { request, body, expects_continue: framing.expects_continue && !framing.is_version_1_0 }))
+}
+
+fn unfinished(window: &[u8]) -> Result<Option<Head>, Malformed> {
+    if window.len() < MAX_HEAD_BYTES {
+        Ok(None)
+    } else if window.contains(&b'\n') {
+        Err(LONG_HEAD)
+    } else {
+        Err(LONG_TARGET)
+    }
+}
+
+fn has_empty_line(bytes: &[u8]) -> bool {
+    bytes.windows(3).any(|three| matches!(three, [b'\n', b'\r', b'\n'] | [_, b'\n', b'\n']))
 }
 
 fn has_bare_line_feed(head: &[u8]) -> bool {
-    // No early exit, so that the compiler can vectorise the loop.
-    let pairs = head.iter().zip(&head[1..]);
-    pairs.fold(false, |found, (before, byte)| found | ((*byte == b'\n') & (*before != b'\r')))
+    // No early exit and no short circuit, so that the compiler can vectorise the loop.
+    let mut found = false;
+    for (&before, &byte) in head.iter().zip(&head[1..]) {
+        found |= (byte == b'\n') & (before != b'\r');
+    }
+    found
 }
 
-fn interpret(parsed: &httparse::Request, length: usize, wire: &Wire, max_body_bytes: usize) -> Result<Head, Malformed> {
-    let (method, is_1_0) = (parsed.method.unwrap_or_default(), parsed.version == Some(0));
-    let (authority, path, query) = split_target(method, parsed.path.unwrap_or_default())?;
-    let mut facts = Facts::default();
-    parsed.headers.iter().try_for_each(|header| facts.note(header.name, header.value))?;
-    if facts.hosts > 1 || (facts.hosts == 0 && !is_1_0) {
-        return Err(Malformed(400, "a request needs exactly one Host header"));
+/// A later minor version is to be served as the latest that we know (RFC 9110, 2.5), but httparse refuses it.
+#[cold]
+fn as_version_1_1(window: &[u8]) -> Result<Vec<u8>, Malformed> {
+    let from_version = window.splitn(3, |byte| *byte == b' ').nth(2).unwrap_or_default();
+    match from_version.strip_prefix(b"HTTP/") {
+        Some([b'1', b'.', b'2'..=b'9', ..]) => {
+            let minor_digit = window.len() - from_version.len() + "HTTP/1.".len();
+            let mut copy = window.to_vec();
+            copy[minor_digit] = b'1';
+            Ok(copy)
+        }
+        Some([b'0' | b'2'..=b'9', ..]) => Err(Malformed(505, "this server speaks HTTP/1.0 and HTTP/1.1")),
+        _ => Err(BAD_SYNTAX),
     }
-    let body = facts.body(is_1_0, max_body_bytes)?;
-
-    // Room for up to twice what is here of the body. A declared length alone reserves nothing.
-    let body_room = facts.length.unwrap_or(0).min(2 * (wire.input.len() - length));
-    let mut bytes = buffer_pool::take(length + body_room + 2 * parsed.headers.len());
-    let host = authority.into_iter().flat_map(|authority| ["host", authority]);
-    [method, path, query].into_iter().chain(host).for_each(|field| push_field(&mut bytes, field.as_bytes()));
-    for header in parsed.headers.iter() {
-        push_field(&mut bytes, header.name.as_bytes());
-        push_field(&mut bytes, header.value);
-    }
-    let persistence = match (facts.close, is_1_0, facts.keep_alive) {
-        (true, ..) | (_, true, false) => Persistence::Close,
-        (_, true, true) => Persistence::ConfirmKeepAlive,
-        (_, false, _) => Persistence::Implied,
-    };
-    let framing = ResponseFraming { is_head: method == "HEAD", persistence };
-    let request = Request { body_start: bytes.len(), bytes, received: wire.now, framing, route: None };
-    Ok(Head { request, body, expects_continue: facts.expects_continue && !is_1_0 })
 }
 
-/// The authority of an absolute target, the path, and the query.
-fn split_target<'a>(method: &str, target: &'a str) -> Result<(Option<&'a str>, &'a str, &'a str), Malformed> {
-    const INVALID: Malformed = Malformed(400, "the request target is not a path or an http URL");
-    if target.len() > MAX_TARGET_BYTES {
-        return Err(LONG_TARGET);
-    }
-    let (mut path, query) = target.split_once(['?']).unwrap_or((target, ""));
-    let mut authority = None;
-    if !path.starts_with('/') && (method, target) != ("OPTIONS", "*") {
-        let is_http = |scheme: &str| scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https");
-        let (_, rest) = path.split_once("://").filter(|(scheme, _)| is_http(scheme)).ok_or(INVALID)?;
-        let (host, rest) = rest.find('/').map_or((rest, "/"), |slash| rest.split_at(slash));
-        url::split_host_port(host).filter(|(name, _)| !name.is_empty()).ok_or(INVALID)?;
-        (authority, path) = (Some(host), rest);
-    }
-    let is_escape =
-        |after: &str| after.as_bytes().get(..2).is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit));
-    if target.contains('#') || !query.split('%').skip(1).all(is_escape) || url::percent_decode(path).is_none() {
-        return Err(Malformed(400, "the request target has a fragment or a bad percent escape"));
-    }
-    Ok((authority, path, query))
-}
-
-/// What the headers say about framing.
+/// What a head says about where its body ends, and about the connection afterwards.
 #[derive(Default)]
-struct Facts {
+struct FramingHeaders {
+    is_version_1_0: bool,
     hosts: usize,
-    length: Option<usize>,
-    has_codings: bool,
+    content_length: Option<usize>,
+    has_transfer_encoding: bool,
     times_chunked: usize,
     ends_chunked: bool,
     has_unknown_coding: bool,
-    close: bool,
-    keep_alive: bool,
+    asks_to_close: bool,
+    asks_to_keep_alive: bool,
     expects_continue: bool,
 }
 
-impl Facts {
+impl FramingHeaders {
+    fn read(parsed: &httparse::Request) -> Result<Self, Malformed> {
+        let mut framing = Self { is_version_1_0: parsed.version == Some(0), ..Self::default() };
+        for header in parsed.headers.iter() {
+            framing.note(header.name, header.value)?;
+        }
+        if framing.hosts > 1 || (framing.hosts == 0 && !framing.is_version_1_0) {
+            return Err(Malformed(400, "a request needs exactly one Host header"));
+        }
+        Ok(framing)
+    }
+
     fn note(&mut self, name: &str, value: &[u8]) -> Result<(), Malformed> {
-        let is = |wanted: &str| name.eq_ignore_ascii_case(wanted);
-        let tokens = || value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii).filter(|token| !token.is_empty());
-        let has = |wanted: &[u8]| tokens().any(|token| token.eq_ignore_ascii_case(wanted));
-        if is("host") {
+        if name.eq_ignore_ascii_case("host") {
             self.hosts += 1;
-            str::from_utf8(value)
-                .ok()
-                .and_then(url::split_host_port)
-                .ok_or(Malformed(400, "Host is not a host and port"))?;
-        } else if is("content-length") {
-            let length = parse_number(value, 10).filter(|length| self.length.is_none_or(|earlier| earlier == *length));
-            self.length = Some(length.ok_or(Malformed(400, "Content-Length is not one whole number"))?);
-        } else if is("transfer-encoding") {
-            self.has_codings = true;
-            for coding in tokens() {
-                self.ends_chunked = coding.eq_ignore_ascii_case(b"chunked");
-                self.times_chunked += usize::from(self.ends_chunked);
-                self.has_unknown_coding |= !self.ends_chunked;
+            if str::from_utf8(value).ok().and_then(url::split_host_port).is_none() {
+                return Err(Malformed(400, "Host is not a host and port"));
             }
-        } else if is("connection") {
-            self.close |= has(b"close");
-            self.keep_alive |= has(b"keep-alive");
-        } else if is("expect") {
-            self.expects_continue |= has(b"100-continue");
+        } else if name.eq_ignore_ascii_case("content-length") {
+            let length = parse_number(value, 10);
+            let contradicts = self.content_length.is_some() && self.content_length != length;
+            if length.is_none() || contradicts {
+                return Err(Malformed(400, "Content-Length is not one whole number"));
+            }
+            self.content_length = length;
+        } else if name.eq_ignore_ascii_case("transfer-encoding") {
+            self.has_transfer_encoding = true;
+            for coding in list_items(value) {
+                self.ends_chunked = coding.eq_ignore_ascii_case(b"chunked");
+                if self.ends_chunked {
+                    self.times_chunked += 1;
+                } else {
+                    self.has_unknown_coding = true;
+                }
+            }
+        } else if name.eq_ignore_ascii_case("connection") {
+            self.asks_to_close |= list_has(value, b"close");
+            self.asks_to_keep_alive |= list_has(value, b"keep-alive");
+        } else if name.eq_ignore_ascii_case("expect") {
+            self.expects_continue |= list_has(value, b"100-continue");
         }
         Ok(())
     }
 
-    fn body(&self, is_1_0: bool, max_bytes: usize) -> Result<Body, Malformed> {
-        if !self.has_codings {
-            Body::of_length(self.length.unwrap_or(0), max_bytes)
-        } else if is_1_0 || self.length.is_some() {
+    fn body_reader(&self, max_bytes: usize) -> Result<BodyReader, Malformed> {
+        if !self.has_transfer_encoding {
+            BodyReader::of_length(self.content_length.unwrap_or(0), max_bytes)
+        } else if self.is_version_1_0 || self.content_length.is_some() {
             Err(Malformed(400, "Transfer-Encoding cannot be used with Content-Length or HTTP/1.0"))
         } else if !self.ends_chunked || self.times_chunked > 1 {
             Err(Malformed(400, "Transfer-Encoding must end in one `chunked`"))
         } else if self.has_unknown_coding {
             Err(Malformed(501, "the only Transfer-Encoding served is `chunked`"))
         } else {
-            Ok(Body::chunked(max_bytes))
+            Ok(BodyReader::chunked(max_bytes))
+        }
+    }
+
+    fn persistence(&self) -> Persistence {
+        if self.asks_to_close {
+            Persistence::Close
+        } else if !self.is_version_1_0 {
+            Persistence::Implied
+        } else if self.asks_to_keep_alive {
+            Persistence::ConfirmKeepAlive
+        } else {
+            Persistence::Close
         }
     }
 }
 
-/// Digits only, and at least one: `str::parse` would also take a plus sign.
-pub(super) fn parse_number(digits: &[u8], radix: u32) -> Option<usize> {
-    digits.first()?;
-    digits.iter().try_fold(0_usize, |sum, digit| {
-        sum.checked_mul(radix as usize)?.checked_add(char::from(*digit).to_digit(radix)? as usize)
-    })
+fn list_items(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+    value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
+}
+
+fn list_has(value: &[u8], wanted: &[u8]) -> bool {
+    list_items(value).any(|item| item.eq_ignore_ascii_case(wanted))
 }

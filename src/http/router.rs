@@ -1,17 +1,23 @@
 //! Which handler answers which request.
 
-use std::future::{Future, poll_fn};
-use std::pin::Pin;
+use std::future::{Future, ready};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::time::Duration;
 
-use super::request::segments;
-use super::{IntoResponse, Request, Response};
-use crate::engine::{Priority, Rules, unblock};
+use super::endpoint::Endpoint;
+use super::handler::{self, BorrowingHandler, Next};
+use super::into_response::IntoResponse;
+use super::pattern::Pattern;
+use super::request::{MatchedRoute, Request};
+use super::response::Response;
+use crate::engine::{Priority, Rules};
 use crate::telemetry::metrics::{Counter, Histogram};
 
-type Handler = Box<dyn Fn(Request) -> Pin<Box<dyn Answering>> + Send + Sync>;
+const DEFAULT_BODY_LIMIT: usize = 1 << 20;
+
 type Guard = Box<dyn Fn(&Request) -> Option<Response> + Send + Sync>;
+/// Puts one piece of middleware around an endpoint.
+type Layer = Box<dyn Fn(Arc<Endpoint>) -> Arc<Endpoint> + Send + Sync>;
 
 /// Routes, and the state that their handlers share. It is the HTTP [`Protocol`](crate::engine::Protocol).
 ///
@@ -20,56 +26,50 @@ type Guard = Box<dyn Fn(&Request) -> Option<Response> + Send + Sync>;
 /// Adding a malformed pattern, or the same route twice, panics.
 pub struct Router<State = ()> {
     state: State,
+    /// In the order in which they were added.
     routes: Vec<Route>,
-    guard: Option<Guard>,
-    unmatched: Meters,
+    /// Places in `routes`, sorted so that the first route to match a request is the best.
+    search_order: Vec<usize>,
+    /// Answers the requests that match no route.
+    fallback: Destination,
+    guards: Vec<Guard>,
+    layers: Vec<Layer>,
     pub(super) rules: Rules,
     pub(super) max_body_bytes: usize,
 }
 
 struct Route {
     method: &'static str,
-    pattern: Arc<str>,
-    /// The pattern's segments, with `None` for a parameter.
-    literals: Vec<Option<String>>,
+    pattern: &'static Pattern,
     priority: Priority,
-    handler: Handler,
-    meters: Meters,
+    destination: Destination,
 }
 
-/// A handler's future with its type hidden. Wrapping it in an `async` block would store it twice.
-trait Answering: Send {
-    fn poll_response(self: Pin<&mut Self>, context: &mut Context) -> Poll<Response>;
-}
-
-impl<F: Future<Output: IntoResponse> + Send> Answering for F {
-    fn poll_response(self: Pin<&mut Self>, context: &mut Context) -> Poll<Response> {
-        self.poll(context).map(IntoResponse::into_response)
-    }
-}
-
-struct Meters {
+/// Where a request goes, and where it is counted.
+pub(super) struct Destination {
+    endpoint: Arc<Endpoint>,
     /// For 2xx, 3xx, 4xx and 5xx.
-    by_class: [Counter; 4],
+    responses: [Counter; 4],
     latency: Histogram,
 }
 
-impl Meters {
-    fn new(route: &str) -> Self {
-        let count = |status| {
-            Counter::new("bidloop_http_requests_total", "HTTP requests run.", &[("route", route), ("status", status)])
-        };
-        let help = "Time from reading an HTTP request to having its response.";
-        let latency = Histogram::of_times("bidloop_http_request_seconds", help, &[("route", route)]);
-        Self { by_class: ["2xx", "3xx", "4xx", "5xx"].map(count), latency }
-    }
-}
+/// The methods that an unmatched request's path does take. It travels through any middleware to the fallback.
+struct AllowedMethods(Vec<&'static str>);
 
 impl<State: Clone + Send + Sync + 'static> Router<State> {
     /// A router with no routes, which takes bodies of up to 1 MiB.
     pub fn new(state: State) -> Self {
-        let unmatched = Meters::new("none");
-        Self { state, routes: Vec::new(), guard: None, unmatched, rules: Rules::default(), max_body_bytes: 1 << 20 }
+        let fallback = handler::cloning((), |(), request| ready(answer_unmatched(&request)));
+        Self {
+            state,
+            routes: Vec::new(),
+            search_order: Vec::new(),
+            fallback: Destination::new("none", fallback),
+            guards: Vec::new(),
+            layers: Vec::new(),
+            rules: Rules::default(),
+            max_body_bytes: DEFAULT_BODY_LIMIT,
+        }
     }
 
     /// Answers GET, and HEAD with it.
@@ -93,7 +93,7 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
     /// Answers any one method.
     #[must_use]
     pub fn route<F>(
-        mut self,
+        self,
         method: &'static str,
         pattern: &str,
         handler: impl Fn(State, Request) -> F + Send + Sync + 'static,
@@ -101,17 +101,21 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
     where
         F: Future<Output: IntoResponse> + Send + 'static,
     {
-        let state = self.state.clone();
-        let handler: Handler = Box::new(move |request| Box::pin(handler(state.clone(), request)));
-        let (literals, meters) = (literals(pattern), Meters::new(pattern));
-        self.add(Route { method, pattern: pattern.into(), literals, priority: Priority::Normal, handler, meters });
-        self
+        let endpoint = handler::cloning(self.state.clone(), handler);
+        self.with_endpoint(method, pattern, endpoint)
     }
 
-    fn add(&mut self, route: Route) {
-        let is_taken = self.routes.iter().any(|old| old.method == route.method && old.literals == route.literals);
-        assert!(!is_taken, "{} {} has a route already; remove one of the two", route.method, route.pattern);
-        self.routes.push(route);
+    /// Like [`Router::route`], for an `async fn(&State, Request)`. Cloning an `Arc` writes to a count that all
+    /// threads share, which a busy route can avoid this way.
+    #[must_use]
+    pub fn route_borrowed(
+        self,
+        method: &'static str,
+        pattern: &str,
+        handler: impl for<'a> BorrowingHandler<'a, State>,
+    ) -> Self {
+        let endpoint = handler::borrowing(self.state.clone(), handler);
+        self.with_endpoint(method, pattern, endpoint)
     }
 
     /// Sets how the route that was added last fares under overload.
@@ -121,21 +125,53 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
         self
     }
 
-    /// Adds the routes of a router with another state. This router's guard and limits apply to them.
+    /// Adds the routes of a router with another state. They keep that router's middleware, and come under this
+    /// router's middleware, guards and limits.
     #[must_use]
     pub fn merge<Other>(mut self, other: Router<Other>) -> Self {
-        assert!(other.guard.is_none(), "merging would drop a guard; guard the outer router instead");
-        other.routes.into_iter().for_each(|route| self.add(route));
+        assert!(other.guards.is_empty(), "merging would drop a guard; guard the outer router instead");
+        for route in other.routes {
+            self.add(route);
+        }
         self
     }
 
-    /// Shows every request to `guard` first. If it returns a response, no handler runs.
+    /// Shows every request to `guard` first. If it returns a response, no middleware and no handler runs.
     #[must_use]
     pub fn guard(mut self, guard: impl Fn(&Request) -> Option<Response> + Send + Sync + 'static) -> Self {
-        let earlier = self.guard.take();
-        self.guard = Some(Box::new(move |request| {
-            earlier.as_ref().and_then(|earlier| earlier(request)).or_else(|| guard(request))
-        }));
+        self.guards.push(Box::new(guard));
+        self
+    }
+
+    /// Puts middleware around every route, whether added before or after, and around the answer to a request that
+    /// matches none. The middleware that is added last is outermost.
+    ///
+    /// ```
+    /// use bidloop::http::{Next, Request, Response, Router};
+    ///
+    /// async fn no_caching((): (), request: Request, next: Next) -> Response {
+    ///     next.run(request).await.header("cache-control", "no-store")
+    /// }
+    ///
+    /// let router = Router::new(()).get("/", async |(), _| "hello").wrap(no_caching);
+    /// ```
+    #[must_use]
+    pub fn wrap<F>(mut self, middleware: impl Fn(State, Request, Next) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output: IntoResponse> + Send + 'static,
+    {
+        let middleware = Arc::new(middleware);
+        let state = self.state.clone();
+        let layer: Layer = Box::new(move |inner| {
+            let middleware = middleware.clone();
+            let outer = move |state, request| middleware(state, request, Next(inner.clone()));
+            Arc::new(handler::cloning(state.clone(), outer))
+        });
+        for route in &mut self.routes {
+            route.destination.wrap(&layer);
+        }
+        self.fallback.wrap(&layer);
+        self.layers.push(layer);
         self
     }
 
@@ -151,91 +187,130 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
         Self { rules: Rules { order: self.rules.order, ..rules }, ..self }
     }
 
-    /// Notes the request's route in it. This runs on the worker, which needs the priority.
-    pub(super) fn assign(&self, request: &mut Request) -> Priority {
-        let (method, path) = (request.method(), request.path());
-        let takes_method = |route: &Route| route.method == method || (route.method, method) == ("GET", "HEAD");
-        let matching = self.routes.iter().enumerate().filter(|(_, route)| takes_method(route) && route.matches(path));
-        let Some((index, route)) = matching.min_by(|(_, a), (_, b)| a.vagueness().cmp(b.vagueness())) else {
-            return Priority::Normal;
-        };
-        request.route = Some((index, route.pattern.clone()));
-        route.priority
+    /// Answers a request with no socket, through the guards, the middleware and the handler.
+    ///
+    /// ```
+    /// use bidloop::engine::block_on;
+    /// use bidloop::http::{Request, Router};
+    ///
+    /// let router = Router::new(()).post("/echo", async |(), request: Request| request.body().to_vec());
+    /// let response = block_on(router.call(Request::new("POST", "/echo").with_body("hello")));
+    /// assert_eq!(response.body(), b"hello");
+    /// ```
+    pub async fn call(&self, mut request: Request) -> Response {
+        self.assign_route(&mut request);
+        self.run(request).await
     }
 
-    pub(super) async fn answer(&self, request: Request) -> Response {
-        let (route, received) = (request.route.as_ref().map(|(index, _)| &self.routes[*index]), request.received);
-        let response = match (self.guard.as_ref().and_then(|guard| guard(&request)), route) {
-            (Some(refusal), _) => refusal,
-            (None, Some(route)) => {
-                let mut answering = (route.handler)(request);
-                poll_fn(move |context| answering.as_mut().poll_response(context)).await
+    fn with_endpoint(mut self, method: &'static str, pattern: &str, endpoint: Endpoint) -> Self {
+        let pattern = Pattern::parse(pattern);
+        let destination = Destination::new(pattern.text(), endpoint);
+        self.add(Route { method, pattern, priority: Priority::Normal, destination });
+        self
+    }
+
+    fn add(&mut self, mut route: Route) {
+        let is_same = |old: &Route| old.method == route.method && old.pattern.is_equivalent(route.pattern);
+        if self.routes.iter().any(is_same) {
+            panic!("{} {} has a route already; remove one of the two", route.method, route.pattern.text());
+        }
+        for layer in &self.layers {
+            route.destination.wrap(layer);
+        }
+        self.search_order.push(self.routes.len());
+        self.routes.push(route);
+        self.search_order.sort_by_cached_key(|&index| {
+            let route = &self.routes[index];
+            // A route for HEAD comes before the GET route that would also take it.
+            (route.pattern.precedence(), route.method == "GET")
+        });
+    }
+
+    /// Notes the request's route in it, and returns that route's priority.
+    pub(super) fn assign_route(&self, request: &mut Request) -> Priority {
+        let method = request.method();
+        let path = request.path();
+        for &index in &self.search_order {
+            let route = &self.routes[index];
+            let takes_method = route.method == method || (route.method == "GET" && method == "HEAD");
+            if takes_method && route.pattern.matches(path) {
+                request.route = Some(MatchedRoute { index, pattern: route.pattern });
+                return route.priority;
             }
-            (None, None) => self.explain_miss(&request),
-        };
-        let meters = route.map_or(&self.unmatched, |route| &route.meters);
-        meters.by_class[usize::from(response.status() / 100 - 2)].add(1);
-        meters.latency.record_time(received.elapsed());
-        response
+        }
+        request.route = None;
+        Priority::Normal
     }
 
-    fn explain_miss(&self, request: &Request) -> Response {
-        let mut allowed =
-            Vec::from_iter(self.routes.iter().filter(|route| route.matches(request.path())).map(|route| route.method));
-        allowed.extend(allowed.contains(&"GET").then_some("HEAD"));
-        allowed.sort_unstable();
-        allowed.dedup();
-        match allowed.join(", ").as_str() {
-            _ if request.path() == "*" => Response::empty(204),
-            "" => Response::text(404, "not found"),
-            allowed => Response::text(405, format_args!("this path takes {allowed}")).header("allow", allowed),
+    pub(super) fn destination_of(&self, request: &Request) -> &Destination {
+        match request.route {
+            Some(MatchedRoute { index, .. }) => &self.routes[index].destination,
+            None => &self.fallback,
         }
     }
-}
 
-fn literals(pattern: &str) -> Vec<Option<String>> {
-    assert!(pattern.starts_with('/'), "the route {pattern} must start with a slash");
-    let literal = |part: &str| {
-        let name = part.strip_prefix('{').and_then(|part| part.strip_suffix('}'));
-        let is_valid = name != Some("") && !name.unwrap_or(part).contains(['{', '}', '*', '?', '#']);
-        assert!(is_valid, "in the route {pattern}, each segment must be plain text or one whole {{name}}");
-        name.is_none().then(|| part.to_owned())
-    };
-    segments(pattern).map(literal).collect()
-}
-
-impl Route {
-    fn matches(&self, path: &str) -> bool {
-        if self.literals.iter().all(Option::is_some) {
-            return *self.pattern == *path;
+    /// Answers a request that has been assigned its route.
+    pub(super) async fn run(&self, mut request: Request) -> Response {
+        for guard in &self.guards {
+            if let Some(refusal) = guard(&request) {
+                return refusal;
+            }
         }
-        let mut parts = segments(path);
-        let fits = |literal: &Option<String>| {
-            parts.next().is_some_and(|part| literal.as_ref().map_or(!part.is_empty(), |literal| literal == part))
-        };
-        self.literals.iter().all(fits) && parts.next().is_none()
+        if request.route.is_none() {
+            request.set_extension(self.allowed_methods(request.path()));
+        }
+        self.destination_of(&request).endpoint.call(request).await
     }
 
-    /// Orders matching routes: literals before parameters, and HEAD's own route before GET's.
-    fn vagueness(&self) -> impl Iterator<Item = bool> {
-        self.literals.iter().map(Option::is_none).chain([self.method == "GET"])
+    fn allowed_methods(&self, path: &str) -> AllowedMethods {
+        let mut methods = Vec::new();
+        for route in &self.routes {
+            if route.pattern.matches(path) {
+                methods.push(route.method);
+            }
+        }
+        if methods.contains(&"GET") {
+            methods.push("HEAD");
+        }
+        methods.sort_unstable();
+        methods.dedup();
+        AllowedMethods(methods)
     }
 }
 
-/// Declares a handler that blocks. It runs on the blocking pool, and a full pool gives a 503.
-///
-/// ```
-/// use bidloop::http::{Request, Router, blocking};
-///
-/// let router = Router::new(()).get("/motd", blocking(|(), _: Request| std::fs::read("/etc/motd")));
-/// ```
-pub fn blocking<State: Send + 'static, R: IntoResponse>(
-    handler: impl Fn(State, Request) -> R + Send + Sync + 'static,
-) -> impl Fn(State, Request) -> Pin<Box<dyn Future<Output = Response> + Send>> {
-    let handler = Arc::new(handler);
-    move |state, request| {
-        let handler = handler.clone();
-        let response = unblock(move || handler(state, request).into_response());
-        Box::pin(async { response.await.unwrap_or_else(IntoResponse::into_response) })
+fn answer_unmatched(request: &Request) -> Response {
+    // `OPTIONS *` asks only whether the server is there.
+    if request.path() == "*" {
+        return Response::empty(204);
+    }
+    match request.extension() {
+        Some(AllowedMethods(methods)) if !methods.is_empty() => {
+            let allowed = methods.join(", ");
+            Response::text(405, format_args!("this path takes {allowed}")).header("allow", &allowed)
+        }
+        _ => Response::text(404, "not found"),
+    }
+}
+
+impl Destination {
+    fn new(route: &str, endpoint: Endpoint) -> Self {
+        let counter = |status| {
+            Counter::new("bidloop_http_requests_total", "HTTP requests run.", &[("route", route), ("status", status)])
+        };
+        let help = "Time from reading an HTTP request to having its response.";
+        Self {
+            endpoint: Arc::new(endpoint),
+            responses: ["2xx", "3xx", "4xx", "5xx"].map(counter),
+            latency: Histogram::of_times("bidloop_http_request_seconds", help, &[("route", route)]),
+        }
+    }
+
+    fn wrap(&mut self, layer: &Layer) {
+        self.endpoint = layer(self.endpoint.clone());
+    }
+
+    pub(super) fn record(&self, status: u16, latency: Duration) {
+        self.responses[usize::from(status / 100 - 2)].add(1);
+        self.latency.record_time(latency);
     }
 }

@@ -17,6 +17,15 @@ pub fn percent_decode(text: &str) -> Option<Cow<'_, str>> {
     String::from_utf8(bytes).ok().map(Cow::Owned)
 }
 
+/// Decodes a query's name or value, in which `+` also stands for a space.
+pub(crate) fn form_decode(text: &str) -> Option<Cow<'_, str>> {
+    if !text.contains('+') {
+        return percent_decode(text);
+    }
+    let with_spaces = text.replace('+', " ");
+    Some(Cow::Owned(percent_decode(&with_spaces)?.into_owned()))
+}
+
 /// Appends `bytes`, escaping all but letters, digits and `-._~`.
 pub fn percent_encode(bytes: &[u8], output: &mut Vec<u8>) {
     const HEX: &[u8; 16] = b"0123456789ABCDEF";

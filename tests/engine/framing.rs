@@ -113,6 +113,22 @@ fn a_target_is_a_path_or_an_absolute_url() {
 }
 
 #[test]
+fn a_target_is_ascii_and_never_a_tunnel() {
+    assert_refused(400, ["/say/é", "/query?q=é"].map(get));
+    assert_refused(501, ["CONNECT a.example:443 HTTP/1.1\r\nHost: a.example:443\r\n\r\n"]);
+}
+
+#[test]
+fn a_later_minor_version_is_served_and_another_major_one_is_named() {
+    let server = Fixture::start();
+    let mut client = server.send("POST /echo HTTP/1.2\r\nHost: a\r\nContent-Length: 2\r\n\r\nhi");
+    assert_eq!(client.read_reply().unwrap().text(), "hi");
+    assert_eq!(client.get("/hello").unwrap().status, 200);
+    assert_refused(505, ["GET /hello HTTP/2.0\r\nHost: a\r\n\r\n", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"]);
+    assert_refused(400, ["GET /hello HTTP/1.23\r\nHost: a\r\n\r\n", "GET /hello HTTP/1.2\r\n\r\n"]);
+}
+
+#[test]
 fn a_leading_crlf_is_tolerated_and_bare_line_feeds_are_not() {
     assert_eq!(Fixture::start().send(format!("\r\n{}", get("/hello"))).read_reply().unwrap().status, 200);
     assert_refused(400, ["GET /hello HTTP/1.1\nHost: a\r\n\r\n", "GET /hello HTTP/1.1\r\nHost: a\r\n\n", "\n"]);

@@ -5,6 +5,7 @@ mod fixture;
 mod framing;
 mod handlers;
 mod hostile;
+mod library;
 mod overload;
 mod protocols;
 mod shutdown;

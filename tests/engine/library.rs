@@ -1,0 +1,176 @@
+//! The router as a library user meets it: errors, middleware, and tests that need no socket.
+
+use std::fmt;
+use std::io;
+use std::sync::Arc;
+
+use bidloop::engine::{Protocol, Refusal, block_on};
+use bidloop::http::{BodyBuffer, Error, IntoResponse, Next, Request, Response, Router};
+use bidloop::redis;
+
+fn get<State: Clone + Send + Sync + 'static>(router: &Router<State>, target: &str) -> Response {
+    block_on(router.call(Request::new("GET", target)))
+}
+
+#[derive(Debug)]
+struct Teapot;
+
+impl fmt::Display for Teapot {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("short and stout")
+    }
+}
+
+impl std::error::Error for Teapot {}
+
+impl IntoResponse for Teapot {
+    fn into_response(self) -> Response {
+        Response::text(418, self)
+    }
+}
+
+#[test]
+fn an_error_answers_with_its_own_status() {
+    async fn fail((): (), request: Request) -> Result<String, Error> {
+        match &*request.param("how") {
+            "teapot" => Err(Teapot)?,
+            "refusal" => Err(Refusal::Overloaded)?,
+            "redis" => Err(redis::Error::Overloaded)?,
+            "response" => Err(Response::empty(409))?,
+            number => Ok(number.parse::<u8>().map_err(Error::bad_request)?.to_string()),
+        }
+    }
+    let router = Router::new(()).get("/{how}", fail).get("/direct", async |(), _| Err::<String, _>(Teapot));
+    let targets = ["/teapot", "/direct", "/refusal", "/redis", "/response", "/256", "/255"];
+    assert_eq!(targets.map(|target| get(&router, target).status()), [418, 418, 503, 503, 409, 400, 200]);
+    assert_eq!(get(&router, "/256").body(), b"number too large to fit in target type\n");
+}
+
+#[test]
+fn an_error_with_no_status_is_a_500_that_hides_its_text() {
+    let router = Router::new(())
+        .get("/str", async |(), _| Err::<String, _>("secret"))
+        .get("/string", async |(), _| Err::<String, _>("secret".to_owned()))
+        .get("/io", async |(), _| Err::<String, _>(io::Error::other("secret")))
+        .get("/boxed", async |(), _| Err::<String, Box<dyn std::error::Error>>("secret".into()))
+        .get("/converted", async |(), _| Err::<String, _>(Error::from("secret")))
+        .get("/internal", async |(), _| Err::<String, _>(Error::internal("secret")));
+    for target in ["/str", "/string", "/io", "/boxed", "/converted", "/internal"] {
+        let response = get(&router, target);
+        assert_eq!(response.status(), 500, "{target}");
+        assert!(!String::from_utf8_lossy(response.body()).contains("secret"), "{target}");
+    }
+}
+
+/// Adds its name to the trail on the way in, and as a header on the way out.
+async fn sign(name: &'static str, mut request: Request, next: Next) -> Response {
+    let trail = request.extension::<String>().cloned().unwrap_or_default();
+    request.set_extension(trail + name);
+    next.run(request).await.header(name, "seen")
+}
+
+#[test]
+fn middleware_wraps_its_routers_routes_whenever_they_were_added() {
+    let trail = async |_, request: Request| request.extension::<String>().cloned();
+    let inner = Router::new("c").get("/merged", trail).wrap(sign);
+    let router = Router::new("a")
+        .get("/before", trail)
+        .wrap(sign)
+        .wrap(|_, request, next| sign("b", request, next))
+        .get("/after", trail)
+        .merge(inner);
+    for (target, expected) in [("/before", "ba"), ("/after", "ba"), ("/merged", "bac")] {
+        assert_eq!(get(&router, target).body(), expected.as_bytes(), "{target}");
+    }
+    let missing = get(&router, "/missing");
+    assert_eq!((missing.status(), missing.header_value("A"), missing.header_value("c")), (404, Some("seen"), None));
+    let wrong_method = block_on(router.call(Request::new("PUT", "/after")));
+    assert_eq!((wrong_method.status(), wrong_method.header_value("allow")), (405, Some("GET, HEAD")));
+}
+
+#[test]
+fn a_built_request_reads_like_one_from_a_socket() {
+    let peer = "192.0.2.1:5".parse().unwrap();
+    let request = Request::new("POST", "/a%20b?q=1+2").with_body("body").with_header("X-One", "1").with_peer(peer);
+    assert_eq!((request.method(), request.path(), request.peer()), ("POST", "/a%20b", peer));
+    assert_eq!(request.query("q").as_deref(), Some("1 2"));
+    assert_eq!(request.header("x-one"), Some(&b"1"[..]));
+    assert_eq!(request.body(), b"body");
+}
+
+#[test]
+fn a_borrowing_handler_leaves_the_states_count_alone_and_the_router_frees_it() {
+    async fn count(state: &Arc<()>, _: Request) -> String {
+        Arc::strong_count(state).to_string()
+    }
+    let state = Arc::new(());
+    let router = Router::new(state.clone()).route_borrowed("GET", "/", count);
+    let during = get(&router, "/");
+    assert_eq!(during.body(), Arc::strong_count(&state).to_string().as_bytes());
+    drop(router);
+    assert_eq!(Arc::strong_count(&state), 1);
+}
+
+#[test]
+fn a_body_rendered_in_place_gets_a_true_head_of_any_length() {
+    async fn render((): (), request: Request) -> Response {
+        let mut body = BodyBuffer::new();
+        body.as_vec().extend_from_slice(request.body());
+        let response = Response::from_buffer(200, "text/plain", body);
+        request.query("pad").into_iter().fold(response, |response, pad| response.header("pad", &pad))
+    }
+    let router = Router::new(()).route("PUT", "/", render).route("HEAD", "/", render);
+    let mut session = router.open(([127, 0, 0, 1], 1).into()).unwrap();
+    for (method, target, length) in
+        [("PUT", "/", 5), ("PUT", "/", 5), ("PUT", "/?pad=long", 5000), ("PUT", "/", 0), ("HEAD", "/", 10)]
+    {
+        let body = "x".repeat(length);
+        let bytes = format!("{method} {target} HTTP/1.1\r\nHost: a\r\nContent-Length: {length}\r\n\r\n{body}");
+        let mut wire = bidloop::engine::Wire {
+            input: bytes.as_bytes(),
+            output: &mut Vec::new(),
+            now: std::time::Instant::now(),
+            draining: false,
+            stopping: false,
+        };
+        let bidloop::engine::Step::Request(frame) = router.decode(&mut session, &mut wire) else { panic!("{bytes}") };
+        let reply = String::from_utf8(block_on(router.respond(frame.request))).unwrap();
+        let (head, sent) = reply.split_once("\r\n\r\n").unwrap();
+        assert!(head.starts_with("HTTP/1.1 200 OK\r\n") && head.contains(&format!("content-length: {length}\r\n")));
+        assert_eq!(sent, if method == "HEAD" { "" } else { &body });
+    }
+}
+
+#[cfg(feature = "rpc")]
+#[test]
+fn the_service_example_keeps_each_users_notes() {
+    use crate::support::http::Client;
+    use crate::support::{Redis, example, wait_until};
+
+    let redis = Redis::start();
+    redis.cli(&["MSET", "token:one", "ann", "token:two", "bob"]);
+    let mut command = example("service");
+    command.arg(redis.port.to_string());
+    let (mut process, address) = crate::examples::start_example(command);
+    let mut client = Client::connect(address).unwrap();
+    let mut ask = |method, target, token: &str, body| {
+        client.request(method, target, &[("authorization", &format!("Bearer {token}"))], body).unwrap()
+    };
+
+    assert_eq!(ask("POST", "/notes/1", "one", r#"{"text": "milk"}"#).status, 201);
+    let note = ask("GET", "/notes/1", "one", "");
+    assert_eq!(note.text(), r#"{"text":"milk"}"#);
+    assert_eq!(
+        (note.header("content-type"), note.header("cache-control")),
+        (Some("application/json"), Some("private"))
+    );
+    assert_eq!(ask("GET", "/notes/1", "two", "").status, 404);
+    assert_eq!(ask("GET", "/notes/first", "one", "").status, 400);
+    let wrong = ask("POST", "/notes/1", "one", "{}");
+    assert!(wrong.status == 400 && wrong.text().contains("missing field `text`"), "{}", wrong.text());
+    assert_eq!(ask("GET", "/notes/1", "three", "").status, 403);
+    wait_until("the sink to get the peer", || process.log().contains("[unknown_token] 127.0.0.1\n"));
+
+    process.signal("TERM");
+    assert!(process.wait().success());
+}
