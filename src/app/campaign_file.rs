@@ -1,23 +1,21 @@
-//! Reading a campaign file, for `check` and `serve`.
+//! Reading the campaign file for `serve`.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read};
 use std::path::Path;
 
-use crate::bidder::campaigns::{Book, MAX_FILE_BYTES};
+use crate::bidder::campaigns::Book;
+use crate::telemetry::log;
 
-pub fn read(file: &Path) -> Result<Book, String> {
-    let (path, mut bytes) = (file.display(), Vec::new());
-    // One byte too many is enough for the file to be refused.
-    let read = File::open(file).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
-    read.map_err(|error| {
-        let cure =
-            if error.kind() == ErrorKind::NotFound { "; `bidloop init` writes a file to start from" } else { "" };
-        format!("cannot read {path}: {error}{cure}")
-    })?;
-    Book::parse(&bytes).map_err(|faults| match faults.0.len() {
-        1 => format!("{path} has 1 fault:\n{faults}"),
-        count @ ..=1000 => format!("{path} has {count} faults:\n{faults}"),
-        _ => format!("{path} has more than 1,000 faults:\n{faults}"),
-    })
+/// The most warnings that one reading puts in the log.
+const MAX_LOGGED: usize = 20;
+
+/// Reads the file, and logs its warnings.
+pub fn read(path: &Path) -> Result<Book, String> {
+    let book = Book::read(path).map_err(|error| error.to_string())?;
+    let warnings = book.warnings();
+    if !warnings.is_empty() {
+        let shown: Vec<String> = warnings.iter().take(MAX_LOGGED).map(ToString::to_string).collect();
+        let more = if warnings.len() > MAX_LOGGED { "\n`bidloop check` lists the rest" } else { "" };
+        log::warn("campaign_warnings", format_args!("{} loads, but:\n{}{more}", path.display(), shown.join("\n")));
+    }
+    Ok(book)
 }

@@ -28,6 +28,7 @@ pub mod openrtb;
 
 mod bidding;
 mod config;
+mod document;
 mod error;
 mod explain;
 mod manage;

@@ -5,5 +5,7 @@ pub(crate) mod base64;
 pub(crate) mod digits;
 #[cfg(any(feature = "rpc", feature = "store"))]
 pub(crate) mod json;
+#[cfg(feature = "bidder")]
+pub(crate) mod spelling;
 pub mod time;
 pub mod url;

@@ -23,7 +23,7 @@ fn amounts_are_exact_and_campaigns_stand_in_order_of_price() {
         Budget { total_micros: Some(999_999_999_999_000_001), daily_micros: Some(100_000), pacing: Pacing::Even };
     assert_eq!(
         (dear.cpm_micros(), dear.budget(), dear.cap()),
-        (9_000_001, budget, Some(Cap { impressions: 3, seconds: 60 }))
+        (9_000_001, budget, Some(Cap { impressions: 3, seconds: 60, without_id: false }))
     );
     assert!(book.campaign("absent").is_none());
 }

@@ -1,9 +1,9 @@
 //! The search for candidates in one market: the index narrows the book, then each survivor is judged in full.
 
 use super::candidate::Terms;
-use super::filter::{bar, keep};
+use super::filter::{bar, keep, sift_by_placement};
 use super::reason::first_success;
-use super::{Auction, Candidate, Reason, admits_seat, fit};
+use super::{Auction, Candidate, Reason, admits_seat, fit, rotation};
 use crate::bidder::campaigns::index::Block;
 use crate::bidder::campaigns::{Campaign, Creative};
 use crate::bidder::openrtb::{Checked, Deal, Imp, names};
@@ -138,6 +138,7 @@ impl<'a> Market<'a> {
             sets.for_each(|set| set.add_to(&mut invited, number));
             keep(alive, &invited, Reason::NoDeal)?;
         }
+        sift_by_placement(index, self.imp, alive, number)?;
         self.auction.filter.sift(alive, number)?;
         match self.auction.user_missing() {
             Some(reason) if !self.for_user => bar(alive, &index.needs_user, number, reason),
@@ -162,8 +163,7 @@ impl<'a> Market<'a> {
     }
 
     pub(super) fn pick_creative(&self, campaign: &'a Campaign) -> Result<&'a Creative, Reason> {
-        let creatives = campaign.creatives().iter();
-        first_success(creatives.map(|it| fit::check(self.auction, self.imp, it).map(|()| it)))
+        rotation::pick(self.auction, self.imp, campaign, |it| fit::check(self.auction, self.imp, it).map(|()| it))
     }
 
     /// `bcat` itself is in the index. Lists in another taxonomy cannot be compared, so they bar whoever has a category.

@@ -48,6 +48,7 @@ mod market;
 mod native;
 mod reason;
 mod response;
+mod rotation;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -97,7 +98,7 @@ impl<'a> Auction<'a> {
     ) -> Self {
         let exchange = book.exchange(name);
         let currency = admit(book, exchange, request);
-        let filter = if currency.is_ok() { Filter::new(book, request, now_ms) } else { Filter::default() };
+        let filter = if currency.is_ok() { Filter::new(book, request, name, now_ms) } else { Filter::default() };
         Self {
             book,
             exchange,

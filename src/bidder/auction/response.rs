@@ -107,12 +107,25 @@ impl<'a> Response<'a> {
             put(out, [b",\"dealid\":"]);
             put_string(out, deal_id);
         }
-        put(out, [&creative.bid_members, b",\"nurl\":\"", base, b"/win?t=", token]);
+        put(
+            out,
+            [
+                &creative.adomain_member,
+                &creative.crid_member,
+                &creative.bid_members,
+                b",\"nurl\":\"",
+                base,
+                b"/win?t=",
+                token,
+            ],
+        );
         put(out, [b"&price=${AUCTION_PRICE}\",\"burl\":\"", base, b"/bill?t=", token]);
         put(out, [b"&price=${AUCTION_PRICE}\",\"lurl\":\"", base, b"/loss?t=", token]);
         put(out, [b"&price=${AUCTION_PRICE}&reason=${AUCTION_LOSS}\",\"adm\":\""]);
         let fill_blank = |out: &mut Vec<u8>, blank| match blank {
-            Blank::BidId => put(out, [bid_id]),
+            Blank::BidId | Blank::ClickId => put(out, [bid_id]),
+            Blank::ClickUrl => put(out, [base, b"/click?id=", bid_id]),
+            Blank::Impression => {}
             Blank::BillUrl { ampersand } => {
                 put(out, [base, b"/bill?t=", token, ampersand.as_bytes(), b"price=${AUCTION_PRICE}"]);
             }

@@ -27,11 +27,20 @@ pub struct Creative {
     pub(crate) attr: Codes,
     pub(crate) api: Codes,
     pub(crate) language: Option<Box<str>>,
+    /// Its share of the impressions that it fits, against the campaign's other creatives that have one.
+    pub(crate) weight: Option<u32>,
+    pub(super) landing: Option<Box<str>>,
     /// Whether it names an `http://` address.
     pub(crate) insecure: bool,
     /// Whether it holds `{{bill_url}}`, and so is only as secure as the notice URLs are.
     pub(crate) calls_bill_url: bool,
-    /// The members of a bid that never change, each with a comma before it.
+    /// Google's restricted categories that the ad falls in.
+    pub(crate) restricted_category: Box<[u32]>,
+    pub(crate) has_iurl: bool,
+    /// A bid's `adomain` and `crid`, each with a comma before it. Some exchanges want them in another form.
+    pub(crate) adomain_member: Box<[u8]>,
+    pub(crate) crid_member: Box<[u8]>,
+    /// The other members of a bid that never change, each with a comma before it.
     pub(crate) bid_members: Box<[u8]>,
 }
 
@@ -39,6 +48,19 @@ impl Creative {
     /// The id, unique in its campaign.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// Where `{{click_url}}` leads. It may hold `{{click_id}}`.
+    pub fn landing(&self) -> Option<&str> {
+        self.landing.as_deref()
+    }
+
+    /// How many seconds a video or an audio ad plays for. Zero if that is not known, and for other kinds.
+    pub fn duration(&self) -> u32 {
+        match &self.media {
+            Media::Video(ad) | Media::Audio(ad) => ad.duration,
+            Media::Banner(_) | Media::Native(_) => 0,
+        }
     }
 
     /// What kind of ad it is.

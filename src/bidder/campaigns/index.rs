@@ -1,130 +1,15 @@
-//! Sets of campaigns, by what they want and what they shun.
-//!
-//! A campaign is known here by its index, so lower bits are higher prices. Sets are combined one [`Block`] at a time,
-//! dearest first, and an auction that finds its winner early never looks at the rest of the book.
+//! Finds campaigns by what they want and what they shun.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
+use std::rc::Rc;
 
-use super::creative::Media;
-use super::{Campaign, MediaType};
-
-/// The longest value that can be indexed, and so the longest that a campaign file may hold.
-pub(super) const MAX_VALUE_BYTES: usize = 255;
-
-const WORDS: usize = 16;
-
-/// One bit for each of [`Block::CAMPAIGNS`] consecutive campaigns.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Block([u64; WORDS]);
-
-impl Block {
-    pub const CAMPAIGNS: usize = WORDS * 64;
-    pub const FULL: Self = Self([!0; WORDS]);
-
-    /// Takes a campaign's index in the book.
-    #[inline]
-    pub fn insert(&mut self, campaign: usize) {
-        self.0[campaign / 64 % WORDS] |= 1 << (campaign % 64);
-    }
-
-    #[inline]
-    fn remove(&mut self, campaign: usize) {
-        self.0[campaign / 64 % WORDS] &= !(1 << (campaign % 64));
-    }
-
-    /// Replaces each word with `combine(word, other's word)`, and says whether any campaign is left.
-    #[inline]
-    pub fn merge(&mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) -> bool {
-        let mut left = 0;
-        for (word, other) in self.0.iter_mut().zip(other.0) {
-            *word = combine(*word, other);
-            left |= *word;
-        }
-        left != 0
-    }
-
-    /// Removes the dearest campaign, and gives its place in the block.
-    #[inline]
-    pub fn pop_first(&mut self) -> Option<usize> {
-        let (at, word) = self.0.iter_mut().enumerate().find(|(_, word)| **word != 0)?;
-        let bit = word.trailing_zeros() as usize;
-        *word &= *word - 1;
-        Some(at * 64 + bit)
-    }
-}
-
-/// A set of campaigns. Either form takes at most 32 bytes a member, however many distinct sets a book needs.
-pub(crate) enum Set {
-    /// Indexes, ascending.
-    Sparse(Vec<u32>),
-    Dense(Box<[Block]>),
-}
-
-impl Default for Set {
-    fn default() -> Self {
-        Self::Sparse(Vec::new())
-    }
-}
-
-impl Set {
-    pub fn is_empty(&self) -> bool {
-        matches!(self, Self::Sparse(members) if members.is_empty())
-    }
-
-    /// Adds the members that fall in block `number` to `block`.
-    #[inline]
-    pub fn add_to(&self, block: &mut Block, number: usize) {
-        match self {
-            Self::Dense(blocks) => _ = block.merge(&blocks[number], |ours, theirs| ours | theirs),
-            Self::Sparse(members) => in_block(members, number).for_each(|member| block.insert(member)),
-        }
-    }
-
-    /// Takes the members that fall in block `number` out of `block`, and says whether any campaign is left.
-    #[inline]
-    pub fn remove_from(&self, block: &mut Block, number: usize) -> bool {
-        match self {
-            Self::Dense(blocks) => block.merge(&blocks[number], |ours, theirs| ours & !theirs),
-            Self::Sparse(members) => {
-                in_block(members, number).for_each(|member| block.remove(member));
-                block.0.iter().any(|&word| word != 0)
-            }
-        }
-    }
-
-    /// The members that fall in block `number`.
-    #[inline]
-    pub fn block(&self, number: usize) -> Block {
-        let mut block = Block::default();
-        self.add_to(&mut block, number);
-        block
-    }
-
-    /// Campaigns must come in order of index, and before [`Self::compact`].
-    fn push(&mut self, campaign: u32) {
-        let Self::Sparse(members) = self else { unreachable!("sets are compacted last") };
-        if members.last() != Some(&campaign) {
-            members.push(campaign);
-        }
-    }
-
-    fn compact(&mut self, blocks: usize) {
-        if let Self::Sparse(members) = self
-            && members.len() * 32 >= blocks.max(1) * size_of::<Block>()
-        {
-            let mut dense = vec![Block::default(); blocks];
-            members.iter().for_each(|&member| dense[member as usize / Block::CAMPAIGNS].insert(member as usize));
-            *self = Self::Dense(dense.into());
-        }
-    }
-}
-
-#[inline]
-fn in_block(members: &[u32], number: usize) -> impl Iterator<Item = usize> {
-    let first = members.partition_point(|&member| (member as usize) < number * Block::CAMPAIGNS);
-    members[first..].iter().map(|&member| member as usize).take_while(move |member| member / Block::CAMPAIGNS == number)
-}
+use super::calendar::{Schedule, Zone};
+use super::campaign::Campaign;
+use super::creative::{Media, MediaType};
+use super::rule::{Rule, Side, Trait};
+pub(crate) use super::set::{Block, Set};
+use crate::bidder::document::MAX_NAME_BYTES;
 
 /// A quick hash. Only the operator's file chooses what is stored, so no request can crowd a table.
 #[derive(Default)]
@@ -154,70 +39,86 @@ impl Hasher for QuickHasher {
     }
 }
 
-type Sets<K> = HashMap<K, Set, BuildHasherDefault<QuickHasher>>;
+type QuickMap<K, V> = HashMap<K, V, BuildHasherDefault<QuickHasher>>;
 
-/// Something about a request that includes or rules out whole campaigns. The first eight are the keys of `target` and
-/// `exclude`. By the last three a request bars campaigns, which is the same as each campaign excluding its own names.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Trait {
-    Country,
-    Domain,
-    Bundle,
-    DeviceType,
-    Os,
-    Language,
-    Hour,
-    Segment,
-    Advertiser,
-    Category,
-    AdvertisedApp,
-}
-
-/// A number as a value of a [`Trait`]. Those past 99 all read as `99`, which no campaign can name.
-pub(crate) fn two_digits(number: u32) -> [u8; 2] {
-    let number = number.min(99) as u8;
-    [b'0' + number / 10, b'0' + number % 10]
-}
-
-/// One value that a campaign wants or shuns.
-pub(super) struct Term {
-    pub about: Trait,
-    pub wanted: bool,
-    pub value: Box<[u8]>,
+/// The campaigns that name one value.
+#[derive(Default)]
+struct Mentions {
+    direct: Set,
+    /// The shared lists that hold the value, as positions in [`Values::lists`].
+    lists: Vec<u32>,
 }
 
 /// For each value of a [`Trait`], the campaigns that name it.
 #[derive(Default)]
 pub(crate) struct Values {
-    sets: Sets<Box<[u8]>>,
+    mentions: QuickMap<Box<[u8]>, Mentions>,
+    /// For each list that several campaigns share, those campaigns. So a list is indexed once, not once for each.
+    lists: Vec<Set>,
     match_case: bool,
+    /// Whether any value starts with `www.`.
+    pub has_www: bool,
 }
 
 impl Values {
     pub fn is_empty(&self) -> bool {
-        self.sets.is_empty()
+        self.mentions.is_empty()
     }
 
+    /// The campaigns that name `value` other than through a shared list.
     pub fn get(&self, value: &[u8]) -> Option<&Set> {
+        self.find(value).map(|mentions| &mentions.direct)
+    }
+
+    /// Calls `visit` with sets that together hold the campaigns that name `value`.
+    #[inline]
+    pub fn for_each_set<'v>(&'v self, value: &[u8], mut visit: impl FnMut(&'v Set)) {
+        let Some(mentions) = self.find(value) else { return };
+        if !mentions.direct.is_empty() {
+            visit(&mentions.direct);
+        }
+        for &list in &mentions.lists {
+            visit(&self.lists[list as usize]);
+        }
+    }
+
+    fn find(&self, value: &[u8]) -> Option<&Mentions> {
         // A host of many labels is looked up once for each, so a long one must not be read each time.
-        if value.len() > MAX_VALUE_BYTES {
+        if value.len() > MAX_NAME_BYTES {
             return None;
         }
         // Small letters, digits, dots and dashes all have this bit, and no capital does.
         if self.match_case || value.iter().fold(0x20, |shared, byte| shared & byte) != 0 {
-            return self.sets.get(value);
+            return self.mentions.get(value);
         }
-        let mut buffer = [0; MAX_VALUE_BYTES];
+        let mut buffer = [0; MAX_NAME_BYTES];
         let folded = &mut buffer[..value.len()];
-        folded.iter_mut().zip(value).for_each(|(folded, byte)| *folded = byte.to_ascii_lowercase());
-        self.sets.get(&*folded)
+        folded.copy_from_slice(value);
+        folded.make_ascii_lowercase();
+        self.mentions.get(&*folded)
     }
 
-    fn push(&mut self, mut value: Box<[u8]>, campaign: u32) {
+    fn entry(&mut self, value: &str) -> &mut Mentions {
+        let mut key: Box<[u8]> = value.as_bytes().into();
         if !self.match_case {
-            value.make_ascii_lowercase();
+            key.make_ascii_lowercase();
         }
-        self.sets.entry(value).or_default().push(campaign);
+        self.has_www |= key.starts_with(b"www.");
+        self.mentions.entry(key).or_default()
+    }
+
+    /// Adds a shared list that has no campaigns yet, and gives its position.
+    fn add_list(&mut self, values: &[Box<str>]) -> usize {
+        let position = self.lists.len();
+        self.lists.push(Set::default());
+        for value in values {
+            self.entry(value).lists.push(position as u32);
+        }
+        position
+    }
+
+    fn sets_mut(&mut self) -> impl Iterator<Item = &mut Set> {
+        self.mentions.values_mut().map(|mentions| &mut mentions.direct).chain(&mut self.lists)
     }
 }
 
@@ -230,21 +131,52 @@ pub(crate) struct Facet {
     pub excluded: Values,
 }
 
+/// Of the campaigns in one zone, those that do not bid in each hour and on each weekday.
+#[derive(Default)]
+pub(crate) struct Timetable {
+    pub zone: Zone,
+    pub off_by_hour: [Set; 24],
+    pub off_by_weekday: [Set; 7],
+}
+
 #[derive(Default)]
 pub(crate) struct Index {
-    facets: [Facet; Trait::AdvertisedApp as usize + 1],
+    facets: [Facet; Trait::COUNT],
+    /// The traits that some campaign has a rule about, in order.
+    pub traits_in_use: Vec<Trait>,
+    pub timetables: Vec<Timetable>,
     media: [Set; 4],
-    sizes: Sets<u64>,
+    sizes: QuickMap<u64, Set>,
     pub deals: Values,
     pub deals_only: Set,
     pub needs_user: Set,
 }
 
+/// A campaign, with what only the index needs to know of it.
+pub(super) struct Entry {
+    pub campaign: Campaign,
+    pub rules: Vec<Rule>,
+    pub deals_only: bool,
+}
+
 impl Index {
-    pub(super) fn new() -> Self {
+    /// The entries must be in the order of their campaigns' indexes.
+    pub(super) fn new(entries: &[Entry]) -> Self {
         let mut index = Self::default();
-        let segments = &mut index.facets[Trait::Segment as usize];
-        (segments.wanted.match_case, segments.excluded.match_case, index.deals.match_case) = (true, true, true);
+        index.deals.match_case = true;
+        let mut list_positions = HashMap::new();
+        for entry in entries {
+            index.add_campaign(&entry.campaign);
+            index.add_schedule(&entry.campaign);
+            if entry.deals_only {
+                index.deals_only.push(entry.campaign.index);
+            }
+            for rule in &entry.rules {
+                index.add_rule(rule, entry.campaign.index, &mut list_positions);
+            }
+        }
+        index.traits_in_use.sort_unstable_by_key(|about| *about as usize);
+        index.compact(entries.len().div_ceil(Block::CAMPAIGNS));
         index
     }
 
@@ -262,41 +194,89 @@ impl Index {
         self.sizes.get(&size_key(w, h))
     }
 
-    /// Campaigns must come in order of index.
-    pub(super) fn push(&mut self, campaign: &Campaign, terms: Vec<Term>, deals_only: bool) {
-        let member = campaign.index;
-        for term in terms {
-            let facet = &mut self.facets[term.about as usize];
-            if term.wanted {
-                facet.constrained.push(member);
-                facet.wanted.push(term.value, member);
-            } else {
-                facet.excluded.push(term.value, member);
-            }
-        }
+    fn add_campaign(&mut self, campaign: &Campaign) {
         for creative in campaign.creatives() {
-            self.media[creative.media_type() as usize - 1].push(member);
+            self.media[creative.media_type() as usize - 1].push(campaign.index);
             if let Media::Banner(banner) = &creative.media {
-                self.sizes.entry(size_key(banner.w, banner.h)).or_default().push(member);
+                self.sizes.entry(size_key(banner.w, banner.h)).or_default().push(campaign.index);
             }
         }
-        campaign.deals.iter().for_each(|deal| self.deals.push(deal.as_bytes().into(), member));
-        if deals_only {
-            self.deals_only.push(member);
+        for deal in &campaign.deals {
+            self.deals.entry(deal).direct.push(campaign.index);
         }
         if campaign.needs_user {
-            self.needs_user.push(member);
+            self.needs_user.push(campaign.index);
         }
     }
 
-    /// Turns the larger sets into bits, once all `campaigns` are in.
-    pub(super) fn compact(&mut self, campaigns: usize) {
-        let facets = self.facets.iter_mut().flat_map(|Facet { constrained, wanted, excluded }| {
-            wanted.sets.values_mut().chain(excluded.sets.values_mut()).chain([constrained])
-        });
-        let sets = facets.chain(&mut self.media).chain(self.sizes.values_mut()).chain(self.deals.sets.values_mut());
-        for set in sets.chain([&mut self.deals_only, &mut self.needs_user]) {
-            set.compact(campaigns.div_ceil(Block::CAMPAIGNS));
+    fn add_schedule(&mut self, campaign: &Campaign) {
+        if campaign.schedule == Schedule::ALWAYS {
+            return;
+        }
+        let known = self.timetables.iter().position(|timetable| timetable.zone == campaign.zone);
+        let position = known.unwrap_or(self.timetables.len());
+        if known.is_none() {
+            self.timetables.push(Timetable { zone: campaign.zone.clone(), ..Timetable::default() });
+            self.mark_in_use(Trait::Hour);
+        }
+        let timetable = &mut self.timetables[position];
+        for hour in (0..24).filter(|&hour| !campaign.schedule.has_hour(hour)) {
+            timetable.off_by_hour[hour as usize].push(campaign.index);
+        }
+        for weekday in (0..7).filter(|&weekday| !campaign.schedule.has_weekday(weekday)) {
+            timetable.off_by_weekday[weekday as usize].push(campaign.index);
+        }
+    }
+
+    /// `list_positions` has the shared lists that are indexed already, by the address of their values.
+    fn add_rule(&mut self, rule: &Rule, campaign: u32, list_positions: &mut HashMap<usize, usize>) {
+        if rule.values.is_empty() {
+            return;
+        }
+        self.mark_in_use(rule.about);
+        let facet = &mut self.facets[rule.about as usize];
+        let values = match rule.side {
+            Side::Target => {
+                facet.constrained.push(campaign);
+                &mut facet.wanted
+            }
+            Side::Exclude => &mut facet.excluded,
+        };
+        values.match_case = rule.about.matches_case();
+        if Rc::strong_count(&rule.values) > 1 {
+            let position =
+                *list_positions.entry(rule.values.as_ptr().addr()).or_insert_with(|| values.add_list(&rule.values));
+            values.lists[position].push(campaign);
+        } else {
+            for value in rule.values.iter() {
+                values.entry(value).direct.push(campaign);
+            }
+        }
+    }
+
+    fn mark_in_use(&mut self, about: Trait) {
+        if !self.traits_in_use.contains(&about) {
+            self.traits_in_use.push(about);
+        }
+    }
+
+    /// Turns the larger sets into bits, once all campaigns are in.
+    fn compact(&mut self, blocks: usize) {
+        let mut sets = vec![&mut self.deals_only, &mut self.needs_user];
+        sets.extend(&mut self.media);
+        sets.extend(self.sizes.values_mut());
+        sets.extend(self.deals.sets_mut());
+        for facet in &mut self.facets {
+            sets.push(&mut facet.constrained);
+            sets.extend(facet.wanted.sets_mut());
+            sets.extend(facet.excluded.sets_mut());
+        }
+        for timetable in &mut self.timetables {
+            sets.extend(&mut timetable.off_by_hour);
+            sets.extend(&mut timetable.off_by_weekday);
+        }
+        for set in sets {
+            set.compact(blocks);
         }
     }
 }

@@ -2,6 +2,9 @@
 
 pub(super) const BID_ID: &str = "{{bid_id}}";
 pub(super) const BILL_URL: &str = "{{bill_url}}";
+pub(super) const CLICK_ID: &str = "{{click_id}}";
+pub(super) const CLICK_URL: &str = "{{click_url}}";
+pub(super) const PLACEHOLDERS: [&str; 4] = [BID_ID, BILL_URL, CLICK_ID, CLICK_URL];
 
 /// The language that markup is written in, which decides how an `&` must be spelt at each place in it.
 #[derive(Clone, Copy)]
@@ -16,7 +19,13 @@ pub(super) enum Syntax {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Blank {
     BidId,
-    BillUrl { ampersand: &'static str },
+    BillUrl {
+        ampersand: &'static str,
+    },
+    ClickId,
+    ClickUrl,
+    /// A place in each ad of a VAST document where an `<Impression>` element may be added.
+    Impression,
 }
 
 #[derive(Debug, Default)]
@@ -27,15 +36,23 @@ pub(crate) struct Markup {
 }
 
 impl Markup {
-    pub(super) fn new(source: &str, syntax: Syntax) -> Self {
-        let (mut text, mut blanks) = (String::with_capacity(source.len()), Vec::new());
+    /// Without a landing page there is nowhere for `{{click_url}}` to lead, so it stays as text.
+    pub(super) fn new(source: &str, syntax: Syntax, has_landing: bool) -> Self {
+        let mut text = String::with_capacity(source.len());
+        let mut blanks = Vec::new();
         let mut raw_text = RawText::new(syntax);
         let mut rest = source;
         while let Some((before, name, after)) = split_at_placeholder(rest) {
             push_escaped(&mut text, before);
             raw_text.pass(before);
             let ampersand = if raw_text.inside { "&" } else { "&amp;" };
-            blanks.push((text.len(), if name == BID_ID { Blank::BidId } else { Blank::BillUrl { ampersand } }));
+            match name {
+                BID_ID => blanks.push((text.len(), Blank::BidId)),
+                BILL_URL => blanks.push((text.len(), Blank::BillUrl { ampersand })),
+                CLICK_ID => blanks.push((text.len(), Blank::ClickId)),
+                CLICK_URL if has_landing => blanks.push((text.len(), Blank::ClickUrl)),
+                _ => text.push_str(name),
+            }
             rest = after;
         }
         push_escaped(&mut text, rest);
@@ -61,7 +78,7 @@ impl Markup {
 
 fn split_at_placeholder(text: &str) -> Option<(&str, &'static str, &str)> {
     text.match_indices('{').find_map(|(at, _)| {
-        let name = [BID_ID, BILL_URL].into_iter().find(|name| text[at..].starts_with(name))?;
+        let name = PLACEHOLDERS.into_iter().find(|name| text[at..].starts_with(name))?;
         Some((&text[..at], name, &text[at + name.len()..]))
     })
 }

@@ -4,23 +4,38 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::Serialize;
 
-use super::campaign::read_id;
 use super::inspect::{self, Vast};
 use super::native;
-use super::node::{Node, Object, edit_distance};
 use super::targeting::read_language;
 use crate::bidder::campaigns::Creative;
 use crate::bidder::campaigns::creative::{BannerAd, Media, Rendition, SKIPPABLE, StreamAd};
 use crate::bidder::campaigns::markup::{self, BID_ID, BILL_URL, Markup, Syntax};
+use crate::bidder::document::{Node, Object};
 use crate::bidder::openrtb::{Codes, names};
+use crate::text::spelling::edit_distance;
 
-const KEYS: &[&str] = &["id", "banner", "video", "audio", "native", "adm", "attr", "api", "language", "iurl"];
+const KEYS: &[&str] = &[
+    "id",
+    "banner",
+    "video",
+    "audio",
+    "native",
+    "adm",
+    "attr",
+    "api",
+    "language",
+    "iurl",
+    "weight",
+    "landing",
+    "restricted_category",
+];
 /// Those from `adm` on may stand in the format's own object as well as in the creative.
 const BANNER_KEYS: &[&str] = &["w", "h", "mimes", "adm", "api"];
 const VIDEO_KEYS: &[&str] =
     &["w", "h", "linearity", "skip", "mimes", "duration", "protocol", "bitrate", "delivery", "adm", "api"];
 const AUDIO_KEYS: &[&str] = VIDEO_KEYS.split_at(4).1;
 const MAX_MARKUP_BYTES: usize = 256 << 10;
+const MAX_WEIGHT: u32 = 1_000_000;
 const MAX_PIXELS: u32 = 20_000;
 
 /// What a campaign says of itself in each of its bids.
@@ -35,6 +50,7 @@ pub(super) struct Advertiser {
 /// What a creative's markup shows about it, so that nobody has to declare it.
 #[derive(Default)]
 pub(super) struct Findings {
+    pub has_landing: bool,
     insecure: bool,
     calls_bill_url: bool,
     skippable: bool,
@@ -73,22 +89,49 @@ fn check_placeholders(node: Node, source: &str) {
     }
 }
 
-pub(super) fn read(node: Node, advertiser: &Advertiser, ids: &mut HashSet<Box<str>>) -> Option<Creative> {
+/// Reads the `id` of a campaign or a creative, which must not be among `taken`.
+pub(super) fn read_id(object: &Object, taken: &mut HashSet<Box<str>>) -> Box<str> {
+    let Some(node) = object.require("id", "\"shoes\"") else { return Box::default() };
+    let id = node.name().inspect(|id| {
+        if !taken.insert(id.clone()) {
+            node.note("this id is used earlier in the list; give each its own");
+        }
+    });
+    id.unwrap_or_default()
+}
+
+/// Reads a campaign's creatives.
+pub(super) fn read_all(campaign: &Object, advertiser: &Advertiser) -> Box<[Creative]> {
+    let list = campaign.require("creatives", "[{\"id\": …, \"banner\": {\"w\": 300, \"h\": 250}, \"adm\": …}]");
+    let nodes = list.map(|list| list.some_items("add a creative")).unwrap_or_default();
+    let mut ids = HashSet::new();
+    nodes.into_iter().filter_map(|node| read(node, advertiser, &mut ids)).collect()
+}
+
+fn read_landing(node: Node) -> Option<Box<str>> {
+    let url = node.text()?;
+    let url = url.trim();
+    if !url.contains("://") || url.contains(|c: char| c.is_control() || c == ' ') {
+        return node.expected("a whole URL without spaces, starting with https://");
+    }
+    Some(url.into())
+}
+
+fn read(node: Node, advertiser: &Advertiser, ids: &mut HashSet<Box<str>>) -> Option<Creative> {
     let object = node.object(KEYS)?;
     let id = read_id(&object, ids);
     let mut attr: Vec<u32> = object.list("attr", |node| node.whole(1..=999_999));
     let language = object.get("language").and_then(read_language);
     let iurl = object.get("iurl").and_then(Node::text);
-    let mut findings = Findings { apis: read_apis(&object), ..Findings::default() };
+    let landing = object.get("landing").and_then(read_landing);
+    let mut findings = Findings { has_landing: landing.is_some(), apis: read_apis(&object), ..Findings::default() };
     let media = read_media(&object, &mut findings)?;
     if findings.skippable && !attr.contains(&SKIPPABLE) {
         attr.push(SKIPPABLE);
     }
 
     let (mut members, apis) = (BidMembers::default(), findings.apis);
-    members.add("adomain", Some(&advertiser.adomain));
     members.add("cid", Some(&advertiser.campaign_id));
-    members.add("crid", Some(&id));
     members.add("mtype", Some(media.media_type() as u8));
     members.add("cat", (!advertiser.cat.is_empty()).then_some(&advertiser.cat));
     members.add("cattax", (advertiser.cattax != 1).then_some(advertiser.cattax));
@@ -97,14 +140,20 @@ pub(super) fn read(node: Node, advertiser: &Advertiser, ids: &mut HashSet<Box<st
     members.add("apis", (!apis.is_empty()).then_some(&apis));
     members.add("api", apis.first());
     members.add("language", language.as_ref());
-    members.add("iurl", iurl);
+    members.add("iurl", iurl.as_ref());
     members.describe(&media);
     Some(Creative {
+        restricted_category: object.list("restricted_category", |node| node.whole(1..=u32::MAX)),
+        has_iurl: iurl.is_some(),
+        adomain_member: BidMembers::only("adomain", &advertiser.adomain),
+        crid_member: BidMembers::only("crid", &id),
         id,
         media,
         attr: attr.into_iter().collect(),
         api: apis.into_iter().collect(),
         language,
+        weight: object.whole("weight", MAX_WEIGHT),
+        landing,
         insecure: findings.insecure,
         calls_bill_url: findings.calls_bill_url,
         bid_members: members.0.into(),
@@ -119,6 +168,12 @@ fn read_apis(object: &Object) -> Vec<u32> {
 struct BidMembers(Vec<u8>);
 
 impl BidMembers {
+    fn only(key: &str, value: impl Serialize) -> Box<[u8]> {
+        let mut members = Self::default();
+        members.add(key, Some(value));
+        members.0.into()
+    }
+
     fn add(&mut self, key: &str, value: Option<impl Serialize>) {
         if let Some(value) = value {
             [",\"", key, "\":"].iter().for_each(|text| self.0.extend_from_slice(text.as_bytes()));
@@ -170,14 +225,14 @@ fn read_media(object: &Object, findings: &mut Findings) -> Option<Media> {
     let adm = format.get("adm").or_else(|| object.require("adm", example));
     let source = adm.and_then(|adm| findings.read(adm)).unwrap_or_default();
     if key == "banner" {
-        return Some(Media::Banner(read_banner(&format, &source)));
+        return Some(Media::Banner(read_banner(&format, &source, findings.has_landing)));
     }
     if let Some(adm) = adm.filter(|_| !source.is_empty() && !source.contains("<VAST") && !source.contains("<DAAST")) {
         adm.note("this is not VAST; write the XML itself, and put a tag's URL in a VAST wrapper");
     }
     let says_skip = key == "video" && format.get("skip").and_then(Node::boolean) == Some(true);
     findings.skippable = says_skip || source.contains("skipoffset=");
-    let stream = read_stream(&format, key == "video", &source).into();
+    let stream = read_stream(&format, key == "video", &source, findings.has_landing).into();
     Some(if key == "video" { Media::Video(stream) } else { Media::Audio(stream) })
 }
 
@@ -197,7 +252,7 @@ pub(super) fn read_mime(node: Node) -> Option<Box<str>> {
     Some(names::mime(&name).to_ascii_lowercase().into())
 }
 
-fn read_banner(banner: &Object, source: &str) -> BannerAd {
+fn read_banner(banner: &Object, source: &str, has_landing: bool) -> BannerAd {
     const TEXT: u32 = 1;
     const TAGS: [(&str, u32); 3] = [("<img", 2), ("<script", 3), ("<iframe", 4)];
     let (w, h) = read_size(banner);
@@ -207,11 +262,11 @@ fn read_banner(banner: &Object, source: &str) -> BannerAd {
     let declared: Box<[_]> = banner.list("mimes", read_mime);
     let is_html = declared.is_empty();
     let mimes = if is_html { inspect::picture_types(&folded) } else { declared };
-    BannerAd { w, h, kinds, mimes, is_html, adm: Markup::new(source, Syntax::Html) }
+    BannerAd { w, h, kinds, mimes, is_html, adm: Markup::new(source, Syntax::Html, has_landing) }
 }
 
 /// What the file leaves out is read from the VAST.
-fn read_stream(stream: &Object, is_video: bool, source: &str) -> StreamAd {
+fn read_stream(stream: &Object, is_video: bool, source: &str, has_landing: bool) -> StreamAd {
     const LINEAR: u32 = 1;
     const OVERLAY: u32 = 2;
     const STREAMING: u32 = 1;
@@ -233,7 +288,7 @@ fn read_stream(stream: &Object, is_video: bool, source: &str) -> StreamAd {
         protocol: protocol.unwrap_or(vast.protocol),
         linearity: linearity.unwrap_or(if vast.is_overlay { OVERLAY } else { LINEAR }),
         delivery: stream.whole("delivery", 3).unwrap_or(if is_streamed { STREAMING } else { PROGRESSIVE }),
-        adm: Markup::new(source, Syntax::Xml),
+        adm: Markup::new(source, Syntax::Xml, has_landing),
     }
 }
 

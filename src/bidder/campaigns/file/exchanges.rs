@@ -1,10 +1,8 @@
 //! Reads `exchanges`. A preset is read exactly as a profile is, and the profile is then read on top of it.
 
-use std::cell::RefCell;
-
 use serde_json::{Map, Value};
 
-use super::node::{Node, Object};
+use crate::bidder::document::{self, Node, Object};
 use crate::bidder::exchanges::{ChargeOn, DEFAULT, Exchange, Exchanges, Notices, PRESETS, Requirements, Unit};
 
 const KEYS: &[&str] = &[
@@ -57,9 +55,8 @@ fn read_profile(node: Node, plain: &Exchange) -> Option<Exchange> {
     let mut draft = Draft { exchange: plain.clone(), ext: Map::new(), bid_ext: Default::default() };
     if let Some(name) = profile.get("preset") {
         let (_, json) = PRESETS[name.choice(&PRESETS.map(|(name, _)| name))?];
-        let notes = RefCell::default();
-        draft.apply(&Node { json: json.trim_ascii(), notes: &notes }.object(KEYS)?);
-        assert!(notes.borrow().is_empty(), "the preset {} has a fault", name.json);
+        let applied = document::read(json.as_bytes(), |root| root.object(KEYS).map(|preset| draft.apply(&preset)));
+        applied.expect("the presets have no faults");
     }
     draft.apply(&profile);
     let exchange = draft.finish();

@@ -1,109 +1,123 @@
-//! Reads a campaign file. Unlike a request it is read strictly, since a misspelt cap must never mean "no cap".
+//! Reads a campaign file into a [`Book`]: from a path, from bytes, or from its stored [`Parts`].
 
 mod campaign;
 mod creative;
 mod exchanges;
 mod inspect;
-mod locate;
+mod lists;
 mod native;
-mod node;
+pub(crate) mod settings;
+mod sheet;
 mod targeting;
+mod values;
 
-use std::cell::RefCell;
-use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::{error, fmt};
 
-use serde::de::IgnoredAny;
+use super::{Book, CampaignText, Parts};
+use crate::bidder::document::{self, Fault, Faults, MAX_FILE_BYTES, Node};
+use lists::{Lists, Source};
 
-use super::index::Index;
-use super::{Book, Faults, Rate};
-use crate::bidder::openrtb::Currency;
-use crate::text::time;
-use campaign::Entry;
-use node::Node;
-
-/// The largest campaign file.
-pub const MAX_FILE_BYTES: usize = 512 << 20;
-
-const VERSION: u32 = 1;
-const KEYS: &[&str] = &["version", "currency", "rates", "seat", "utc_offset", "exchanges", "campaigns"];
-
-pub(super) fn read(file: &[u8]) -> Result<Book, Faults> {
-    if file.len() > MAX_FILE_BYTES {
-        let cure = "remove campaigns that have ended";
-        return Err(locate::fatal(file, 0, format!("the file is over {} MiB; {cure}", MAX_FILE_BYTES >> 20)));
+impl Book {
+    /// Reads a campaign file. The lists that it names are looked for from its folder.
+    pub fn read(path: &Path) -> Result<Self, ReadError> {
+        let mut bytes = Vec::new();
+        // One byte too many is enough for the file to be refused.
+        let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
+        read.map_err(|error| ReadError::Unreadable(path.into(), error))?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        read_file(&bytes, Source::Folder(folder)).map_err(|faults| ReadError::Invalid(path.into(), faults))
     }
-    let not_utf8 = |offset| locate::fatal(file, offset, "the file is not UTF-8; save it as UTF-8".into());
-    let text = str::from_utf8(file).map_err(|error| not_utf8(error.valid_up_to()))?.trim_start_matches('\u{feff}');
-    let notes = RefCell::default();
-    let root = Node { json: text.trim_ascii(), notes: &notes };
-    let book = read_book(root);
-    book.filter(|_| notes.borrow().is_empty()).ok_or_else(|| match serde_json::from_str::<IgnoredAny>(text) {
-        Ok(_) => locate::place_notes(text, root),
-        Err(error) => locate::syntax_error(text, &error),
-    })
+
+    /// Reads the contents of a campaign file that names no list files, or lists everything that is wrong with it.
+    pub fn parse(file: &[u8]) -> Result<Self, Faults> {
+        read_file(file, Source::Stored(&Default::default()))
+    }
+
+    /// Builds the book of these parts. It has no [warnings](Self::warnings): those were given when they were read.
+    pub fn from_parts(parts: Parts) -> Result<Self, Faults> {
+        let mut lists = Lists::new(Source::Stored(&parts.lists));
+        let (mut book, _) = document::read(parts.to_file().as_bytes(), |root| read_book(root, &mut lists, None))?;
+        book.parts = parts;
+        Ok(book)
+    }
 }
 
-fn read_book(root: Node) -> Option<Book> {
-    let file = root.object(KEYS)?;
-    if let Some(version) = file.get("version").filter(|version| version.scaled(0) != Some(VERSION.into())) {
-        return version.expected(format_args!("{VERSION}, the only version that this bidloop reads"));
+impl Parts {
+    /// Reads one campaign as if it stood in a file with these settings and lists, and gives its text and its warnings.
+    pub fn check_campaign(&self, json: &str) -> Result<(CampaignText, Vec<Fault>), Faults> {
+        let settings = if self.settings.is_empty() { "{}" } else { &self.settings };
+        let (settings, _) = document::read(settings.as_bytes(), |root| settings::read(&root.object(settings::KEYS)?))?;
+        let mut lists = Lists::new(Source::Stored(&self.lists));
+        document::read(json.as_bytes(), |root| {
+            let entry = campaign::read(root, &settings, &mut lists, &mut HashSet::new())?;
+            Some(CampaignText { id: entry.campaign.id().into(), json: document::canonical(root, lists.names()) })
+        })
     }
-    let currency = file.get("currency").and_then(read_currency).unwrap_or_default();
-    let mut book = Book {
-        currency,
-        rates: file.get("rates").and_then(|rates| read_rates(rates, currency)).unwrap_or_default(),
-        seat: file.get("seat").and_then(Node::name),
-        utc_offset_ms: file.get("utc_offset").and_then(read_offset).unwrap_or(0),
-        ..Book::default()
-    };
-    book.exchanges = exchanges::read(file.get("exchanges"), book.seat());
+}
+
+fn read_file(bytes: &[u8], source: Source) -> Result<Book, Faults> {
+    let mut lists = Lists::new(source);
+    let mut parts = Parts::default();
+    let (mut book, warnings) = document::read(bytes, |root| read_book(root, &mut lists, Some(&mut parts)))?;
+    parts.lists = lists.into_contents();
+    book.parts = parts;
+    book.warnings = warnings;
+    Ok(book)
+}
+
+/// Also puts the texts of the settings and the campaigns into `parts`, if that is given.
+fn read_book(root: Node, lists: &mut Lists, mut parts: Option<&mut Parts>) -> Option<Book> {
+    let file = root.object(settings::KEYS)?;
+    let settings = settings::read(&file)?;
     let mut ids = HashSet::new();
-    let campaigns = file.require("campaigns", "[…]")?.items();
-    let entries = campaigns.into_iter().filter_map(|node| campaign::read(node, book.utc_offset_ms, &mut ids));
-    let entries = entries.collect();
-    shelve(&mut book, entries);
-    Some(book)
-}
-
-/// Puts the campaigns into the book in order of price, and indexes them.
-fn shelve(book: &mut Book, mut entries: Vec<Entry>) {
-    entries.sort_by_cached_key(|entry| Reverse(entry.campaign.cpm_micros));
-    book.index = Index::new();
-    book.campaigns.reserve_exact(entries.len());
-    for (index, Entry { mut campaign, terms, deals_only }) in (0..).zip(entries) {
-        campaign.index = index;
-        book.index.push(&campaign, terms, deals_only);
-        book.campaigns.push(campaign);
+    let mut entries = Vec::new();
+    for node in file.require("campaigns", "[…]")?.items() {
+        let Some(entry) = campaign::read(node, &settings, lists, &mut ids) else { continue };
+        if node.document_has_faults() {
+            continue;
+        }
+        if let Some(parts) = &mut parts {
+            let json = document::canonical(node, lists.names());
+            parts.campaigns.push(CampaignText { id: entry.campaign.id().into(), json });
+        }
+        entries.push(entry);
     }
-    book.index.compact(book.campaigns.len());
-    book.by_id = (0..book.campaigns.len() as u32).collect();
-    book.by_id.sort_unstable_by_key(|&index| book.campaigns[index as usize].id());
+    if let Some(parts) = parts {
+        let mut members = root.members()?;
+        members.retain(|(key, _)| key.string().as_deref() != Some("campaigns"));
+        parts.settings = document::canonical_object(members);
+    }
+    lists.release();
+    Some(Book::new(settings, entries))
 }
 
-fn read_currency(node: Node) -> Option<Currency> {
-    Currency::parse(&node.string().unwrap_or_default())
-        .or_else(|| node.expected("a three-letter code, such as \"USD\""))
+/// Why the campaign file at a path was not loaded.
+#[derive(Debug)]
+pub enum ReadError {
+    /// The file could not be opened or read.
+    Unreadable(PathBuf, io::Error),
+    /// The file has faults.
+    Invalid(PathBuf, Faults),
 }
 
-fn read_rates(node: Node, own: Currency) -> Option<Vec<(Currency, Rate)>> {
-    let mut rates: Vec<(Currency, Rate)> = Vec::new();
-    for (key, value) in node.members().or_else(|| node.expected("an object such as {\"EUR\": 1.08}"))? {
-        let rate = value.scaled(Rate::DECIMALS).and_then(Rate::from_picos);
-        let rate = rate.or_else(|| value.expected(format_args!("what one unit is worth in {own}, such as 1.08")));
-        let (Some(currency), Some(rate)) = (read_currency(key), rate) else { continue };
-        if rates.iter().any(|(earlier, _)| *earlier == currency) {
-            key.note("this currency is given twice; keep one");
-        } else if currency != own {
-            rates.push((currency, rate));
-        } else if rate != Rate::PAR {
-            key.note("this is the file's own currency; remove its rate");
+impl fmt::Display for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Unreadable(path, error) if error.kind() == io::ErrorKind::NotFound => {
+                write!(f, "cannot read {}: {error}; `bidloop init` writes a file to start from", path.display())
+            }
+            Self::Unreadable(path, error) => write!(f, "cannot read {}: {error}", path.display()),
+            Self::Invalid(path, faults) => match faults.0.len() {
+                1 => write!(f, "{} has 1 fault:\n{faults}", path.display()),
+                count @ ..=1000 => write!(f, "{} has {count} faults:\n{faults}", path.display()),
+                _ => write!(f, "{} has more than 1,000 faults:\n{faults}", path.display()),
+            },
         }
     }
-    Some(rates)
 }
 
-fn read_offset(node: Node) -> Option<i64> {
-    let offset = time::parse_offset(node.string().unwrap_or_default().trim());
-    offset.or_else(|| node.expected("a fixed offset such as \"+00:00\" or \"-05:00\""))
-}
+impl error::Error for ReadError {}

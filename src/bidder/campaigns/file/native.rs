@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::creative::{Findings, read_mime, read_optional_size};
 use super::inspect::picture_type;
-use super::node::{Node, Object};
 use crate::bidder::campaigns::creative::{NativeAd, NativeImage, NativeText};
-use crate::bidder::campaigns::markup::{BID_ID, BILL_URL, Markup, Syntax};
+use crate::bidder::campaigns::markup::{BID_ID, BILL_URL, CLICK_URL, Markup, Syntax};
+use crate::bidder::document::{Node, Object};
 
 /// The keys of a native creative, and then the data asset types of the Native specification, from 1.
 const KEYS: &[&str] = &[
@@ -54,7 +54,7 @@ pub(super) fn read(node: Node, findings: &mut Findings) -> Option<NativeAd> {
     let pixels: Vec<String> = native.list("trackers", |node| read_url(node, findings));
     let events = pixels.iter().map(|url| json!({"event": 1, "method": 1, "url": url})).collect();
     Some(NativeAd {
-        link: member("link", json!({"url": link})),
+        link: Markup::new(&format!("\"link\":{}", json!({"url": link})), Syntax::Json, findings.has_landing),
         titles: titles.filter_map(title).collect(),
         data,
         images,
@@ -84,7 +84,7 @@ fn read_kind(node: Node, names: &[&str]) -> Option<u32> {
 }
 
 fn member(key: &str, value: Value) -> Markup {
-    Markup::new(&format!("\"{key}\":{value}"), Syntax::Json)
+    Markup::new(&format!("\"{key}\":{value}"), Syntax::Json, false)
 }
 
 fn read_text(node: Node, kind: u32, render: impl Fn(&str) -> Markup) -> Option<NativeText> {
@@ -98,7 +98,7 @@ fn read_text(node: Node, kind: u32, render: impl Fn(&str) -> Markup) -> Option<N
 
 fn read_url(node: Node, findings: &mut Findings) -> Option<String> {
     let url = findings.read(node)?.trim().to_owned();
-    if url.contains("://") || url == BILL_URL {
+    if url.contains("://") || url == BILL_URL || url == CLICK_URL && findings.has_landing {
         Some(url)
     } else {
         node.expected("a whole URL, starting with https://")

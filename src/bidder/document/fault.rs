@@ -5,7 +5,7 @@ use std::fmt;
 /// The most faults that are written out. Past that, one mistake is usually being repeated.
 pub(super) const MAX_SHOWN: usize = 1_000;
 
-/// One mistake in a campaign file.
+/// One mistake in a campaign file, or one warning about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
     /// The line, from 1.

@@ -11,8 +11,12 @@ use std::ops::RangeInclusive;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::bidder::campaigns::index::MAX_VALUE_BYTES;
+use super::fault::MAX_SHOWN;
 use crate::bidder::openrtb::parse_scaled;
+use crate::text::spelling::closest;
+
+/// The longest id, domain or other name.
+pub const MAX_NAME_BYTES: usize = 255;
 
 /// Other ordinary names for the keys of creatives, and the key that each stands for.
 const SPELLINGS: &[(&str, &str)] = &[
@@ -35,33 +39,63 @@ const SPELLINGS: &[(&str, &str)] = &[
 
 /// Keys that are often put one level too high or too low, and where they belong. Removing one would widen a campaign.
 const HOMES: &[(&[&str], &str)] = &[
-    (&["country", "domain", "devicetype", "os", "hour", "segment"], "the campaign's \"target\" or \"exclude\""),
+    (
+        &["country", "region", "city", "zip", "site", "domain", "devicetype", "os", "hour", "weekday", "segment"],
+        "the campaign's \"target\" or \"exclude\"",
+    ),
     (&["total", "daily", "pacing"], "the campaign's \"budget\""),
     (&["cap", "start", "end", "cat", "deals", "exclude"], "the campaign itself"),
-    (&["attr"], "the creative itself"),
+    (&["attr", "weight", "landing"], "the creative itself"),
     (&["w", "h"], "the creative's \"banner\" or \"video\""),
 ];
 
-/// A fault: the address of the value that it is about, and the message.
+/// The address of a value, and a message about it.
 pub(super) type Note = (usize, String);
+
+/// What has been noted about one document.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub faults: RefCell<Vec<Note>>,
+    pub warnings: RefCell<Vec<Note>>,
+}
 
 /// One value in the file. A reader that returns `None` has noted why.
 #[derive(Clone, Copy)]
-pub(super) struct Node<'a> {
+pub struct Node<'a> {
     pub json: &'a str,
-    pub notes: &'a RefCell<Vec<Note>>,
+    notes: &'a Notes,
 }
 
 impl<'a> Node<'a> {
+    pub(super) fn root(text: &'a str, notes: &'a Notes) -> Self {
+        Self { json: text.trim_ascii(), notes }
+    }
+
+    /// Tells this value from every other in the document.
     pub fn address(self) -> usize {
         self.json.as_ptr().addr()
     }
 
+    /// Notes a fault, which keeps the document from loading.
     pub fn note(self, message: impl Into<String>) {
-        let mut notes = self.notes.borrow_mut();
+        self.add_to(&self.notes.faults, message.into());
+    }
+
+    /// Notes something that loads, but cannot work as it seems to be meant.
+    pub fn warn(self, message: impl Into<String>) {
+        self.add_to(&self.notes.warnings, message.into());
+    }
+
+    /// Whether any fault has been noted in the document so far.
+    pub fn document_has_faults(self) -> bool {
+        !self.notes.faults.borrow().is_empty()
+    }
+
+    fn add_to(self, notes: &RefCell<Vec<Note>>, message: String) {
+        let mut notes = notes.borrow_mut();
         // One past the limit shows that there were more.
-        if notes.len() <= crate::bidder::campaigns::fault::MAX_SHOWN {
-            notes.push((self.address(), message.into()));
+        if notes.len() <= MAX_SHOWN {
+            notes.push((self.address(), message));
         }
     }
 
@@ -147,8 +181,8 @@ impl<'a> Node<'a> {
     pub fn name(self) -> Option<Box<str>> {
         let text = if self.json.bytes().all(|byte| byte.is_ascii_digit()) { self.json.into() } else { self.text()? };
         let name = text.trim();
-        if name.len() > MAX_VALUE_BYTES || name.contains(char::is_control) {
-            return self.expected(format_args!("one line of at most {MAX_VALUE_BYTES} bytes"));
+        if name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+            return self.expected(format_args!("one line of at most {MAX_NAME_BYTES} bytes"));
         }
         Some(name.into())
     }
@@ -181,7 +215,7 @@ impl<'a> Node<'a> {
 }
 
 /// An object whose keys have been checked.
-pub(super) struct Object<'a> {
+pub struct Object<'a> {
     pub node: Node<'a>,
     keys: &'static [&'static str],
     values: Vec<Option<Node<'a>>>,
@@ -245,7 +279,7 @@ impl<'a> Visitor<'a> for Members<'a> {
 }
 
 /// The start of `text`, on one line, for quoting in a message.
-pub(super) fn shorten(text: &str) -> String {
+pub fn shorten(text: &str) -> String {
     let mut short: String = text.chars().take(60).map(|c| if c.is_control() { ' ' } else { c }).collect();
     if text.chars().nth(60).is_some() {
         short.push('…');
@@ -259,31 +293,4 @@ fn one_of(words: &[&str]) -> String {
         Some((last, others)) if !others.is_empty() => format!("{} or {last}", others.join(", ")),
         _ => quoted.concat(),
     }
-}
-
-/// The word that `typed` was most likely meant to be.
-pub(super) fn closest(typed: &str, words: &[&'static str]) -> Option<&'static str> {
-    let typed = shorten(typed).trim().to_lowercase();
-    let scored = words.iter().map(|&word| (edit_distance(typed.as_bytes(), word.as_bytes()), word));
-    let is_near = |&(distance, word): &(usize, &str)| {
-        let is_part = typed.len().min(word.len()) >= 3 && (typed.contains(word) || word.contains(&typed));
-        let shared_start = typed.bytes().zip(word.bytes()).take_while(|(typed, meant)| typed == meant).count();
-        distance <= (word.len() + 1) / 3 || is_part || shared_start >= word.len().min(5)
-    };
-    scored.filter(is_near).min_by_key(|(distance, _)| *distance).map(|(_, word)| word)
-}
-
-/// The fewest insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`.
-pub(super) fn edit_distance(a: &[u8], b: &[u8]) -> usize {
-    let mut cost: Vec<Vec<usize>> = (0..=a.len()).map(|i| (i..=i + b.len()).collect()).collect();
-    for i in 1..=a.len() {
-        for j in 1..=b.len() {
-            let replaced = cost[i - 1][j - 1] + usize::from(a[i - 1] != b[j - 1]);
-            cost[i][j] = replaced.min(cost[i - 1][j] + 1).min(cost[i][j - 1] + 1);
-            if i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1] {
-                cost[i][j] = cost[i][j].min(cost[i - 2][j - 2] + 1);
-            }
-        }
-    }
-    cost[a.len()][b.len()]
 }

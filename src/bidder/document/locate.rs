@@ -1,16 +1,15 @@
 //! Turns the address of a fault into a line, a column, a campaign and a key.
 
+use super::fault::{Fault, Faults};
 use super::node::{Node, Note, shorten};
-use crate::bidder::campaigns::{Fault, Faults};
 
-/// Places the faults noted while reading `root`, which is a slice of `text`.
-pub(super) fn place_notes(text: &str, root: Node) -> Faults {
-    let mut notes = root.notes.take();
+/// Places what was noted while reading `root`, which is a slice of `text`.
+pub(super) fn place(text: &str, root: Node, mut notes: Vec<Note>) -> Vec<Fault> {
     notes.sort_by_key(|(address, _)| *address);
     let mut locator =
         Locator { cursor: Cursor::new(text.as_bytes()), notes: notes.into_iter().peekable(), faults: vec![] };
     locator.descend(root, None, "");
-    Faults(locator.faults)
+    locator.faults
 }
 
 /// A fault that keeps the file from being read at all.
@@ -101,7 +100,10 @@ impl<'t> Cursor<'t> {
     fn advance_to(&mut self, offset: usize) -> (usize, usize) {
         for byte in &self.text[self.offset..offset] {
             match byte {
-                b'\n' => (self.line, self.column) = (self.line + 1, 1),
+                b'\n' => {
+                    self.line += 1;
+                    self.column = 1;
+                }
                 0x80..0xc0 => {} // The rest of a character.
                 _ => self.column += 1,
             }

@@ -1,0 +1,118 @@
+//! Sets of campaigns.
+//!
+//! A campaign is known here by its index, so lower bits are higher prices. Sets are combined one [`Block`] at a time,
+//! dearest first, and an auction that finds its winner early never looks at the rest of the book.
+
+const WORDS: usize = 16;
+
+/// One bit for each of [`Block::CAMPAIGNS`] consecutive campaigns.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Block([u64; WORDS]);
+
+impl Block {
+    pub const CAMPAIGNS: usize = WORDS * 64;
+    pub const FULL: Self = Self([!0; WORDS]);
+
+    /// Takes a campaign's index in the book.
+    #[inline]
+    pub fn insert(&mut self, campaign: usize) {
+        self.0[campaign / 64 % WORDS] |= 1 << (campaign % 64);
+    }
+
+    #[inline]
+    fn remove(&mut self, campaign: usize) {
+        self.0[campaign / 64 % WORDS] &= !(1 << (campaign % 64));
+    }
+
+    /// Replaces each word with `combine(word, other's word)`, and says whether any campaign is left.
+    #[inline]
+    pub fn merge(&mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) -> bool {
+        let mut left = 0;
+        for (word, other) in self.0.iter_mut().zip(other.0) {
+            *word = combine(*word, other);
+            left |= *word;
+        }
+        left != 0
+    }
+
+    /// Removes the dearest campaign, and gives its place in the block.
+    #[inline]
+    pub fn pop_first(&mut self) -> Option<usize> {
+        let (at, word) = self.0.iter_mut().enumerate().find(|(_, word)| **word != 0)?;
+        let bit = word.trailing_zeros() as usize;
+        *word &= *word - 1;
+        Some(at * 64 + bit)
+    }
+}
+
+/// A set of campaigns. Either form takes at most 32 bytes a member, however many distinct sets a book needs.
+pub(crate) enum Set {
+    /// Indexes, ascending.
+    Sparse(Vec<u32>),
+    Dense(Box<[Block]>),
+}
+
+impl Default for Set {
+    fn default() -> Self {
+        Self::Sparse(Vec::new())
+    }
+}
+
+impl Set {
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Sparse(members) if members.is_empty())
+    }
+
+    /// Adds the members that fall in block `number` to `block`.
+    #[inline]
+    pub fn add_to(&self, block: &mut Block, number: usize) {
+        match self {
+            Self::Dense(blocks) => _ = block.merge(&blocks[number], |ours, theirs| ours | theirs),
+            Self::Sparse(members) => in_block(members, number).for_each(|member| block.insert(member)),
+        }
+    }
+
+    /// Takes the members that fall in block `number` out of `block`, and says whether any campaign is left.
+    #[inline]
+    pub fn remove_from(&self, block: &mut Block, number: usize) -> bool {
+        match self {
+            Self::Dense(blocks) => block.merge(&blocks[number], |ours, theirs| ours & !theirs),
+            Self::Sparse(members) => {
+                in_block(members, number).for_each(|member| block.remove(member));
+                block.0.iter().any(|&word| word != 0)
+            }
+        }
+    }
+
+    /// The members that fall in block `number`.
+    #[inline]
+    pub fn block(&self, number: usize) -> Block {
+        let mut block = Block::default();
+        self.add_to(&mut block, number);
+        block
+    }
+
+    /// Campaigns must come in order of index, and before [`Self::compact`].
+    pub(super) fn push(&mut self, campaign: u32) {
+        let Self::Sparse(members) = self else { unreachable!("sets are compacted last") };
+        if members.last() != Some(&campaign) {
+            members.push(campaign);
+        }
+    }
+
+    pub(super) fn compact(&mut self, blocks: usize) {
+        if let Self::Sparse(members) = self
+            && members.len() * 32 >= blocks.max(1) * size_of::<Block>()
+        {
+            let mut dense = vec![Block::default(); blocks];
+            members.iter().for_each(|&member| dense[member as usize / Block::CAMPAIGNS].insert(member as usize));
+            *self = Self::Dense(dense.into());
+        }
+    }
+}
+
+#[inline]
+fn in_block(members: &[u32], number: usize) -> impl Iterator<Item = usize> {
+    let first = members.partition_point(|&member| (member as usize) < number * Block::CAMPAIGNS);
+    members[first..].iter().map(|&member| member as usize).take_while(move |member| member / Block::CAMPAIGNS == number)
+}
