@@ -6,6 +6,8 @@ mod calendar;
 mod exit;
 mod mutex;
 mod process;
+#[cfg(feature = "bidder")]
+pub(crate) mod scan;
 mod scheduling;
 mod signals;
 mod sockets;

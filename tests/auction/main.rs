@@ -12,6 +12,7 @@ mod hostile;
 mod markup;
 mod minimal;
 mod prices;
+mod reader;
 mod requests;
 mod rules;
 mod samples;

@@ -91,12 +91,12 @@ fn a_broken_request_is_refused_with_its_cause() {
 fn gzip_is_recognised_by_its_first_bytes_and_inflates_only_up_to_the_limit() {
     for length in [0, 1, 1000, gzip::MAX_INFLATED_BYTES] {
         let plain = Vec::from_iter(STARTER_REQUEST.bytes().cycle().take(length));
-        assert!(gzip::inflate(&gzip::compress(&plain)).unwrap() == plain && gzip::inflate(&plain).unwrap() == plain);
+        assert!(*gzip::inflate(&gzip::compress(&plain)).unwrap() == plain && *gzip::inflate(&plain).unwrap() == plain);
     }
     // These bytes are the ones that take nine bits.
     let mut random = fastrand::Rng::with_seed(3);
     let noise = Vec::from_iter(std::iter::repeat_with(|| random.u8(144..)).take(100_000));
-    assert!(gzip::inflate(&gzip::compress(&noise)).unwrap() == noise);
+    assert!(*gzip::inflate(&gzip::compress(&noise)).unwrap() == noise);
     let bomb = gzip::compress(&vec![b' '; gzip::MAX_INFLATED_BYTES + 1]);
     assert!(matches!(gzip::inflate(&bomb), Err(BadRequest::TooLarge)));
     let whole = gzip::compress(STARTER_REQUEST.as_bytes());

@@ -2,61 +2,84 @@
 
 use std::collections::BTreeSet;
 
-use serde::de::SeqAccess;
-
-use super::lenient::{Field, Name, Scalar, read_items};
+use super::fields::{Field, Name, read_text};
+use super::json::Reader;
 use super::names;
 
-/// A list of names, each spelt as the campaign file's reader spells it.
+const INLINE_NAMES: usize = 6;
+
+/// A set of names, each spelt as the campaign file's reader spells it.
+///
+/// It keeps a 64-bit hash of each name instead of a copy. Two names share one too seldom to matter, and a sender who
+/// contrived it would only allow what it could have listed.
 #[derive(Debug, Default)]
-pub(crate) struct Allowed(Option<BTreeSet<Box<str>>>);
+pub(crate) struct Allowed {
+    count: usize,
+    first: [u64; INLINE_NAMES],
+    #[allow(clippy::box_collection, reason = "a request has several of these, and nearly all are short or absent")]
+    others: Option<Box<BTreeSet<u64>>>,
+}
 
 impl Allowed {
     /// Whether the request gave no such list, or an empty one.
     pub fn is_absent(&self) -> bool {
-        self.0.is_none()
+        self.count == 0
     }
 
     pub fn contains(&self, name: &str) -> bool {
-        self.0.as_ref().is_some_and(|names| names.contains(name))
+        let hash = hash(name.bytes());
+        self.first[..self.count.min(INLINE_NAMES)].contains(&hash)
+            || self.others.as_ref().is_some_and(|others| others.contains(&hash))
     }
 
-    pub(super) fn of_mimes(&mut self) -> Listing<'_> {
-        Listing(self, |name| names::mime(name).to_ascii_lowercase())
+    pub(super) fn read_mimes(&mut self, json: &mut Reader) -> bool {
+        self.read(json, |name| lower_case_hash(names::mime(name)))
     }
 
-    pub(super) fn of_languages(&mut self) -> Listing<'_> {
-        Listing(self, |name| names::language(name).to_ascii_lowercase())
+    pub(super) fn read_languages(&mut self, json: &mut Reader) -> bool {
+        self.read(json, |name| lower_case_hash(names::language(name)))
     }
 
-    pub(super) fn of_advertisers(&mut self) -> Listing<'_> {
-        Listing(self, |name| names::advertiser(name).unwrap_or_default().to_ascii_lowercase())
+    pub(super) fn read_advertisers(&mut self, json: &mut Reader) -> bool {
+        self.read(json, |name| lower_case_hash(names::advertiser(name).unwrap_or_default()))
     }
 
-    pub(super) fn of_categories(&mut self) -> Listing<'_> {
-        Listing(self, |name| name.trim().to_ascii_uppercase())
+    pub(super) fn read_categories(&mut self, json: &mut Reader) -> bool {
+        self.read(json, |name| hash(name.trim().bytes().map(|byte| byte.to_ascii_uppercase())))
     }
 
-    pub(super) fn of_seats(&mut self) -> Listing<'_> {
-        Listing(self, |name| name.trim().into())
+    pub(super) fn read_seats(&mut self, json: &mut Reader) -> bool {
+        self.read(json, |name| hash(name.trim().bytes()))
+    }
+
+    #[inline(never)]
+    fn read(&mut self, json: &mut Reader, hash_of: fn(&str) -> u64) -> bool {
+        json.list(|json| {
+            if self.count == Name::MOST {
+                return json.skip_unless_absent();
+            }
+            // A tree's nodes are at least half full.
+            json.hold(3 * size_of::<u64>());
+            let Some(name) = json.plain_string() else { return read_text(json, |name| self.insert(hash_of(&name))) };
+            self.insert(hash_of(name));
+            true
+        })
+    }
+
+    fn insert(&mut self, hash: u64) {
+        match self.first.get_mut(self.count) {
+            Some(place) => *place = hash,
+            None => _ = self.others.get_or_insert_default().insert(hash),
+        }
+        self.count += 1;
     }
 }
 
-/// A list being read, and how its names are to be spelt.
-pub(super) struct Listing<'l>(&'l mut Allowed, fn(&str) -> String);
+fn lower_case_hash(name: &str) -> u64 {
+    hash(name.bytes().map(|byte| byte.to_ascii_lowercase()))
+}
 
-impl<'a> Field<'a> for Listing<'_> {
-    fn scalar(&mut self, value: Scalar<'a>) -> bool {
-        let Self(Allowed(names), spell) = self;
-        let names = names.get_or_insert_default();
-        let has_room = names.len() < Name::MOST;
-        if has_room {
-            names.insert(spell(&value.into_text()).into());
-        }
-        has_room
-    }
-
-    fn list<A: SeqAccess<'a>>(&mut self, items: A) -> Result<bool, A::Error> {
-        read_items(self, items)
-    }
+/// FNV-1a, which takes its bytes one at a time and so lets a name be respelt on the way.
+fn hash(bytes: impl Iterator<Item = u8>) -> u64 {
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }

@@ -1,6 +1,8 @@
 //! What single exchanges and laws add to a request, under `ext`.
 
-use super::lenient::{Id, Micros, Name, Names, object};
+use super::fields::{Field, Id, Micros, Name, hint_in};
+use super::json::Reader;
+use super::lists::Names;
 
 /// `imp.ext`, as Google fills it.
 #[derive(Debug, Default)]
@@ -18,29 +20,34 @@ impl ImpExt<'_> {
     }
 }
 
-impl<'a> super::lenient::Field<'a> for ImpExt<'a> {
-    fn scalar(&mut self, _: super::lenient::Scalar<'a>) -> bool {
-        true
-    }
-
-    fn object<A: serde::de::MapAccess<'a>>(&mut self, members: A) -> Result<bool, A::Error> {
-        Members(self).object(members)
+impl<'a> Field<'a> for ImpExt<'a> {
+    fn read(&mut self, json: &mut Reader<'a>) -> bool {
+        // An `ext` is the exchange's to shape, so one that is not an object restricts nothing.
+        if json.peek() != Some(b'{') {
+            return json.skip();
+        }
+        json.object(|json, key| match key {
+            "excluded_creatives" => self.excluded_creatives.read(json),
+            "billing_id" => self.billing_id.hint(json),
+            "allowed_restricted_category" => self.allowed_restricted_category.hint(json),
+            _ => json.skip(),
+        })
     }
 }
-
-struct Members<'m, 'a>(&'m mut ImpExt<'a>);
-
-object!(Members<'_, 'a> as ext;
-    rules { "excluded_creatives" => ext.0.excluded_creatives, }
-    hints { "billing_id" => ext.0.billing_id, "allowed_restricted_category" => ext.0.allowed_restricted_category, }
-);
 
 #[derive(Debug, Default)]
 struct ExcludedCreative<'a> {
     id: Id<'a>,
 }
 
-object!(ExcludedCreative<'a> as creative; rules { "buyer_creative_id" => creative.id, } hints {});
+impl<'a> Field<'a> for ExcludedCreative<'a> {
+    fn read(&mut self, json: &mut Reader<'a>) -> bool {
+        json.object(|json, key| match key {
+            "buyer_creative_id" => self.id.read(json),
+            _ => json.skip(),
+        })
+    }
+}
 
 /// `deal.ext`, as Google fills it.
 #[derive(Debug, Default)]
@@ -49,7 +56,14 @@ pub(crate) struct DealExt<'a> {
     pub billing_id: Names<'a>,
 }
 
-object!(DealExt<'a> as ext; rules {} hints { "billing_id" => ext.billing_id, });
+impl<'a> Field<'a> for DealExt<'a> {
+    fn read(&mut self, json: &mut Reader<'a>) -> bool {
+        json.object(|json, key| match key {
+            "billing_id" => self.billing_id.hint(json),
+            _ => json.skip(),
+        })
+    }
+}
 
 /// `regs.ext.dsa`: what the EU's Digital Services Act asks of a bid.
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,10 +76,16 @@ pub(crate) struct Dsa {
     pub datatopub: u32,
 }
 
-object!(Dsa as dsa;
-    rules {}
-    hints { "dsarequired" | "required" => dsa.dsarequired, "pubrender" => dsa.pubrender, "datatopub" => dsa.datatopub, }
-);
+impl Field<'_> for Dsa {
+    fn read(&mut self, json: &mut Reader) -> bool {
+        json.object(|json, key| match key {
+            "dsarequired" | "required" => self.dsarequired.hint(json),
+            "pubrender" => self.pubrender.hint(json),
+            "datatopub" => self.datatopub.hint(json),
+            _ => json.skip(),
+        })
+    }
+}
 
 /// An entry of Google's `ext.bid_feedback`: what became of an earlier bid.
 #[derive(Debug, Default)]
@@ -74,29 +94,24 @@ pub(crate) struct Feedback<'a> {
     pub creative_status_code: u32,
     pub price: Option<Micros>,
     pub minimum_bid_to_win: Option<Micros>,
-    token: Token<'a>,
+    token: Name<'a>,
 }
 
 impl Feedback<'_> {
     /// The payload of the bid's `event_notification_token`. Empty if there was none.
     pub fn token(&self) -> &str {
-        &self.token.payload
+        &self.token
     }
 }
 
-object!(Feedback<'a> as feedback;
-    rules {}
-    hints {
-        "creative_status_code" => feedback.creative_status_code,
-        "price" => feedback.price,
-        "minimum_bid_to_win" => feedback.minimum_bid_to_win,
-        "event_notification_token" => feedback.token,
+impl<'a> Field<'a> for Feedback<'a> {
+    fn read(&mut self, json: &mut Reader<'a>) -> bool {
+        json.object(|json, key| match key {
+            "creative_status_code" => self.creative_status_code.hint(json),
+            "price" => self.price.hint(json),
+            "minimum_bid_to_win" => self.minimum_bid_to_win.hint(json),
+            "event_notification_token" => hint_in(json, "payload", &mut self.token),
+            _ => json.skip(),
+        })
     }
-);
-
-#[derive(Debug, Default)]
-struct Token<'a> {
-    payload: Name<'a>,
 }
-
-object!(Token<'a> as token; rules {} hints { "payload" => token.payload, });

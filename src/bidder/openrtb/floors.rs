@@ -1,7 +1,8 @@
 //! The lowest prices that a seller takes.
 
 use super::Currency;
-use super::lenient::{Micros, object};
+use super::fields::{Field, Micros};
+use super::json::Reader;
 
 /// The lowest CPM that the seller takes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,7 +43,13 @@ pub(crate) struct DurationRange {
     bidfloor: Micros,
 }
 
-object!(DurationRange as range;
-    rules { "mindur" => range.mindur, "maxdur" => range.maxdur, "bidfloor" => range.bidfloor, }
-    hints {}
-);
+impl Field<'_> for DurationRange {
+    fn read(&mut self, json: &mut Reader) -> bool {
+        json.object(|json, key| match key {
+            "mindur" => self.mindur.read(json),
+            "maxdur" => self.maxdur.read(json),
+            "bidfloor" => self.bidfloor.read(json),
+            _ => json.skip(),
+        })
+    }
+}

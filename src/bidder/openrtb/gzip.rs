@@ -1,49 +1,88 @@
 //! gzip for requests and responses.
 
-use std::borrow::Cow;
 use std::cell::RefCell;
 use std::io::{Cursor, Read};
+use std::ops::Deref;
 
 use flate2::bufread::GzDecoder;
 use flate2::{Compress, Compression, Crc, FlushCompress, Status};
 
 use super::BadRequest;
+pub use super::error::MAX_INFLATED_BYTES;
+use crate::engine::net::buffer_pool;
 
-/// The most that a compressed request may inflate to.
-pub const MAX_INFLATED_BYTES: usize = 1 << 20;
 /// A response up to this size fits one packet with its headers, so making it smaller would gain nothing.
 const ONE_PACKET_BYTES: usize = 1_300;
 
-/// Inflates `body` if it is gzip. The first bytes decide, since some senders leave out `Content-Encoding`.
-pub fn inflate(body: &[u8]) -> Result<Cow<'_, [u8]>, BadRequest> {
-    if !body.starts_with(&[0x1f, 0x8b]) {
-        return Ok(body.into());
-    }
-    thread_local! {
-        // Setting one up clears 40 KiB.
-        static DECODER: RefCell<GzDecoder<Cursor<Vec<u8>>>> = RefCell::new(GzDecoder::new(Cursor::default()));
-    }
-    DECODER.with_borrow_mut(|decoder| {
-        *decoder.get_mut() = Cursor::new(body.to_vec());
-        let plain = inflate_members(decoder);
-        *decoder.get_mut() = Cursor::default();
-        plain.map(Cow::Owned)
-    })
+/// A body without compression. The memory of one that was inflated is used again once this is dropped.
+pub struct Inflated<'a>(Bytes<'a>);
+
+enum Bytes<'a> {
+    AsSent(&'a [u8]),
+    Pooled(Vec<u8>),
 }
 
-fn inflate_members(decoder: &mut GzDecoder<Cursor<Vec<u8>>>) -> Result<Vec<u8>, BadRequest> {
+impl Deref for Inflated<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Bytes::AsSent(bytes) => bytes,
+            Bytes::Pooled(buffer) => buffer,
+        }
+    }
+}
+
+impl Drop for Bytes<'_> {
+    fn drop(&mut self) {
+        if let Self::Pooled(buffer) = self {
+            buffer_pool::put(std::mem::take(buffer));
+        }
+    }
+}
+
+/// Inflates `body` if it is gzip. The first bytes decide, since some senders leave out `Content-Encoding`.
+pub fn inflate(body: &[u8]) -> Result<Inflated<'_>, BadRequest> {
+    if !body.starts_with(&[0x1f, 0x8b]) {
+        return Ok(Inflated(Bytes::AsSent(body)));
+    }
+    thread_local! {
+        // Setting one up clears 40 KiB. Since it outlives the body, it reads from a copy.
+        static DECODER: RefCell<GzDecoder<Cursor<Vec<u8>>>> = RefCell::new(GzDecoder::new(Cursor::default()));
+    }
+    let mut copy = buffer_pool::take(body.len());
+    copy.extend_from_slice(body);
+    let mut plain = buffer_pool::take(expected_length(body));
+    DECODER.with_borrow_mut(|decoder| {
+        *decoder.get_mut() = Cursor::new(copy);
+        let outcome = inflate_members(decoder, &mut plain);
+        buffer_pool::put(std::mem::take(decoder.get_mut()).into_inner());
+        outcome
+    })?;
+    Ok(Inflated(Bytes::Pooled(plain)))
+}
+
+/// The room to make for inflating `body`. Its last four bytes state the length, which is believed within reason.
+fn expected_length(body: &[u8]) -> usize {
+    // The decoder's fast loop runs only while it has room for the longest match.
+    const SLACK_BYTES: usize = 300;
+    let stated = body.last_chunk().map_or(0, |length| u32::from_le_bytes(*length) as usize);
+    stated.min(16 * body.len()).min(MAX_INFLATED_BYTES) + SLACK_BYTES
+}
+
+/// A gzip file may be several, one after the other.
+fn inflate_members(decoder: &mut GzDecoder<Cursor<Vec<u8>>>, plain: &mut Vec<u8>) -> Result<(), BadRequest> {
     let length = decoder.get_ref().get_ref().len();
-    let mut plain = Vec::with_capacity((length * 4).min(MAX_INFLATED_BYTES));
     while decoder.get_ref().position() < length as u64 {
         let rest = std::mem::take(decoder.get_mut());
         decoder.reset(rest);
         let room = MAX_INFLATED_BYTES + 1 - plain.len();
-        decoder.take(room as u64).read_to_end(&mut plain).map_err(|_| BadRequest::BadGzip)?;
+        decoder.take(room as u64).read_to_end(plain).map_err(|_| BadRequest::BadGzip)?;
         if plain.len() > MAX_INFLATED_BYTES {
             return Err(BadRequest::TooLarge);
         }
     }
-    Ok(plain)
+    Ok(())
 }
 
 /// Whether an `Accept-Encoding` header permits a gzip response.

@@ -1,10 +1,13 @@
 //! An impression: the formats it offers, its floor and its deals.
 
 use super::extensions::{DealExt, ImpExt};
-use super::lenient::{Checked, Codes, Flag, Id, Name, object};
+use super::fields::{Checked, Codes, Field, Flag, Id, Name};
+use super::json::Reader;
+use super::lists::List;
 use super::native::Native;
-use super::request::MAX_IMPRESSIONS;
 use super::{Allowed, DurationFloors, Floor};
+
+pub(super) const MAX_IMPRESSIONS: usize = 256;
 
 /// One ad slot on offer.
 #[derive(Debug, Default)]
@@ -27,28 +30,31 @@ pub struct Imp<'a> {
     pub(crate) ext: ImpExt<'a>,
 }
 
-object!(Imp<'a> as imp, at most MAX_IMPRESSIONS;
-    rules {
-        "bidfloor" => imp.floor.micros,
-        "bidfloorcur" => imp.floor.currency,
-        "pmp" => imp.pmp,
-        "secure" => imp.secure,
-        "qty" => imp.qty,
-        "ext" => imp.ext,
+impl<'a> Field<'a> for Imp<'a> {
+    const MOST: usize = MAX_IMPRESSIONS;
+
+    fn read(&mut self, json: &mut Reader<'a>) -> bool {
+        json.object(|json, key| match key {
+            "bidfloor" => self.floor.micros.read(json),
+            "bidfloorcur" => self.floor.currency.read(json),
+            "pmp" => self.pmp.read(json),
+            "secure" => self.secure.read(json),
+            "qty" => self.qty.read(json),
+            "ext" => self.ext.read(json),
+            "id" => self.id.hint(json),
+            "tagid" => self.tagid.hint(json),
+            "banner" => self.banner.hint(json),
+            "video" => self.video.hint(json),
+            "audio" => self.audio.hint(json),
+            "native" => self.native.hint(json),
+            "instl" => self.instl.hint(json),
+            "exp" => self.exp.hint(json),
+            "ssai" => self.ssai.hint(json),
+            "dt" => self.dt.hint(json),
+            _ => json.skip(),
+        })
     }
-    hints {
-        "id" => imp.id,
-        "tagid" => imp.tagid,
-        "banner" => imp.banner,
-        "video" => imp.video,
-        "audio" => imp.audio,
-        "native" => imp.native,
-        "instl" => imp.instl,
-        "exp" => imp.exp,
-        "ssai" => imp.ssai,
-        "dt" => imp.dt,
-    }
-);
+}
 
 impl Imp<'_> {
     /// The impression's id within its request.
@@ -76,29 +82,39 @@ pub(crate) struct Quantity {
     pub multiplier: Option<f64>,
 }
 
-object!(Quantity as qty; rules { "multiplier" => qty.multiplier, } hints {});
+impl Field<'_> for Quantity {
+    fn read(&mut self, json: &mut Reader) -> bool {
+        json.object(|json, key| match key {
+            "multiplier" => self.multiplier.read(json),
+            _ => json.skip(),
+        })
+    }
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Banner {
     pub size: Format,
-    pub formats: Vec<Format>,
+    pub formats: List<Format, 5>,
     pub btype: Codes,
     pub battr: Codes,
     pub api: Codes,
     pub mimes: Allowed,
 }
 
-object!(Banner as banner;
-    rules {
-        "w" => banner.size.w,
-        "h" => banner.size.h,
-        "format" => banner.formats,
-        "btype" => banner.btype,
-        "battr" => banner.battr,
-        "mimes" => banner.mimes.of_mimes(),
+impl Field<'_> for Banner {
+    fn read(&mut self, json: &mut Reader) -> bool {
+        json.object(|json, key| match key {
+            "w" => self.size.w.read(json),
+            "h" => self.size.h.read(json),
+            "format" => self.formats.read(json),
+            "btype" => self.btype.read(json),
+            "battr" => self.battr.read(json),
+            "mimes" => self.mimes.read_mimes(json),
+            "api" => self.api.hint(json),
+            _ => json.skip(),
+        })
     }
-    hints { "api" => banner.api, }
-);
+}
 
 impl Banner {
     /// The sizes permitted: `format` if it lists any, else `w` and `h`.
@@ -117,16 +133,18 @@ pub(crate) struct Format {
     pub wmin: u32,
 }
 
-object!(Format as format;
-    rules {
-        "w" => format.w,
-        "h" => format.h,
-        "wratio" => format.wratio,
-        "hratio" => format.hratio,
-        "wmin" => format.wmin,
+impl Field<'_> for Format {
+    fn read(&mut self, json: &mut Reader) -> bool {
+        json.object(|json, key| match key {
+            "w" => self.w.read(json),
+            "h" => self.h.read(json),
+            "wratio" => self.wratio.read(json),
+            "hratio" => self.hratio.read(json),
+            "wmin" => self.wmin.read(json),
+            _ => json.skip(),
+        })
     }
-    hints {}
-);
+}
 
 impl Format {
     pub fn is_exact(&self) -> bool {
@@ -167,37 +185,38 @@ pub(crate) struct Stream<'a> {
     pub duration_floors: DurationFloors,
 }
 
-object!(Stream<'a> as stream;
-    rules {
-        "mimes" => stream.mimes.of_mimes(),
-        "minduration" => stream.minduration,
-        "maxduration" => stream.maxduration,
-        "rqddurs" => stream.rqddurs,
-        "protocols" | "protocol" => stream.protocols,
-        "minbitrate" => stream.minbitrate,
-        "maxbitrate" => stream.maxbitrate,
-        "linearity" => stream.linearity,
-        "delivery" => stream.delivery,
-        "battr" => stream.battr,
-        "boxingallowed" => stream.boxingallowed,
-        "podid" => stream.podid,
-        "poddur" => stream.poddur,
-        "maxseq" => stream.maxseq,
-        "mincpmpersec" => stream.duration_floors.per_second,
-        "durfloors" => stream.duration_floors.ranges,
+impl<'a> Field<'a> for Stream<'a> {
+    fn read(&mut self, json: &mut Reader<'a>) -> bool {
+        json.object(|json, key| match key {
+            "mimes" => self.mimes.read_mimes(json),
+            "minduration" => self.minduration.read(json),
+            "maxduration" => self.maxduration.read(json),
+            "rqddurs" => self.rqddurs.read(json),
+            "protocols" | "protocol" => self.protocols.read(json),
+            "minbitrate" => self.minbitrate.read(json),
+            "maxbitrate" => self.maxbitrate.read(json),
+            "linearity" => self.linearity.read(json),
+            "delivery" => self.delivery.read(json),
+            "battr" => self.battr.read(json),
+            "boxingallowed" => self.boxingallowed.read(json),
+            "podid" => self.podid.read(json),
+            "poddur" => self.poddur.read(json),
+            "maxseq" => self.maxseq.read(json),
+            "mincpmpersec" => self.duration_floors.per_second.read(json),
+            "durfloors" => self.duration_floors.ranges.read(json),
+            "api" => self.api.hint(json),
+            "w" => self.w.hint(json),
+            "h" => self.h.hint(json),
+            "skip" => self.skip.hint(json),
+            "stitched" => self.stitched.hint(json),
+            "podseq" => self.podseq.hint(json),
+            "slotinpod" => self.slotinpod.hint(json),
+            "sequence" => self.sequence.hint(json),
+            "poddedupe" => self.poddedupe.hint(json),
+            _ => json.skip(),
+        })
     }
-    hints {
-        "api" => stream.api,
-        "w" => stream.w,
-        "h" => stream.h,
-        "skip" => stream.skip,
-        "stitched" => stream.stitched,
-        "podseq" => stream.podseq,
-        "slotinpod" => stream.slotinpod,
-        "sequence" => stream.sequence,
-        "poddedupe" => stream.poddedupe,
-    }
-);
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Pmp<'a> {
@@ -205,10 +224,15 @@ pub(crate) struct Pmp<'a> {
     pub deals: Vec<Checked<Deal<'a>>>,
 }
 
-object!(Pmp<'a> as pmp;
-    rules { "private_auction" => pmp.private_auction, }
-    hints { "deals" => pmp.deals, }
-);
+impl<'a> Field<'a> for Pmp<'a> {
+    fn read(&mut self, json: &mut Reader<'a>) -> bool {
+        json.object(|json, key| match key {
+            "private_auction" => self.private_auction.read(json),
+            "deals" => self.deals.hint(json),
+            _ => json.skip(),
+        })
+    }
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Deal<'a> {
@@ -221,19 +245,22 @@ pub(crate) struct Deal<'a> {
     pub duration_floors: DurationFloors,
 }
 
-object!(Deal<'a> as deal;
-    rules {
-        "id" => deal.id,
-        "bidfloor" => deal.floor.micros,
-        "bidfloorcur" => deal.floor.currency,
-        "at" => deal.at,
-        "wseat" => deal.wseat.of_seats(),
-        "wadomain" => deal.wadomain.of_advertisers(),
-        "mincpmpersec" => deal.duration_floors.per_second,
-        "durfloors" => deal.duration_floors.ranges,
+impl<'a> Field<'a> for Deal<'a> {
+    fn read(&mut self, json: &mut Reader<'a>) -> bool {
+        json.object(|json, key| match key {
+            "id" => self.id.read(json),
+            "bidfloor" => self.floor.micros.read(json),
+            "bidfloorcur" => self.floor.currency.read(json),
+            "at" => self.at.read(json),
+            "wseat" => self.wseat.read_seats(json),
+            "wadomain" => self.wadomain.read_advertisers(json),
+            "mincpmpersec" => self.duration_floors.per_second.read(json),
+            "durfloors" => self.duration_floors.ranges.read(json),
+            "ext" => self.ext.hint(json),
+            _ => json.skip(),
+        })
     }
-    hints { "ext" => deal.ext, }
-);
+}
 
 impl Deal<'_> {
     /// Whether the floor is the agreed price.

@@ -1,51 +1,49 @@
 //! Native 1.0 to 1.2: the list of assets that a slot wants filled.
 
-use serde::de::MapAccess;
-
 use super::Allowed;
-use super::lenient::{Checked, Codes, Field, Flag, Scalar, object, read_document};
+use super::fields::{Checked, Codes, Field, Flag, read_text};
+use super::json::{Reader, Scalar};
 
 #[derive(Debug, Default)]
 pub(crate) struct Native {
-    request: Embedded,
-    ver: String,
+    request: NativeRequest,
+    version: Option<Version>,
     pub battr: Codes,
     pub api: Codes,
 }
 
-object!(Native as native;
-    rules {
-        "request" | "request_native" => native.request,
-        "assets" => native.request.0.assets,
-        "battr" => native.battr,
+impl Field<'_> for Native {
+    fn read(&mut self, json: &mut Reader) -> bool {
+        json.object(|json, key| match key {
+            "request" | "request_native" => self.request.read_embedded(json),
+            "assets" => self.request.assets.read(json),
+            "battr" => self.battr.read(json),
+            "api" => self.api.hint(json),
+            "ver" => self.version.hint(json),
+            _ => json.skip(),
+        })
     }
-    hints { "api" => native.api, "ver" => native.ver, }
-);
+}
 
 impl Native {
     pub fn request(&self) -> &NativeRequest {
-        &self.request.0
+        &self.request
     }
 
     /// Whether the reply belongs inside `{"native":…}`, as in Native 1.0.
     pub fn wants_wrapper(&self) -> bool {
-        let request = self.request();
-        let version = if request.ver.is_empty() { &self.ver } else { &request.ver };
-        request.wrapped || matches!(version.as_str(), "1" | "1.0")
+        self.request.wrapped || self.request.version.or(self.version).is_some_and(|version| version.is_first)
     }
 }
 
-/// JSON inside a string, as specified, or the object itself, as often sent.
-#[derive(Debug, Default)]
-struct Embedded(NativeRequest);
+#[derive(Clone, Copy, Debug, Default)]
+struct Version {
+    is_first: bool,
+}
 
-impl<'a> Field<'a> for Embedded {
-    fn scalar(&mut self, value: Scalar<'a>) -> bool {
-        matches!(value, Scalar::Text(json) if read_document(&json, &mut self.0).unwrap_or(false))
-    }
-
-    fn object<A: MapAccess<'a>>(&mut self, members: A) -> Result<bool, A::Error> {
-        self.0.object(members)
+impl Field<'_> for Version {
+    fn read(&mut self, json: &mut Reader) -> bool {
+        read_text(json, |version| self.is_first = matches!(&*version, "1" | "1.0"))
     }
 }
 
@@ -55,23 +53,40 @@ pub(crate) struct NativeRequest {
     pub eventtrackers: Vec<EventTracker>,
     /// Whether the slot can show a link to the buyer's privacy notice.
     pub privacy: Flag,
-    ver: String,
+    version: Option<Version>,
     wrapped: bool,
 }
 
-object!(NativeRequest as request;
-    rules {
-        "native" => *request.mark_wrapped(),
-        "assets" => request.assets,
-        "eventtrackers" => request.eventtrackers,
-    }
-    hints { "ver" => request.ver, "privacy" => request.privacy, }
-);
-
 impl NativeRequest {
-    fn mark_wrapped(&mut self) -> &mut Self {
-        self.wrapped = true;
-        self
+    /// Reads JSON inside a string, as specified, or the object itself, as often sent.
+    fn read_embedded(&mut self, json: &mut Reader) -> bool {
+        if json.peek() != Some(b'"') {
+            return self.read(json);
+        }
+        match json.scalar() {
+            Scalar::Text(document) => json.embedded(&document, |json| self.read(json)),
+            other => matches!(other, Scalar::Absent),
+        }
+    }
+
+    fn read(&mut self, json: &mut Reader) -> bool {
+        json.object(|json, key| {
+            if key != "native" {
+                return self.read_member(json, key);
+            }
+            self.wrapped = true;
+            json.object(|json, key| self.read_member(json, key))
+        })
+    }
+
+    fn read_member(&mut self, json: &mut Reader, key: &str) -> bool {
+        match key {
+            "assets" => self.assets.read(json),
+            "eventtrackers" => self.eventtrackers.read(json),
+            "ver" => self.version.hint(json),
+            "privacy" => self.privacy.hint(json),
+            _ => json.skip(),
+        }
     }
 }
 
@@ -84,16 +99,18 @@ pub(crate) struct Asset {
     pub img: Option<ImageAsset>,
 }
 
-object!(Asset as asset;
-    rules {
-        "id" => asset.id,
-        "required" => asset.required,
-        "title" => asset.title,
-        "data" => asset.data,
-        "img" => asset.img,
+impl Field<'_> for Asset {
+    fn read(&mut self, json: &mut Reader) -> bool {
+        json.object(|json, key| match key {
+            "id" => self.id.read(json),
+            "required" => self.required.read(json),
+            "title" => self.title.read(json),
+            "data" => self.data.read(json),
+            "img" => self.img.read(json),
+            _ => json.skip(),
+        })
     }
-    hints {}
-);
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct TextAsset {
@@ -101,7 +118,15 @@ pub(crate) struct TextAsset {
     pub len: u32,
 }
 
-object!(TextAsset as text; rules { "type" => text.kind, "len" => text.len, } hints {});
+impl Field<'_> for TextAsset {
+    fn read(&mut self, json: &mut Reader) -> bool {
+        json.object(|json, key| match key {
+            "type" => self.kind.read(json),
+            "len" => self.len.read(json),
+            _ => json.skip(),
+        })
+    }
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct ImageAsset {
@@ -113,17 +138,19 @@ pub(crate) struct ImageAsset {
     pub mimes: Allowed,
 }
 
-object!(ImageAsset as image;
-    rules {
-        "type" => image.kind,
-        "w" => image.w,
-        "h" => image.h,
-        "wmin" => image.wmin,
-        "hmin" => image.hmin,
-        "mimes" => image.mimes.of_mimes(),
+impl Field<'_> for ImageAsset {
+    fn read(&mut self, json: &mut Reader) -> bool {
+        json.object(|json, key| match key {
+            "type" => self.kind.read(json),
+            "w" => self.w.read(json),
+            "h" => self.h.read(json),
+            "wmin" => self.wmin.read(json),
+            "hmin" => self.hmin.read(json),
+            "mimes" => self.mimes.read_mimes(json),
+            _ => json.skip(),
+        })
     }
-    hints {}
-);
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct EventTracker {
@@ -131,4 +158,12 @@ pub(crate) struct EventTracker {
     pub methods: Codes,
 }
 
-object!(EventTracker as tracker; rules {} hints { "event" => tracker.event, "methods" => tracker.methods, });
+impl Field<'_> for EventTracker {
+    fn read(&mut self, json: &mut Reader) -> bool {
+        json.object(|json, key| match key {
+            "event" => self.event.hint(json),
+            "methods" => self.methods.hint(json),
+            _ => json.skip(),
+        })
+    }
+}

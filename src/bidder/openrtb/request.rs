@@ -2,27 +2,29 @@
 
 use std::fmt;
 
-use serde::de::SeqAccess;
+use super::context::{Device, Venue};
+use super::fields::{Checked, Field, Flag, Id};
+use super::imp::MAX_IMPRESSIONS;
+use super::json::Reader;
+use super::lists::{List, Names};
+use super::user::{Signals, User};
+use super::{Allowed, BadRequest, Codes, Currency, Dsa, Feedback, Imp, names};
 
-use super::lenient::{Checked, Codes, Field, Flag, Id, Name, Names, Scalar, object, read_document, read_items};
-use super::{Allowed, Currency, Dsa, Feedback, Imp, gzip, names};
-
-pub(super) const MAX_IMPRESSIONS: usize = 256;
 pub(crate) const MAX_USER_ID_BYTES: usize = 256;
 
 /// A bid request, borrowing from the body it came in.
 #[derive(Default)]
 pub struct Request<'a> {
-    json: &'a str,
+    body: &'a [u8],
     id: Id<'a>,
-    pub(crate) imps: Checked<Vec<Checked<Imp<'a>>>>,
+    pub(crate) imps: Checked<List<Checked<Imp<'a>>, 1>>,
     /// Whether a restriction on the whole request could not be read.
     pub(crate) illegible: bool,
     tmax: u32,
     test: f64,
     /// The auction's type: 1 for first price, 2 for second. Zero if unstated.
     pub(crate) at: u32,
-    pub(crate) cur: Vec<Currency>,
+    pub(crate) cur: List<Currency, 4>,
     pub(crate) wseat: Allowed,
     pub(crate) bseat: Names<'a>,
     pub(crate) bcat: Names<'a>,
@@ -33,51 +35,55 @@ pub struct Request<'a> {
     pub(crate) wlang: Allowed,
     pub(crate) site: Option<Venue<'a>>,
     pub(crate) app: Option<Venue<'a>>,
-    pub(crate) dooh: Option<Venue<'a>>,
+    pub(crate) dooh: Option<Box<Venue<'a>>>,
     pub(crate) device: Device<'a>,
-    user: User<'a>,
-    regs: Checked<Regs<'a>>,
-    ext: Regs<'a>,
+    pub(crate) user: User<'a>,
+    pub(crate) signals: Signals<'a>,
+    dsa: Dsa,
+    feedback: Vec<Feedback<'a>>,
+    clktrkrq: Flag,
 }
 
-object!(Request<'a> as request;
-    rules {
-        "cur" => request.cur,
-        "wseat" => request.wseat.of_seats(),
-        "bseat" => request.bseat,
-        "bcat" => request.bcat,
-        "acat" => request.acat.of_categories(),
-        "cattax" => request.cattax,
-        "badv" => request.badv,
-        "bapp" => request.bapp,
-        "wlang" | "wlangb" => request.wlang.of_languages(),
+impl<'a> Field<'a> for Request<'a> {
+    fn read(&mut self, json: &mut Reader<'a>) -> bool {
+        json.object(|json, key| match key {
+            "cur" => self.cur.read(json),
+            "wseat" => self.wseat.read_seats(json),
+            "bseat" => self.bseat.read(json),
+            "bcat" => self.bcat.read(json),
+            "acat" => self.acat.read_categories(json),
+            "cattax" => self.cattax.read(json),
+            "badv" => self.badv.read(json),
+            "bapp" => self.bapp.read(json),
+            "wlang" | "wlangb" => self.wlang.read_languages(json),
+            "id" => self.id.hint(json),
+            "imp" => self.imps.hint(json),
+            "tmax" => self.tmax.hint(json),
+            "test" => self.test.hint(json),
+            "at" => self.at.hint(json),
+            "site" => self.site.hint(json),
+            "app" => self.app.hint(json),
+            "dooh" => self.dooh.hint(json),
+            "device" => self.device.hint(json),
+            "user" => self.user.read(json, &mut self.signals),
+            "regs" => self.read_regs(json),
+            "ext" => self.read_ext(json),
+            _ => json.skip(),
+        })
     }
-    hints {
-        "id" => request.id,
-        "imp" => request.imps,
-        "tmax" => request.tmax,
-        "test" => request.test,
-        "at" => request.at,
-        "site" => request.site,
-        "app" => request.app,
-        "dooh" => request.dooh,
-        "device" => request.device,
-        "user" => request.user,
-        "regs" => request.regs,
-        "ext" => request.ext,
-    }
-);
+}
 
 impl<'a> Request<'a> {
     /// Reads a request. Pass the body through [`gzip::inflate`] first.
+    #[inline]
     pub fn parse(body: &'a [u8]) -> Result<Self, BadRequest> {
-        let text = str::from_utf8(body).map_err(|error| BadRequest::NotUtf8 { offset: error.valid_up_to() })?;
+        // Built in steps, since `..Request::default()` would copy the whole of it.
         let mut request = Request::default();
-        request.json = text.trim_start_matches('\u{feff}');
-        request.illegible = !read_document(request.json, &mut request).map_err(BadRequest::NotJson)?;
-        if request.device.os.is_empty() {
-            request.device.os = std::mem::take(&mut request.device.sua.platform.brand);
-        }
+        let mut json = Reader::new(body);
+        request.body = body;
+        request.illegible = !request.read(&mut json);
+        request.signals.forbidden.0 |= request.device.no_tracking.0;
+        json.finish()?;
         if request.id().is_empty() {
             Err(BadRequest::NoId)
         } else if request.imps.illegible && request.imps.len() == MAX_IMPRESSIONS {
@@ -89,14 +95,37 @@ impl<'a> Request<'a> {
         }
     }
 
+    fn read_regs(&mut self, json: &mut Reader<'a>) -> bool {
+        let legible = json.object(|json, key| match key {
+            "ext" => json.object(|json, key| self.read_regulation(json, key)),
+            _ => self.read_regulation(json, key),
+        });
+        self.signals.forbidden.0 |= !legible;
+        true
+    }
+
+    fn read_regulation(&mut self, json: &mut Reader<'a>, key: &str) -> bool {
+        if key == "dsa" { self.dsa.hint(json) } else { self.signals.read_member(json, key) }
+    }
+
+    fn read_ext(&mut self, json: &mut Reader<'a>) -> bool {
+        json.object(|json, key| match key {
+            "bid_feedback" => self.feedback.hint(json),
+            "clktrkrq" => self.clktrkrq.hint(json),
+            _ => self.read_regulation(json, key),
+        });
+        true
+    }
+
     /// The exchange's id for this auction.
     pub fn id(&self) -> &str {
         &self.id.0
     }
 
-    /// The request as it came, for reading what the auction has no use for. It is not cleared of identifiers.
+    /// The request as it came, for reading what the auction has no use for. It is not cleared of identifiers, and
+    /// the parts that the auction skipped have not been checked. Empty if those are not UTF-8.
     pub fn json(&self) -> &'a str {
-        self.json
+        str::from_utf8(self.body).unwrap_or_default().trim_start_matches('\u{feff}')
     }
 
     /// The milliseconds that the exchange will wait, network time included.
@@ -112,7 +141,11 @@ impl<'a> Request<'a> {
 
     /// Whether COPPA, GDPR, a US opt-out or the device's own settings forbid using identifiers.
     pub fn is_private(&self) -> bool {
-        self.device.no_tracking.0 || self.regs.illegible || self.regs.forbid_ids() || self.ext.forbid_ids()
+        let signals = &self.signals;
+        let no_section = Codes::default().with(0);
+        let has_gpp =
+            if signals.gpp_sid.is_empty() { !signals.gpp.is_empty() } else { !no_section.covers(signals.gpp_sid) };
+        signals.forbidden.0 || signals.gdpr.map_or(!signals.consent.is_empty(), |gdpr| gdpr.0) || has_gpp
     }
 
     /// `user.buyeruid`, else `device.ifa`, else `user.id`; and none if the request [is private](Self::is_private).
@@ -133,7 +166,7 @@ impl<'a> Request<'a> {
 
     /// Every host that the request names as the ad's place, the most telling first.
     pub(crate) fn domains(&self) -> impl Iterator<Item = &str> {
-        let venues = [&self.site, &self.app, &self.dooh].into_iter().flatten();
+        let venues = [self.site.as_ref(), self.app.as_ref(), self.dooh.as_deref()].into_iter().flatten();
         venues.flat_map(|venue| [&venue.domain, &venue.page]).filter_map(|text| names::host(text))
     }
 
@@ -169,225 +202,38 @@ impl<'a> Request<'a> {
 
     /// The site, else the app, else the outdoor screen.
     fn venue(&self) -> Option<&Venue<'a>> {
-        self.site.as_ref().or(self.app.as_ref()).or(self.dooh.as_ref())
+        self.site.as_ref().or(self.app.as_ref()).or(self.dooh.as_deref())
     }
 
     /// The exchange's id for the publisher.
     pub(crate) fn publisher_id(&self) -> Option<&str> {
-        Some(self.venue()?.publisher.id.0.trim()).filter(|id| !id.is_empty())
+        Some(self.venue()?.publisher_id.0.trim()).filter(|id| !id.is_empty())
     }
 
     /// The categories of the site or app, of its section and of the page.
     pub(crate) fn categories(&self) -> impl Iterator<Item = &str> {
-        self.venue().into_iter().flat_map(|venue| venue.cat.iter()).map(str::trim_ascii)
+        self.venue().into_iter().flat_map(Venue::categories).map(str::trim_ascii)
     }
 
     /// What the Digital Services Act asks of a bid.
     pub(crate) fn dsa(&self) -> Dsa {
-        self.regs.dsa
+        self.dsa
     }
 
     /// Google's word on earlier bids.
     pub(crate) fn feedback(&self) -> &[Feedback<'a>] {
-        &self.ext.feedback
+        &self.feedback
     }
 
     /// Whether BidSwitch demands its click macro in banners.
     pub(crate) fn wants_click_macro(&self) -> bool {
-        self.ext.clktrkrq.0
+        self.clktrkrq.0
     }
 }
 
 /// Leaves out everything that could identify the user, so that a request is safe to log.
 impl fmt::Debug for Request<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Request").field("id", &self.id()).field("imps", &*self.imps).finish_non_exhaustive()
+        f.debug_struct("Request").field("id", &self.id()).field("imps", &self.imps.as_slice()).finish_non_exhaustive()
     }
 }
-
-/// A site, an app or an outdoor screen.
-#[derive(Default)]
-pub(crate) struct Venue<'a> {
-    domain: Name<'a>,
-    page: Name<'a>,
-    bundle: Name<'a>,
-    cat: Names<'a>,
-    publisher: Publisher<'a>,
-}
-
-#[derive(Default)]
-struct Publisher<'a> {
-    id: Id<'a>,
-}
-
-object!(Publisher<'a> as publisher; rules {} hints { "id" => publisher.id, });
-
-object!(Venue<'a> as venue;
-    rules {}
-    hints {
-        "domain" => venue.domain,
-        "page" => venue.page,
-        "bundle" => venue.bundle,
-        "cat" | "sectioncat" | "pagecat" => venue.cat,
-        "publisher" => venue.publisher,
-    }
-);
-
-#[derive(Default)]
-pub(crate) struct Device<'a> {
-    pub devicetype: u32,
-    pub os: Name<'a>,
-    pub language: Name<'a>,
-    pub geo: Geo<'a>,
-    sua: UserAgent<'a>,
-    w: u32,
-    h: u32,
-    pxratio: f64,
-    ifa: Id<'a>,
-    no_tracking: Flag,
-}
-
-object!(Device<'a> as device;
-    rules {}
-    hints {
-        "devicetype" => device.devicetype,
-        "os" => device.os,
-        "language" | "langb" => device.language,
-        "geo" => device.geo,
-        "sua" => device.sua,
-        "w" => device.w,
-        "h" => device.h,
-        "pxratio" => device.pxratio,
-        "ifa" => device.ifa,
-        "lmt" | "dnt" => device.no_tracking,
-    }
-);
-
-impl Device<'_> {
-    /// The screen in device-independent pixels, as creatives are measured. Zero if unknown.
-    pub fn screen(&self) -> (u32, u32) {
-        let scale = |physical| (f64::from(physical) / self.pxratio.max(1.0)).round() as u32;
-        (scale(self.w), scale(self.h))
-    }
-}
-
-#[derive(Default)]
-struct UserAgent<'a> {
-    platform: Platform<'a>,
-}
-
-object!(UserAgent<'a> as sua; rules {} hints { "platform" => sua.platform, });
-
-#[derive(Default)]
-struct Platform<'a> {
-    brand: Name<'a>,
-}
-
-object!(Platform<'a> as platform; rules {} hints { "brand" => platform.brand, });
-
-#[derive(Default)]
-pub(crate) struct Geo<'a> {
-    country: Name<'a>,
-    pub region: Name<'a>,
-    pub city: Name<'a>,
-    pub metro: Name<'a>,
-    pub zip: Name<'a>,
-}
-
-object!(Geo<'a> as geo; rules {} hints {
-    "country" => geo.country, "region" => geo.region, "city" => geo.city, "metro" => geo.metro, "zip" => geo.zip,
-});
-
-#[derive(Default)]
-struct User<'a> {
-    id: Id<'a>,
-    buyeruid: Id<'a>,
-}
-
-object!(User<'a> as user; rules {} hints { "id" => user.id, "buyeruid" => user.buyeruid, });
-
-/// Privacy signals. Before 2.6 most of them travelled in an `ext`.
-#[derive(Default)]
-struct Regs<'a> {
-    restricted: Flag,
-    us_privacy: OptOut,
-    gpp: Name<'a>,
-    gpp_sid: Codes,
-    dsa: Dsa,
-    feedback: Vec<Feedback<'a>>,
-    clktrkrq: Flag,
-}
-
-object!(Regs<'a> as regs;
-    rules {
-        "coppa" | "gdpr" | "gpc" => regs.restricted,
-        "us_privacy" => regs.us_privacy,
-        "gpp" => regs.gpp,
-        "gpp_sid" => regs.gpp_sid,
-        "ext" => *regs,
-    }
-    hints { "dsa" => regs.dsa, "bid_feedback" => regs.feedback, "clktrkrq" => regs.clktrkrq, }
-);
-
-impl Regs<'_> {
-    fn forbid_ids(&self) -> bool {
-        // We cannot read a GPP string, so any section in force may hold an opt-out. Sections -1 and 0 mean none.
-        let no_section = Codes::default().with(0);
-        let gpp_applies = if self.gpp_sid.is_empty() { !self.gpp.is_empty() } else { !no_section.covers(self.gpp_sid) };
-        self.restricted.0 || self.us_privacy.0 || gpp_applies
-    }
-}
-
-/// Whether any of a request's US privacy strings states an opt-out, or is malformed.
-#[derive(Default)]
-struct OptOut(bool);
-
-impl<'a> Field<'a> for OptOut {
-    fn scalar(&mut self, value: Scalar<'a>) -> bool {
-        self.0 |= !matches!(value.into_text().as_bytes(), [_, _, b'N' | b'n' | b'-', _]);
-        true
-    }
-
-    fn list<A: SeqAccess<'a>>(&mut self, items: A) -> Result<bool, A::Error> {
-        read_items(self, items)
-    }
-}
-
-/// Why a body is not a bid request. The answer is a 400. The message never quotes the body.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum BadRequest {
-    /// It starts like gzip, but is damaged.
-    BadGzip,
-    /// It inflates to more than [`gzip::MAX_INFLATED_BYTES`].
-    TooLarge,
-    /// It is not UTF-8.
-    NotUtf8 {
-        /// Where the first stray byte is.
-        offset: usize,
-    },
-    /// It is not JSON.
-    NotJson(serde_json::Error),
-    /// It is not an object with an `id`.
-    NoId,
-    /// It has no impression with an `id`.
-    NoImpression,
-    /// It has more than 256 impressions.
-    TooManyImpressions,
-}
-
-impl fmt::Display for BadRequest {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::BadGzip => write!(f, "the gzip data is damaged or cut short; send it whole, or uncompressed"),
-            Self::TooLarge => write!(f, "the request inflates past {} bytes; send less", gzip::MAX_INFLATED_BYTES),
-            Self::NotUtf8 { offset } => write!(f, "byte {offset} of the request is not UTF-8; encode it as UTF-8"),
-            Self::NotJson(error) => write!(f, "the request is not JSON: {error}"),
-            Self::NoId => write!(f, "the request has no \"id\"; send one OpenRTB 2.x object with \"id\" and \"imp\""),
-            Self::NoImpression => write!(f, "the request has no impression; \"imp\" must list objects with an \"id\""),
-            Self::TooManyImpressions => write!(f, "the request has over {MAX_IMPRESSIONS} impressions; split it"),
-        }
-    }
-}
-
-impl std::error::Error for BadRequest {}
