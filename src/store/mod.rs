@@ -35,6 +35,7 @@ mod retention;
 mod room;
 mod rows;
 mod spare;
+pub(crate) mod sql;
 mod sqlite;
 mod table;
 mod wal;
@@ -53,8 +54,9 @@ use postgres::Database;
 pub use reader::Reader;
 use retention::Retention;
 use room::Room;
-pub use rows::{Rows, Value};
-pub use table::{Column, Table};
+pub use rows::Rows;
+pub use sql::{Column, Value};
+pub use table::Table;
 pub use writer::Writer;
 
 pub use crate::batch::Error;
@@ -95,6 +97,8 @@ struct Parts {
     room: Arc<Room>,
     retention: Arc<Retention>,
     reader: Reader,
+    local: sql::Database,
+    remote: Option<sql::Database>,
     indexer: Mutex<Option<Indexer>>,
     folder: PathBuf,
     folder_lock: Mutex<Option<File>>,
@@ -111,8 +115,11 @@ impl Store {
         let journal = Journal::open(folder, &config, backlog.clone(), room.clone(), retention.clone())?;
         let batcher = Arc::new(Batcher::start(config.batch, journal).map_err(no_thread)?);
         let reader = Reader::new(Some(folder), database);
+        let folder_path = folder.to_owned();
         let (indexer, folder) = (Mutex::default(), folder.into());
-        let parts = Parts { batcher, backlog, room, retention, reader, indexer, folder, folder_lock };
+        let local = sql::Database::sqlite(sql::sqlite::File::open(&folder_path, false)?);
+        let remote = config.database.as_deref().map(sql::Database::postgres).transpose()?;
+        let parts = Parts { local, remote, batcher, backlog, room, retention, reader, indexer, folder, folder_lock };
         if let Some(database) = parts.reader.remote() {
             database.start_forwarding(&parts, config.connections)?;
         }
@@ -137,6 +144,24 @@ impl Store {
         &self.0.reader
     }
 
+    /// PostgreSQL if there is one, and otherwise `events.db`.
+    #[allow(dead_code)]
+    pub(crate) fn database(&self) -> sql::Database {
+        self.0.remote.as_ref().unwrap_or(&self.0.local).clone()
+    }
+
+    /// `events.db`.
+    #[allow(dead_code)]
+    pub(crate) fn local(&self) -> sql::Database {
+        self.0.local.clone()
+    }
+
+    /// Why the store cannot write just now, if it cannot.
+    #[allow(dead_code)]
+    pub(crate) fn trouble(&self) -> Option<sql::Error> {
+        self.0.local.trouble().or_else(|| self.0.remote.as_ref()?.trouble())
+    }
+
     /// Writes all that is queued, forwards for a few seconds more, and unlocks the folder. Later writes fail.
     pub fn close(&self) {
         self.0.close();
@@ -158,6 +183,7 @@ impl Parts {
             self.backlog.finish(LAST_FORWARDING);
         }
         self.batcher.close();
+        self.local.close();
     }
 }
 
@@ -169,4 +195,13 @@ impl Drop for Parts {
 
 fn no_thread(error: std::io::Error) -> Error {
     Error::Unavailable(format!("cannot start a thread: {error}; raise `ulimit -u`"))
+}
+
+impl From<sql::Error> for Error {
+    fn from(error: sql::Error) -> Self {
+        match error.cause {
+            sql::Cause::Refused | sql::Cause::Invalid => Self::Rejected(error.message),
+            _ => Self::Unavailable(error.message),
+        }
+    }
 }

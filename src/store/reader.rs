@@ -51,6 +51,18 @@ impl Reader {
         Self(Arc::new(Sources { journal, attached: Some(path), idle: Mutex::default(), database }))
     }
 
+    /// PostgreSQL if there is one, and otherwise `events.db`, for snapshots.
+    #[allow(dead_code)]
+    pub(crate) fn source(&self) -> super::sql::Database {
+        use super::sql::{Database, sqlite::File};
+        #[cfg(feature = "postgres")]
+        if let Some(database) = self.remote() {
+            return Database::postgres(&database.url).expect("the URL was parsed before");
+        }
+        let folder = self.0.journal.as_ref().and_then(|path| path.parent()).expect("a reader has a database");
+        Database::sqlite(File::read_only(folder))
+    }
+
     /// Whether there is a PostgreSQL, which other instances may share.
     pub fn has_database(&self) -> bool {
         self.0.database.is_some()

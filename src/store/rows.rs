@@ -3,77 +3,21 @@
 //! The packing is that of PostgreSQL's binary COPY, so forwarding needs no second encoder: a count of fields,
 //! then each field's length (-1 for NULL) and bytes, all big-endian.
 
-use std::borrow::Cow;
-
 use rusqlite::types::ValueRef;
 
 use super::table::Kind;
-use super::{Column, Error, Table};
+use super::{Column, Error, Table, Value};
 
 /// Well within what PostgreSQL can index.
 const LONGEST_ID: usize = 1024;
 
-/// What a column or a parameter holds. It converts from `i64`, `&str`, `String` and their `Option`s.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Value<'a> {
-    /// NULL.
-    Null,
-    /// A whole number.
-    Integer(i64),
-    /// Text.
-    Text(Cow<'a, str>),
-}
-
 impl Value<'_> {
-    /// The number, if it is one.
-    pub fn as_integer(&self) -> Option<i64> {
-        if let Self::Integer(number) = self { Some(*number) } else { None }
-    }
-
-    /// The text, if it is text.
-    pub fn as_text(&self) -> Option<&str> {
-        if let Self::Text(text) = self { Some(text) } else { None }
-    }
-
-    /// A copy that borrows nothing.
-    pub fn to_static(&self) -> Value<'static> {
-        match self {
-            Self::Null => Value::Null,
-            Self::Integer(number) => Value::Integer(*number),
-            Self::Text(text) => text.to_string().into(),
-        }
-    }
-
     pub(super) fn as_field(&self) -> ValueRef<'_> {
         match self {
             Self::Null => ValueRef::Null,
             Self::Integer(number) => ValueRef::Integer(*number),
             Self::Text(text) => ValueRef::Text(text.as_bytes()),
         }
-    }
-}
-
-impl From<i64> for Value<'_> {
-    fn from(number: i64) -> Self {
-        Self::Integer(number)
-    }
-}
-
-impl<'a> From<&'a str> for Value<'a> {
-    fn from(text: &'a str) -> Self {
-        Self::Text(text.into())
-    }
-}
-
-impl From<String> for Value<'_> {
-    fn from(text: String) -> Self {
-        Self::Text(text.into())
-    }
-}
-
-impl<T: Into<Self>> From<Option<T>> for Value<'_> {
-    fn from(value: Option<T>) -> Self {
-        value.map_or(Self::Null, Into::into)
     }
 }
 

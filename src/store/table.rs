@@ -1,42 +1,12 @@
 //! A table's description, and the SQL that follows from it.
 
-use super::Error;
+pub(super) use super::sql::Kind;
+use super::{Column, Error};
 
 /// Records the version of every table, in both databases.
 pub(super) const CREATE_VERSIONS: &str =
     "CREATE TABLE IF NOT EXISTS bidloop_schema (name TEXT PRIMARY KEY, version BIGINT NOT NULL)";
 pub(super) const SELECT_VERSION: &str = "SELECT version FROM bidloop_schema WHERE name = $1";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Text,
-    Integer,
-}
-
-/// One column of a [`Table`].
-#[derive(Clone, Copy, Debug)]
-pub struct Column {
-    pub(super) name: &'static str,
-    pub(super) kind: Kind,
-    pub(super) nullable: bool,
-}
-
-impl Column {
-    /// UTF-8 without NUL, which sorts by its bytes in both databases.
-    pub const fn text(name: &'static str) -> Self {
-        Self { name, kind: Kind::Text, nullable: false }
-    }
-
-    /// A signed 64-bit integer.
-    pub const fn integer(name: &'static str) -> Self {
-        Self { name, kind: Kind::Integer, nullable: false }
-    }
-
-    /// Allows NULL.
-    pub const fn nullable(self) -> Self {
-        Self { nullable: true, ..self }
-    }
-}
 
 /// A table that is alike in SQLite and PostgreSQL. Its rows are inserted, and never updated.
 #[derive(Clone, Copy, Debug)]

@@ -4,7 +4,7 @@
 //! holds up forwarding.
 
 mod forwarder;
-mod target;
+pub(super) mod target;
 mod wire;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -29,6 +29,7 @@ const SESSION_SETTINGS: &str = "SET client_min_messages = error;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(super) struct Database {
+    pub(super) url: String,
     target: Target,
     /// Whether missing tables are created.
     writable: bool,
@@ -61,7 +62,7 @@ impl Database {
         let target = Target::parse(url).map_err(|fault| Error::Rejected(format!("--database is wrong: {fault}")))?;
         let pool = Mutex::new((0..READ_CONNECTIONS).map(|_| None).collect());
         let (tables, returned, away_at_start) = Default::default();
-        Ok(Arc::new(Self { target, writable, tables, pool, returned, away_at_start }))
+        Ok(Arc::new(Self { url: url.into(), target, writable, tables, pool, returned, away_at_start }))
     }
 
     /// Checks or creates the table now if the server is there, and otherwise when it comes.

@@ -4,7 +4,7 @@ use crate::engine::net::link::Address;
 use crate::text::url::{Url, percent_decode, query_pairs, split_host_port};
 
 /// It has no `Debug`, to keep the password out of logs.
-pub(super) struct Target {
+pub(in crate::store) struct Target {
     pub address: Address,
     pub user: String,
     pub password: Option<String>,
@@ -19,7 +19,7 @@ const NO_TLS: &str = "it asks for TLS, which bidloop does not speak and will not
 
 impl Target {
     /// The error never quotes the text, which may hold a password.
-    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
+    pub(in crate::store) fn parse(text: &str) -> Result<Self, &'static str> {
         let Url { scheme, mut user, mut password, hosts, path, query } = Url::parse(text)?;
         if !matches!(scheme, "postgres" | "postgresql") {
             return Err("it must start with postgres://");

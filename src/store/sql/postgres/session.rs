@@ -1,0 +1,161 @@
+//! Transactions on PostgreSQL: their settings, their lock and their commit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::client::{Client, State};
+use super::failure::{Failure, LOCK_NOT_AVAILABLE};
+use super::login;
+use crate::store::postgres::target::Target;
+use crate::store::sql::backend::{Access, Backend, Dialect, EachRow, Session, Statement};
+use crate::store::sql::error::{Cause, Error};
+
+/// We wait this much longer than the server, so that it gives up first. Otherwise each retry would leave one more
+/// of its processes waiting for a lock.
+const GRACE: Duration = Duration::from_secs(2);
+/// For answers that take the server no work.
+const PROMPT: Duration = Duration::from_secs(5);
+
+/// A commit is a promise, so it must reach the disk, and any synchronous standby. Only `remote_apply` asks for more.
+const COMMIT_DURABLY: &str = "SELECT set_config('synchronous_commit', 'on', true)
+                              WHERE current_setting('synchronous_commit') <> 'remote_apply'";
+
+pub(in crate::store::sql) struct Server {
+    target: Target,
+}
+
+impl Server {
+    pub(in crate::store::sql) fn new(url: &str) -> Result<Self, Error> {
+        match Target::parse(url) {
+            Ok(target) => Ok(Self { target }),
+            Err(fault) => Err(Error::new(Cause::Refused, format!("--database is wrong: {fault}"))),
+        }
+    }
+}
+
+impl Backend for Server {
+    fn dialect(&self) -> Dialect {
+        Dialect::Postgres
+    }
+
+    fn session(self: Arc<Self>) -> Box<dyn Session> {
+        Box::new(ServerSession { server: self, client: None })
+    }
+}
+
+struct ServerSession {
+    server: Arc<Server>,
+    client: Option<Client>,
+}
+
+impl ServerSession {
+    fn client(&mut self) -> &mut Client {
+        self.client.as_mut().expect("a transaction has begun")
+    }
+
+    fn explain(&self, failure: &Failure) -> Error {
+        failure.explain(&self.server.target.address)
+    }
+
+    /// The next connection looks the host up afresh, which a failover needs.
+    fn fail(&mut self, failure: &Failure) -> Error {
+        let error = self.explain(failure);
+        if error.cause == Cause::Away {
+            self.client = None;
+        }
+        error
+    }
+
+    fn connect_and_begin(&mut self, access: Access, timeout: Duration) -> Result<(), Failure> {
+        if let Some(client) = &mut self.client {
+            match begin(client, access, timeout) {
+                // The connection was closed while it was idle, which says nothing of the server now.
+                Err(failure) if client.state == State::Answering && !failure.is_timeout() => self.client = None,
+                outcome => return outcome,
+            }
+        }
+        let client = self.client.insert(login::connect(&self.server.target)?);
+        begin(client, access, timeout)
+    }
+}
+
+impl Session for ServerSession {
+    fn begin(&mut self, access: Access, timeout: Duration) -> Result<(), Error> {
+        self.connect_and_begin(access, timeout).map_err(|failure| self.fail(&failure))
+    }
+
+    fn run(&mut self, statement: Statement, each: EachRow) -> Result<u64, Error> {
+        self.client().run(statement, each).map_err(|failure| self.fail(&failure))
+    }
+
+    fn script(&mut self, sql: &str) -> Result<(), Error> {
+        self.client().script(sql).map_err(|failure| self.fail(&failure))
+    }
+
+    fn commit(&mut self) -> Result<(), Error> {
+        let Err(failure) = self.client().script("COMMIT") else { return Ok(()) };
+        // Only a server that goes on talking has surely rolled back.
+        let is_rolled_back = self.client().state == State::Idle;
+        let error = self.fail(&failure);
+        Err(if is_rolled_back { error } else { error.with_unknown_outcome() })
+    }
+
+    fn end(&mut self) {
+        let Some(client) = &mut self.client else { return };
+        if client.state == State::InTransaction {
+            let _ = client.set_timeout(PROMPT);
+            let _ = client.script("ROLLBACK");
+        }
+        if client.state != State::Idle {
+            self.client = None;
+        }
+    }
+}
+
+/// One round trip begins the transaction, makes its settings and takes its lock.
+fn begin(client: &mut Client, access: Access, timeout: Duration) -> Result<(), Failure> {
+    let millis = timeout.as_millis().clamp(1, i32::MAX as u128);
+    // Compiling a statement can take longer than running it. The last setting ends a client that has frozen.
+    let settings = format!(
+        "SET LOCAL client_min_messages = error; SET LOCAL jit = off; SET LOCAL statement_timeout = {millis};
+         SET LOCAL idle_in_transaction_session_timeout = {millis}"
+    );
+    let Access::Write { lock } = access else {
+        client.set_timeout(PROMPT)?;
+        client.script(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {settings}"))?;
+        return Ok(client.set_timeout(timeout + GRACE)?);
+    };
+    client.set_timeout(timeout + GRACE)?;
+    // At this level each statement takes a new snapshot, and so sees what the lock's last holder committed.
+    // The lock's timeout is the shorter one, so that its error is the one that we get.
+    let outcome = client.script(&format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; {settings}; {COMMIT_DURABLY}; SET LOCAL lock_timeout = {};
+         SELECT pg_advisory_xact_lock({})",
+        (millis * 9 / 10).max(1),
+        lock_key(lock).join(", ")
+    ));
+    if outcome.as_ref().is_err_and(|failure| failure.has_code(LOCK_NOT_AVAILABLE)) {
+        // It fails if the holder is another user's, and then the timeout is still the news.
+        let _ = client.script(&format!("ROLLBACK; {}", end_stalled_holder(lock, millis)));
+    }
+    outcome
+}
+
+/// Advisory locks span a database, and each schema in it may hold another set of tables.
+fn lock_key(lock: &str) -> [String; 2] {
+    assert!(!lock.contains(['\'', '\\']), "a lock's name is plain");
+    ["hashtext(coalesce(current_schema(), ''))".into(), format!("hashtext('{lock}')")]
+}
+
+/// The server times out a client that stalls between two statements, but not one that stalls while it sends a
+/// statement or reads an answer. Whoever waits for its lock ends that one.
+fn end_stalled_holder(lock: &str, millis: u128) -> String {
+    let [schema, name] = lock_key(lock);
+    format!(
+        "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+         WHERE locktype = 'advisory' AND granted AND datname = current_database()
+           AND classid = {schema}::oid AND objid = {name}::oid AND objsubid = 2
+           AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite')
+           AND query_start < clock_timestamp() - interval '{millis} milliseconds'"
+    )
+}
