@@ -107,9 +107,10 @@ impl Request {
     /// The body, read as JSON whatever its `Content-Type`. The error is a 400 that says what is wrong, and where.
     #[cfg(any(feature = "rpc", feature = "store"))]
     pub fn json<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T, super::error::Error> {
-        // serde quotes the value that it did not expect, which may be as long as the body.
-        serde_json::from_slice(self.body())
-            .map_err(|error| super::error::Error::bad_request(format_args!("wrong JSON: {:.400}", error.to_string())))
+        serde_json::from_slice(self.body()).map_err(|error| {
+            // serde quotes the value that it did not expect, which may be as long as the body.
+            super::error::Error::bad_request(format_args!("wrong JSON: {}", crate::text::truncated(error, 400)))
+        })
     }
 
     /// The other end of the connection. Behind a proxy, that is the proxy.

@@ -1,6 +1,7 @@
 //! From an array of arguments to a function's parameters, with errors that say which one is wrong.
 
-use std::any::type_name;
+use std::any::{TypeId, type_name};
+use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -8,15 +9,22 @@ use serde::de::value::SeqDeserializer;
 use serde::de::{self, DeserializeOwned, Deserializer, IgnoredAny, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Fault, Format};
+use super::fault::Fault;
+use super::format::Format;
+use super::memory::Reservation;
+use crate::text::{json, truncated};
 
 /// An error quotes the value that it is about, which may be huge.
-const LONGEST_CAUSE: usize = 400;
+const MAX_CAUSE_BYTES: usize = 400;
 
 /// A function's parameters: a tuple of up to six serde types.
 pub trait Arguments: Sized + Send + 'static {
     #[doc(hidden)]
     const COUNT: usize;
+
+    /// Whether every parameter takes its argument as unparsed text.
+    #[doc(hidden)]
+    fn are_all_raw() -> bool;
 
     /// `reading` is left naming the position and the type at which an error arose.
     #[doc(hidden)]
@@ -32,6 +40,7 @@ pub trait Callable<A>: Send + Sync + 'static {
     fn call(&self, arguments: A) -> Self::Output;
 }
 
+/// The position, from 1, and the type of the argument that is being read.
 type Reading = Option<(usize, &'static str)>;
 
 macro_rules! arity {
@@ -39,6 +48,11 @@ macro_rules! arity {
         #[allow(unused_variables, reason = "there may be no arguments")]
         impl<$($name: DeserializeOwned + Send + 'static),*> Arguments for ($($name,)*) {
             const COUNT: usize = $count;
+
+            fn are_all_raw() -> bool {
+                let are_raw: [bool; $count] = [$(is_raw::<$name>()),*];
+                !are_raw.contains(&false)
+            }
 
             fn read<'de, S: SeqAccess<'de>>(values: &mut S, reading: &mut Reading) -> Result<Self, S::Error> {
                 Ok(($(next::<$name, S>(values, $position, reading)?,)*))
@@ -70,29 +84,53 @@ fn next<'de, T: DeserializeOwned, S: SeqAccess<'de>>(
     reading: &mut Reading,
 ) -> Result<T, S::Error> {
     *reading = Some((index + 1, type_name::<T>()));
-    values.next_element()?.map_or_else(|| T::deserialize(LeftOut(PhantomData)), Ok)
+    match values.next_element()? {
+        Some(argument) => Ok(argument),
+        None => T::deserialize(LeftOut(PhantomData)),
+    }
 }
 
-/// Decodes the arguments of the function `name`.
-pub(super) fn decode<A: Arguments>(name: &str, format: Format, bytes: &[u8]) -> Result<A, Fault> {
-    let json = format.to_json(bytes).map_err(|cause| unreadable(name, &cause))?;
-    let (mut reader, mut reading) = (serde_json::Deserializer::from_str(&json), None);
-    let arguments = reader.deserialize_any(List(&mut reading, PhantomData));
-    arguments.and_then(|arguments| reader.end().map(|()| arguments)).map_err(|error| {
-        let cause = cause_of(&error);
-        match reading.filter(|_| error.is_data()) {
-            Some((position, kind)) => {
-                let kind = without_paths(kind);
-                Fault::failed(format_args!("{name}: argument {position} must be {kind}: {cause:.LONGEST_CAUSE$}"))
-            }
-            None => unreadable(name, &cause),
+fn is_raw<T: 'static>() -> bool {
+    TypeId::of::<T>() == TypeId::of::<Box<RawValue>>()
+}
+
+/// Decodes the arguments of the function `name`. Keep the reservation for as long as they live.
+pub(super) fn decode<A: Arguments>(name: &str, format: Format, bytes: &[u8]) -> Result<(A, Reservation), Fault> {
+    let json = to_json(name, format, bytes)?;
+    let memory =
+        if A::are_all_raw() { Reservation::for_copying(json.len())? } else { Reservation::for_parsing(&json)? };
+
+    let mut reading = None;
+    let error = match visit(&json, List { reading: &mut reading, arguments: PhantomData }) {
+        Ok(arguments) => return Ok((arguments, memory)),
+        Err(error) => error,
+    };
+    match reading {
+        Some((position, kind)) if error.is_data() => {
+            let kind = without_paths(kind);
+            Err(Fault::failed(format_args!("{name}: argument {position} must be {kind}: {}", cause_of(&error))))
         }
-    })
+        _ => Err(unreadable(name, &cause_of(&error))),
+    }
+}
+
+pub(super) fn to_json<'a>(name: &str, format: Format, bytes: &'a [u8]) -> Result<Cow<'a, str>, Fault> {
+    format.to_json(bytes).map_err(|cause| unreadable(name, &cause))
+}
+
+/// Shows `visitor` the one value that `json` must be.
+pub(super) fn visit<'de, V: Visitor<'de>>(json: &'de str, visitor: V) -> serde_json::Result<V::Value> {
+    let mut reader = serde_json::Deserializer::from_str(json);
+    let value = reader.deserialize_any(visitor)?;
+    reader.end()?;
+    Ok(value)
 }
 
 /// The place is of use only in a syntax error, and EDN's were found before it became JSON.
 pub(super) fn cause_of(error: &serde_json::Error) -> String {
-    if error.is_data() { crate::text::json::without_place(error) } else { error.to_string() }
+    let cause = truncated(error, MAX_CAUSE_BYTES);
+    let has_place = !cause.ends_with('…');
+    if error.is_data() && has_place { json::without_place(error) } else { cause }
 }
 
 /// What `null` stands for.
@@ -101,7 +139,7 @@ pub(super) fn none<'de, E: de::Error>() -> impl SeqAccess<'de, Error = E> {
 }
 
 pub(super) fn unreadable(name: &str, cause: &str) -> Fault {
-    Fault::failed(format_args!("{name}: wrong arguments: {cause:.LONGEST_CAUSE$}"))
+    Fault::failed(format_args!("{name}: wrong arguments: {cause}"))
 }
 
 /// `Vec<String>` for `alloc::vec::Vec<alloc::string::String>`, and plain words for the type that takes anything.
@@ -113,7 +151,11 @@ fn without_paths(kind: &str) -> String {
     words.filter(|word| !word.ends_with(':')).collect()
 }
 
-struct List<'a, A>(&'a mut Reading, PhantomData<A>);
+/// Reads the array of arguments.
+struct List<'a, A> {
+    reading: &'a mut Reading,
+    arguments: PhantomData<A>,
+}
 
 impl<'de, A: Arguments> Visitor<'de> for List<'_, A> {
     type Value = A;
@@ -127,8 +169,8 @@ impl<'de, A: Arguments> Visitor<'de> for List<'_, A> {
     }
 
     fn visit_seq<S: SeqAccess<'de>>(self, mut values: S) -> Result<A, S::Error> {
-        let arguments = A::read(&mut values, self.0)?;
-        *self.0 = None;
+        let arguments = A::read(&mut values, self.reading)?;
+        *self.reading = None;
         match values.next_element()? {
             Some(IgnoredAny) => Err(de::Error::custom(format_args!("too many; it takes {}", A::COUNT))),
             None => Ok(arguments),

@@ -4,12 +4,15 @@
 //! behaves alike in both.
 
 use std::borrow::Cow;
+use std::io;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::edn::{self, Brackets};
-use super::{MAX_NESTING, outcome::Fault};
+use super::fault::Fault;
+use super::limits::{MAX_RESULT_BYTES, too_deep};
+use super::scan;
 
 /// How a call's arguments and result are written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,7 +28,8 @@ impl Format {
     /// Writes one value, as a server writes a result.
     pub fn encode(self, value: &impl Serialize) -> Result<Vec<u8>, String> {
         let mut output = Vec::new();
-        self.write_with(Brackets::List, value, &mut output).map(|()| output).map_err(|error| error.to_string())
+        self.write_with(Brackets::List, value, &mut output).map_err(|error| error.to_string())?;
+        Ok(output)
     }
 
     /// Reads one value.
@@ -40,9 +44,11 @@ impl Format {
     /// The value in `bytes` as JSON. No bytes at all stand for `null`.
     pub(super) fn to_json(self, bytes: &[u8]) -> Result<Cow<'_, str>, String> {
         let text = str::from_utf8(bytes).map_err(|error| format!("the text is not UTF-8: {error}"))?;
+        if text.trim_ascii().is_empty() {
+            return Ok("null".into());
+        }
         match self {
-            _ if bytes.trim_ascii().is_empty() => Ok("null".into()),
-            Self::Json if is_too_deep(bytes) => Err(too_deep()),
+            Self::Json if scan::is_too_deep(bytes) => Err(too_deep()),
             Self::Json => Ok(text.into()),
             Self::Edn => edn::to_json(text).map(Cow::Owned),
         }
@@ -61,33 +67,50 @@ impl Format {
         output: &mut Vec<u8>,
     ) -> serde_json::Result<()> {
         match self {
-            Self::Json => serde_json::to_writer(output, value),
-            Self::Edn => serde_json::to_vec(value).map(|json| edn::from_json(&json, brackets, output)),
+            Self::Json => serde_json::to_writer(Capped::new(output), value),
+            Self::Edn => {
+                let mut json = Vec::new();
+                serde_json::to_writer(Capped::new(&mut json), value)?;
+                edn::from_json(&json, brackets, output);
+                Ok(())
+            }
         }
     }
 }
 
-pub(super) fn too_deep() -> String {
-    format!("values are nested more than {MAX_NESTING} deep")
+/// Stops the serializer as soon as a value is too long, so that the rest of it is never held.
+struct Capped<'a> {
+    output: &'a mut Vec<u8>,
+    max_length: usize,
 }
 
-/// serde_json has a limit of its own, but not for the values that it skips or keeps raw.
-fn is_too_deep(json: &[u8]) -> bool {
-    // Counting brackets, in blocks so that it vectorises, clears most texts without a look at their strings.
-    let count = |block: &[u8]| block.iter().map(|byte| u8::from((*byte == b'[') | (*byte == b'{'))).sum::<u8>();
-    if json.len() <= MAX_NESTING || json.chunks(128).map(count).map(usize::from).sum::<usize>() <= MAX_NESTING {
-        return false;
+impl<'a> Capped<'a> {
+    fn new(output: &'a mut Vec<u8>) -> Self {
+        Self { max_length: output.len() + MAX_RESULT_BYTES, output }
     }
-    let (mut depth, mut rest) = (0, json);
-    while let [byte, after @ ..] = rest {
-        rest = after;
-        match byte {
-            b'"' => rest = &rest[edn::string_length(rest).map_or(rest.len(), |length| length + 1)..],
-            b'[' | b'{' if depth == MAX_NESTING => return true,
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
+}
+
+impl io::Write for Capped<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_all(bytes)?;
+        Ok(bytes.len())
+    }
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.output.len() + bytes.len() > self.max_length {
+            return Err(too_long());
         }
+        self.output.extend_from_slice(bytes);
+        Ok(())
     }
-    false
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cold]
+fn too_long() -> io::Error {
+    io::Error::other(format!("it is longer than {} MiB; split it", MAX_RESULT_BYTES >> 20))
 }

@@ -11,12 +11,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::task::Poll;
 
-use super::{Arguments, Callable, Fault, Format, Outcome, arguments};
+use super::arguments::{self, Arguments, Callable};
+use super::fault::Fault;
+use super::format::Format;
+use super::outcome::Outcome;
 use crate::engine::unblock;
 
 /// A call under way. It ends with the buffer that it was given, and the result appended.
-pub(super) type Running = Pin<Box<dyn Future<Output = Result<Vec<u8>, Fault>> + Send>>;
-type Start = Box<dyn Fn(Call) -> Result<Running, Fault> + Send + Sync>;
+pub(super) type CallFuture = Pin<Box<dyn Future<Output = Result<Vec<u8>, Fault>> + Send>>;
+type Start = Box<dyn Fn(Call) -> Result<CallFuture, Fault> + Send + Sync>;
 type Table = BTreeMap<String, Arc<Function>>;
 
 /// Functions by name. Clones share one registry, which may change while it is being served.
@@ -75,8 +78,13 @@ impl Functions {
         F: Callable<A, Output: Future<Output: Outcome<KIND>> + Send + 'static>,
     {
         self.insert(A::COUNT, name, doc, Kind::Async, move |Call { name, format, arguments, mut output }| {
-            let running = function.call(arguments::decode(name, format, arguments)?);
-            Ok(Box::pin(async move { running.await.write(format, &mut output).map(|()| output) }))
+            let (arguments, memory) = arguments::decode(name, format, arguments)?;
+            let running = function.call(arguments);
+            Ok(Box::pin(async move {
+                running.await.write(format, &mut output)?;
+                drop(memory);
+                Ok(output)
+            }))
         })
     }
 
@@ -91,24 +99,31 @@ impl Functions {
     {
         let function = Arc::new(function);
         self.insert(A::COUNT, name, doc, Kind::Blocking, move |Call { name, format, arguments, mut output }| {
-            let (function, arguments) = (function.clone(), arguments::decode(name, format, arguments)?);
-            let work = move || function.call(arguments).write(format, &mut output).map(|()| output);
-            let done = unblock(move || unless_it_panics(work)?);
+            let (arguments, memory) = arguments::decode(name, format, arguments)?;
+            let function = function.clone();
+            let done = unblock(move || {
+                unless_it_panics(|| function.call(arguments).write(format, &mut output))??;
+                drop(memory);
+                Ok(output)
+            });
             Ok(Box::pin(async { done.await.map_err(Fault::busy)? }))
         })
     }
 
     pub(super) fn insert(
         &self,
-        count: usize,
+        parameter_count: usize,
         signature: &str,
         doc: &str,
         kind: Kind,
-        start: impl Fn(Call) -> Result<Running, Fault> + Send + Sync + 'static,
+        start: impl Fn(Call) -> Result<CallFuture, Fault> + Send + Sync + 'static,
     ) -> Registered {
         let mut function = Function::new(signature, doc, kind, start).unwrap_or_else(|fault| panic!("{fault}"));
-        function.parameters.extend((function.parameters.len()..count).map(|index| format!("arg{}", index + 1)));
-        let (function, mut table) = (Arc::new(function), self.write());
+        for index in function.parameters.len()..parameter_count {
+            function.parameters.push(format!("arg{}", index + 1));
+        }
+        let function = Arc::new(function);
+        let mut table = self.write();
         assert!(!table.contains_key(&function.name), "there is already a function {}", function.name);
         table.insert(function.name.clone(), function.clone());
         Registered(function)
@@ -156,12 +171,19 @@ impl Function {
         signature: &str,
         doc: &str,
         kind: Kind,
-        start: impl Fn(Call) -> Result<Running, Fault> + Send + Sync + 'static,
+        start: impl Fn(Call) -> Result<CallFuture, Fault> + Send + Sync + 'static,
     ) -> Result<Self, String> {
         let mut words = signature.split_whitespace().map(str::to_owned);
-        let (name, parameters) = (words.next().unwrap_or_default(), Vec::from_iter(words));
-        let parts = name.split_once('/').ok_or(format!("the name {name:?} is not `namespace/function`"))?;
-        [parts.0, parts.1].into_iter().chain(parameters.iter().map(String::as_str)).try_for_each(check_word)?;
+        let name = words.next().unwrap_or_default();
+        let parameters: Vec<String> = words.collect();
+        let Some((namespace, function)) = name.split_once('/') else {
+            return Err(format!("the name {name:?} is not `namespace/function`"));
+        };
+        check_word(namespace)?;
+        check_word(function)?;
+        for parameter in &parameters {
+            check_word(parameter)?;
+        }
         Ok(Self { name, parameters, doc: doc.into(), kind, read_only: AtomicBool::new(false), start: Box::new(start) })
     }
 
@@ -176,8 +198,9 @@ impl Function {
     /// Runs the function, and appends its result to `output`.
     pub(super) async fn call(&self, format: Format, arguments: &[u8], output: Vec<u8>) -> Result<Vec<u8>, Fault> {
         let mut running = unless_it_panics(|| (self.start)(Call { name: &self.name, format, arguments, output }))??;
-        poll_fn(|context| {
-            unless_it_panics(|| running.as_mut().poll(context)).unwrap_or_else(|fault| Poll::Ready(Err(fault)))
+        poll_fn(|context| match unless_it_panics(|| running.as_mut().poll(context)) {
+            Ok(poll) => poll,
+            Err(fault) => Poll::Ready(Err(fault)),
         })
         .await
     }

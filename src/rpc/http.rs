@@ -1,7 +1,9 @@
 //! Functions over HTTP: `/<namespace>/<function>.<json|clj>`, with the arguments as the body.
 
-use super::outcome::Blame;
-use super::{Format, Functions, MAX_ARGUMENT_BYTES};
+use super::fault::FaultKind;
+use super::format::Format;
+use super::functions::Functions;
+use super::limits::{MAX_ARGUMENT_BYTES, USUAL_MESSAGE_BYTES};
 use crate::engine::net::buffer_pool;
 use crate::http::{Request, Response, Router};
 use crate::text::url::percent_decode;
@@ -11,30 +13,44 @@ const PATTERN: &str = "/{namespace}/{function}";
 impl Functions {
     /// The routes that call these functions. They let anyone in, so give them a [guard](Router::guard).
     pub fn routes(&self) -> Router<Self> {
-        Router::new(self.clone()).post(PATTERN, answer).get(PATTERN, answer).body_limit(MAX_ARGUMENT_BYTES)
+        Router::new(self.clone())
+            .route_borrowed("POST", PATTERN, answer)
+            .route_borrowed("GET", PATTERN, answer)
+            .body_limit(MAX_ARGUMENT_BYTES)
     }
 }
 
-async fn answer(functions: Functions, request: Request) -> Response {
+async fn answer(functions: &Functions, request: Request) -> Response {
     let path = percent_decode(&request.path()[1..]).unwrap_or_default();
-    let (name, format, content_type) = match path.rsplit_once(['.']) {
-        Some((name, "json")) => (name, Format::Json, "application/json"),
-        Some((name, "clj")) => (name, Format::Edn, "application/clj"),
+    let (name, format) = match path.rsplit_once(['.']) {
+        Some((name, "json")) => (name, Format::Json),
+        Some((name, "clj")) => (name, Format::Edn),
         _ => return Response::text(404, "not found; a function's path ends in .json or .clj"),
     };
-    let refusal = |status, message: Option<&str>| {
-        Response::new(status, content_type, format.encode(&message).expect("any string can be encoded"))
+    let Some(function) = functions.find(name) else {
+        return failure(404, format, None);
     };
-    let Some(function) = functions.find(name) else { return refusal(404, None) };
     if !function.is_read_only() && request.method() != "POST" {
-        return refusal(405, Some("this function may change things, so it takes POST only")).header("allow", "POST");
+        let message = "this function may change things, so it takes POST only";
+        return failure(405, format, Some(message)).header("allow", "POST");
     }
-    match function.call(format, request.body(), buffer_pool::take(0)).await {
-        Ok(result) => Response::new(200, content_type, result),
-        Err(fault) => match fault.blame {
-            Blame::Function => refusal(500, Some(&fault.message)),
-            Blame::Caller => refusal(400, Some(&fault.message)),
-            Blame::Load => refusal(503, Some(&fault.message)).header("retry-after", "1"),
+    match function.call(format, request.body(), buffer_pool::take(USUAL_MESSAGE_BYTES)).await {
+        Ok(result) => Response::new(200, content_type(format), result),
+        Err(fault) => match fault.kind {
+            FaultKind::Failed => failure(500, format, Some(&fault.message)),
+            FaultKind::Invalid => failure(400, format, Some(&fault.message)),
+            FaultKind::Busy => failure(503, format, Some(&fault.message)).header("retry-after", "1"),
         },
+    }
+}
+
+fn failure(status: u16, format: Format, message: Option<&str>) -> Response {
+    Response::new(status, content_type(format), format.encode(&message).expect("a message can be encoded"))
+}
+
+fn content_type(format: Format) -> &'static str {
+    match format {
+        Format::Json => "application/json",
+        Format::Edn => "application/clj",
     }
 }

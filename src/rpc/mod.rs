@@ -22,27 +22,24 @@ mod arguments;
 mod client;
 pub mod discovery;
 mod edn;
+mod fault;
 mod format;
 mod functions;
 mod http;
+mod limits;
 mod lua;
+mod memory;
 mod outcome;
+mod scan;
 mod server;
 mod system;
 pub mod wire;
 
 pub use arguments::{Arguments, Callable};
 pub use client::{Client, ClientConfig, Description, Encoded, Error, Pending};
+pub use fault::Fault;
 pub use format::Format;
 pub use functions::{Functions, Registered};
 pub use lua::{ScriptError, Scripts};
-pub use outcome::{Fault, Outcome};
+pub use outcome::Outcome;
 pub use server::{Network, Service};
-
-const MAX_ARGUMENT_BYTES: usize = 16 << 20;
-/// For RPC only: a client must know how much it may have to hold.
-const MAX_RESULT_BYTES: usize = 64 << 20;
-/// The most collections within one another, counting the array of arguments.
-const MAX_NESTING: usize = 100;
-/// Most calls and results fit in a buffer of this size, and so need one allocation.
-const USUAL_MESSAGE_BYTES: usize = 120;

@@ -1,54 +1,12 @@
-//! What a function may return, and how it fails.
+//! What a function may return.
 
 use std::error::Error;
 use std::fmt::{self, Display};
 
 use serde::ser::{self, Impossible, Serialize, Serializer};
 
-use super::Format;
-
-/// A function's failure. With `?`, any error or string becomes [`Fault::failed`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
-    pub(super) blame: Blame,
-    pub(super) message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Blame {
-    Function,
-    Caller,
-    Load,
-}
-
-impl Fault {
-    /// The function could not do its work: an exception over RPC, and a 500 over HTTP.
-    pub fn failed(message: impl Display) -> Self {
-        Self { blame: Blame::Function, message: message.to_string() }
-    }
-
-    /// The caller asked for something wrong: an exception over RPC, and a 400 over HTTP.
-    pub fn invalid(message: impl Display) -> Self {
-        Self { blame: Blame::Caller, ..Self::failed(message) }
-    }
-
-    /// Nothing was done, so the call may be repeated later: "queue full" over RPC, and a 503 over HTTP.
-    pub fn busy(message: impl Display) -> Self {
-        Self { blame: Blame::Load, ..Self::failed(message) }
-    }
-}
-
-impl Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for Fault {
-    fn from(error: E) -> Self {
-        Self::failed(error.into())
-    }
-}
+use super::fault::Fault;
+use super::format::Format;
 
 /// What a function may return: any serde value, or a `Result` of one whose error is a [`Fault`], a
 /// string, an [`Error`] or a boxed one. `KIND` only keeps these cases apart, and is always inferred.
@@ -138,7 +96,8 @@ impl Serializer for ResultProbe<'_> {
             ("Result", "Ok") => Ok(self.format.write(value, self.output)),
             ("Result", "Err") => Ok(Err(match serde_json::to_value(value) {
                 Ok(serde_json::Value::String(message)) => Fault::failed(message),
-                other => other.map_or_else(Fault::failed, Fault::failed),
+                Ok(other) => Fault::failed(other),
+                Err(error) => Fault::failed(error),
             })),
             _ => Err(NotAResult),
         }

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 
-use super::functions::{Call, Kind, Running};
-use super::{Fault, Format, Functions, arguments, edn};
-use crate::engine::{self};
+use super::fault::Fault;
+use super::format::Format;
+use super::functions::{Call, CallFuture, Functions, Kind};
+use super::{arguments, edn};
+use crate::engine;
 use crate::text::time;
 
-const LONGEST_SLEEP_MS: u64 = 10_000;
+const MAX_SLEEP_MS: u64 = 10_000;
 
 impl Functions {
     /// Adds `system/echo`, `system/timestamp` and `system/sleep`.
@@ -27,19 +29,23 @@ impl Functions {
     }
 }
 
-fn echo(Call { name, format, arguments, mut output }: Call) -> Result<Running, Fault> {
-    let as_edn = (format == Format::Edn).then(|| edn::only_element(str::from_utf8(arguments).ok()?).ok()).flatten();
-    match as_edn {
-        Some(value) => output.extend(value.as_bytes()),
+fn echo(Call { name, format, arguments, mut output }: Call) -> Result<CallFuture, Fault> {
+    if format == Format::Edn
+        && let Ok(text) = str::from_utf8(arguments)
+        && let Ok(value) = edn::only_element(text)
+    {
+        output.extend_from_slice(value.as_bytes());
+    } else {
         // Faulty EDN comes this way too, to be refused in the usual words.
-        None => format.write(&arguments::decode::<(Box<RawValue>,)>(name, format, arguments)?.0, &mut output)?,
+        let ((value,), _memory) = arguments::decode::<(Box<RawValue>,)>(name, format, arguments)?;
+        format.write(&value, &mut output)?;
     }
     Ok(Box::pin(ready(Ok(output))))
 }
 
 async fn sleep(ms: u64) -> Result<u64, Fault> {
-    if ms > LONGEST_SLEEP_MS {
-        return Err(Fault::invalid(format_args!("system/sleep waits {LONGEST_SLEEP_MS} ms at most, not {ms}")));
+    if ms > MAX_SLEEP_MS {
+        return Err(Fault::invalid(format_args!("system/sleep waits {MAX_SLEEP_MS} ms at most, not {ms}")));
     }
     engine::sleep(Duration::from_millis(ms)).await;
     Ok(ms)

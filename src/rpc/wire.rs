@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use super::{MAX_ARGUMENT_BYTES, MAX_RESULT_BYTES};
+use super::limits::{MAX_ARGUMENT_BYTES, MAX_RESULT_BYTES};
 
 /// The result codes, which stand in a response or in an error packet.
 pub mod code {
@@ -20,6 +20,32 @@ pub mod code {
     pub const BAD_VERSION: u8 = 20;
     /// Packets of this type are not served.
     pub const BAD_TYPE: u8 = 21;
+}
+
+/// What a [`Body::Inspect`] can ask for.
+pub mod inspection {
+    /// The names of the functions that start with the argument.
+    pub const FUNCTIONS: u8 = 0;
+    /// The description of the function that the argument names.
+    pub const DESCRIPTION: u8 = 1;
+    /// The clients that have said hello.
+    pub const CLIENTS: u8 = 2;
+}
+
+/// The byte that follows the header, and says which [`Body`] comes.
+mod packet_type {
+    pub const REQUEST: u8 = 0;
+    pub const RESPONSE: u8 = 1;
+    pub const PING: u8 = 2;
+    pub const PONG: u8 = 3;
+    pub const ERROR: u8 = 4;
+    pub const AUTH_REQUEST: u8 = 5;
+    pub const AUTH_ACK: u8 = 6;
+    pub const INSPECT: u8 = 7;
+    pub const INSPECT_ACK: u8 = 8;
+    pub const INTERRUPT: u8 = 9;
+    pub const CLIENT_HELLO: u8 = 10;
+    pub const SERVER_HELLO: u8 = 11;
 }
 
 /// Version 6's empty list of extensions.
@@ -52,7 +78,7 @@ pub enum Body<'a> {
     AuthRequest(&'a [u8]),
     /// Defined, but used by nobody.
     AuthAck(u8),
-    /// Asks for the functions (0), one's description (1) or the clients (2). The argument is EDN.
+    /// Asks for an [`inspection`]. The argument is EDN.
     Inspect { command: u8, argument: &'a [u8] },
     /// The answer, in EDN.
     InspectAck(&'a [u8]),
@@ -82,7 +108,9 @@ impl fmt::Display for Malformed {
         match self {
             Self::Version => f.write_str("the bytes are not version 5 or 6 of the RPC protocol"),
             Self::Type(_) => f.write_str("a packet is of an unknown type"),
-            Self::TooLong(_, most) => write!(f, "a payload is longer than {} MiB; send it in parts", most >> 20),
+            Self::TooLong(_, max_bytes) => {
+                write!(f, "a payload is longer than {} MiB; send it in parts", max_bytes >> 20)
+            }
             Self::Extensions(_) => f.write_str("a packet has more than 127 extensions"),
         }
     }
@@ -96,78 +124,84 @@ pub fn decode(input: &[u8]) -> Result<Option<(Header, Body<'_>, usize)>, Malform
     let mut fields = Fields(input);
     match fields.packet() {
         Ok((header, body)) => Ok(Some((header, body, input.len() - fields.0.len()))),
-        Err(Stop::Unfinished) => Ok(None),
-        Err(Stop::Malformed(why)) => Err(why),
+        Err(NoPacket::Unfinished) => Ok(None),
+        Err(NoPacket::Malformed(why)) => Err(why),
     }
 }
 
-enum Stop {
+enum NoPacket {
     Unfinished,
     Malformed(Malformed),
 }
 
+/// The bytes that are still to be read. A *short* field follows its length in two bytes, and a *long* one in four.
 struct Fields<'a>(&'a [u8]);
 
 impl<'a> Fields<'a> {
-    fn packet(&mut self) -> Result<(Header, Body<'a>), Stop> {
-        let version @ (5 | 6) = self.byte()? else { return Err(Stop::Malformed(Malformed::Version)) };
+    fn packet(&mut self) -> Result<(Header, Body<'a>), NoPacket> {
+        let version @ (5 | 6) = self.byte()? else { return Err(NoPacket::Malformed(Malformed::Version)) };
         let header = Header { version, id: i32::from_be_bytes(self.array()?) };
         let body = match self.byte()? {
-            0 => Body::Request {
+            packet_type::REQUEST => Body::Request {
                 content_type: self.byte()?,
                 name: self.short()?,
                 arguments: self.long(header, MAX_ARGUMENT_BYTES)?,
                 extensions: self.extensions(header)?,
             },
-            1 => Body::Response {
+            packet_type::RESPONSE => Body::Response {
                 content_type: self.byte()?,
                 code: self.byte()?,
                 result: self.long(header, MAX_RESULT_BYTES)?,
                 extensions: self.extensions(header)?,
             },
-            2 => Body::Ping,
-            3 => Body::Pong,
-            4 => Body::Error(self.byte()?),
-            5 => Body::AuthRequest(self.short()?),
-            6 => Body::AuthAck(self.byte()?),
-            7 => Body::Inspect { command: self.byte()?, argument: self.short()? },
-            8 => Body::InspectAck(self.short()?),
-            9 => Body::Interrupt(i32::from_be_bytes(self.array()?)),
-            10 => Body::ClientHello { library: self.short()?, name: self.short()? },
-            11 => Body::ServerHello(self.short()?),
-            _ => return Err(Stop::Malformed(Malformed::Type(header))),
+            packet_type::PING => Body::Ping,
+            packet_type::PONG => Body::Pong,
+            packet_type::ERROR => Body::Error(self.byte()?),
+            packet_type::AUTH_REQUEST => Body::AuthRequest(self.short()?),
+            packet_type::AUTH_ACK => Body::AuthAck(self.byte()?),
+            packet_type::INSPECT => Body::Inspect { command: self.byte()?, argument: self.short()? },
+            packet_type::INSPECT_ACK => Body::InspectAck(self.short()?),
+            packet_type::INTERRUPT => Body::Interrupt(i32::from_be_bytes(self.array()?)),
+            packet_type::CLIENT_HELLO => Body::ClientHello { library: self.short()?, name: self.short()? },
+            packet_type::SERVER_HELLO => Body::ServerHello(self.short()?),
+            _ => return Err(NoPacket::Malformed(Malformed::Type(header))),
         };
         Ok((header, body))
     }
 
-    fn take(&mut self, count: usize) -> Result<&'a [u8], Stop> {
-        self.0.split_off(..count).ok_or(Stop::Unfinished)
+    fn take(&mut self, count: usize) -> Result<&'a [u8], NoPacket> {
+        self.0.split_off(..count).ok_or(NoPacket::Unfinished)
     }
 
-    fn array<const N: usize>(&mut self) -> Result<[u8; N], Stop> {
-        self.take(N)?.try_into().map_err(|_| Stop::Unfinished)
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], NoPacket> {
+        self.take(N)?.try_into().map_err(|_| NoPacket::Unfinished)
     }
 
-    fn byte(&mut self) -> Result<u8, Stop> {
+    fn byte(&mut self) -> Result<u8, NoPacket> {
         self.array().map(|[byte]| byte)
     }
 
-    fn short(&mut self) -> Result<&'a [u8], Stop> {
+    fn short(&mut self) -> Result<&'a [u8], NoPacket> {
         let length = u16::from_be_bytes(self.array()?);
         self.take(length.into())
     }
 
-    fn long(&mut self, header: Header, most: usize) -> Result<&'a [u8], Stop> {
+    fn long(&mut self, header: Header, max_bytes: usize) -> Result<&'a [u8], NoPacket> {
         let length = u32::from_be_bytes(self.array()?) as usize;
-        if length > most { Err(Stop::Malformed(Malformed::TooLong(header, most))) } else { self.take(length) }
+        if length > max_bytes {
+            Err(NoPacket::Malformed(Malformed::TooLong(header, max_bytes)))
+        } else {
+            self.take(length)
+        }
     }
 
-    fn extensions(&mut self, header: Header) -> Result<&'a [u8], Stop> {
+    fn extensions(&mut self, header: Header) -> Result<&'a [u8], NoPacket> {
         let start = self.0;
         if header.version > 5 {
-            let count = i8::try_from(self.byte()?).map_err(|_| Stop::Malformed(Malformed::Extensions(header)))?;
+            let count = i8::try_from(self.byte()?).map_err(|_| NoPacket::Malformed(Malformed::Extensions(header)))?;
             for _ in 0..count {
-                let (_id, _value) = (self.take(2)?, self.short()?);
+                let _id = self.take(2)?;
+                let _value = self.short()?;
             }
         }
         Ok(&start[..start.len() - self.0.len()])
@@ -179,42 +213,61 @@ impl<'a> Fields<'a> {
 /// # Panics
 /// If a field is too long for its count: 65,535 bytes, or 4 GiB for a payload.
 pub fn encode(header: Header, body: Body, output: &mut Vec<u8>) {
-    let mut put = |kind: &[u8], shorts: &[&[u8]], payload: Option<(&[u8], &[u8])>| {
-        output.push(header.version);
-        output.extend(header.id.to_be_bytes());
-        output.extend(kind);
-        for short in shorts {
-            output.extend(u16::try_from(short.len()).expect("a short field").to_be_bytes());
-            output.extend(*short);
-        }
-        if let Some((payload, extensions)) = payload {
-            output.extend([0; 4]);
-            let start = output.len();
-            output.extend(payload);
-            end_payload(header, start, extensions, output);
-        }
-    };
+    output.push(header.version);
+    output.extend(header.id.to_be_bytes());
     match body {
         Body::Request { content_type, name, arguments, extensions } => {
-            put(&[0, content_type], &[name], Some((arguments, extensions)));
+            output.extend([packet_type::REQUEST, content_type]);
+            put_short(name, output);
+            put_payload(header, arguments, extensions, output);
         }
         Body::Response { content_type, code, result, extensions } => {
-            put(&[1, content_type, code], &[], Some((result, extensions)));
+            output.extend([packet_type::RESPONSE, content_type, code]);
+            put_payload(header, result, extensions, output);
         }
-        Body::Ping => put(&[2], &[], None),
-        Body::Pong => put(&[3], &[], None),
-        Body::Error(code) => put(&[4, code], &[], None),
-        Body::AuthRequest(text) => put(&[5], &[text], None),
-        Body::AuthAck(verdict) => put(&[6, verdict], &[], None),
-        Body::Inspect { command, argument } => put(&[7, command], &[argument], None),
-        Body::InspectAck(result) => put(&[8], &[result], None),
+        Body::Ping => output.push(packet_type::PING),
+        Body::Pong => output.push(packet_type::PONG),
+        Body::Error(code) => output.extend([packet_type::ERROR, code]),
+        Body::AuthRequest(text) => {
+            output.push(packet_type::AUTH_REQUEST);
+            put_short(text, output);
+        }
+        Body::AuthAck(verdict) => output.extend([packet_type::AUTH_ACK, verdict]),
+        Body::Inspect { command, argument } => {
+            output.extend([packet_type::INSPECT, command]);
+            put_short(argument, output);
+        }
+        Body::InspectAck(result) => {
+            output.push(packet_type::INSPECT_ACK);
+            put_short(result, output);
+        }
         Body::Interrupt(id) => {
-            let [a, b, c, d] = id.to_be_bytes();
-            put(&[9, a, b, c, d], &[], None);
+            output.push(packet_type::INTERRUPT);
+            output.extend(id.to_be_bytes());
         }
-        Body::ClientHello { library, name } => put(&[10], &[library, name], None),
-        Body::ServerHello(library) => put(&[11], &[library], None),
+        Body::ClientHello { library, name } => {
+            output.push(packet_type::CLIENT_HELLO);
+            put_short(library, output);
+            put_short(name, output);
+        }
+        Body::ServerHello(library) => {
+            output.push(packet_type::SERVER_HELLO);
+            put_short(library, output);
+        }
     }
+}
+
+fn put_short(field: &[u8], output: &mut Vec<u8>) {
+    let length = u16::try_from(field.len()).expect("a short field");
+    output.extend(length.to_be_bytes());
+    output.extend_from_slice(field);
+}
+
+fn put_payload(header: Header, payload: &[u8], extensions: &[u8], output: &mut Vec<u8>) {
+    output.extend([0; 4]);
+    let start = output.len();
+    output.extend_from_slice(payload);
+    end_payload(header, start, extensions, output);
 }
 
 /// Completes a request or response whose payload was written in place from `start` on. To begin one,

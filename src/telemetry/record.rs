@@ -2,9 +2,9 @@
 
 use std::fmt::{self, Display, Write};
 
-use crate::text::time;
+use crate::text::{time, truncated};
 
-const MAX_MESSAGE_CHARS: usize = 2000;
+const MAX_MESSAGE_BYTES: usize = 4000;
 
 /// How much an event matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,7 +27,7 @@ pub struct Record {
     pub level: Level,
     /// A stable name, such as `redis_connected`.
     pub event: &'static str,
-    /// At most 2,000 characters. It may quote a client, and is not escaped.
+    /// Cut short after 4,000 bytes. It may quote a client, and is not escaped.
     pub message: String,
     /// How many events of this name the rate limit left out before this one.
     pub skipped: u64,
@@ -35,7 +35,7 @@ pub struct Record {
 
 impl Record {
     pub(super) fn new(level: Level, event: &'static str, message: &dyn Display, skipped: u64) -> Self {
-        let message = message.to_string().chars().take(MAX_MESSAGE_CHARS).collect();
+        let message = truncated(message, MAX_MESSAGE_BYTES);
         Self { time_ms: time::now_ms(), level, event, message, skipped }
     }
 

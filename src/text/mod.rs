@@ -8,4 +8,7 @@ pub(crate) mod json;
 #[cfg(feature = "bidder")]
 pub(crate) mod spelling;
 pub mod time;
+mod truncate;
 pub mod url;
+
+pub(crate) use truncate::truncated;

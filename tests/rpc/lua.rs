@@ -56,6 +56,8 @@ fn arguments_stay_text_and_replies_keep_their_shape() {
     };
     assert!(failure("show", "[]").contains("argument 1 must be a key"));
     assert!(failure("show", "[null]").contains("argument 1 must be a key"));
+    let too_many = post(server.private, "/my.app/show.json", json!(vec![0; 100_001]).to_string());
+    assert!(too_many.status == 400 && too_many.text().contains("100000 arguments at most"));
     assert!(failure("bytes", "").contains("not UTF-8"));
     assert!(failure("crash", "").contains("user_script:2"));
 }

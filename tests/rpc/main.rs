@@ -7,6 +7,7 @@ mod discovery;
 mod exchanges;
 mod fixture;
 mod functions;
+mod limits;
 mod lua;
 mod server;
 #[path = "../support/mod.rs"]

@@ -215,3 +215,18 @@ fn the_example_shows_that_serial_calls_add_up() {
     let times = Vec::from_iter(output.lines().map(|line| line.split(' ').nth(2).unwrap().parse::<u64>().unwrap()));
     assert!(matches!(times[..], [(500..), (500..), (1500..), (1500..)]), "{output}");
 }
+
+#[test]
+fn the_bytes_in_the_manual_are_a_true_exchange() {
+    let manual = include_str!("../../docs/functions.md");
+    let listing = manual.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+    let mut packets = Vec::new();
+    for packet in listing.split("\n\n") {
+        let digits = packet.lines().flat_map(|line| line.split("  ").next().unwrap().split(' '));
+        packets.push(Vec::from_iter(digits.map(|byte| u8::from_str_radix(byte, 16).unwrap())));
+    }
+    let demo = Demo::start();
+    let mut peer = Peer::connect(demo.parallel);
+    peer.send(&packets[..1]);
+    assert_eq!(peer.receive().as_ref(), Some(&packets[1]));
+}

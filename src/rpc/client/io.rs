@@ -10,23 +10,25 @@ use std::time::{Duration, Instant};
 
 use mio::Token;
 
-use super::{Call, Encoded, Error, Shared};
+use super::error::Error;
+use super::shared::{Call, Encoded, Shared};
 use crate::engine::Resolver;
 use crate::engine::net::Poller;
 use crate::engine::net::link::{Address, Change, Link};
-use crate::rpc::Format;
+use crate::engine::runtime::{Receiver, earliest};
+use crate::rpc::format::Format;
 use crate::rpc::wire::{self, Body, code};
 
 /// Beyond this, calls wait outside the link's buffer, where a timeout can still withdraw them.
 const MAX_BUFFERED_BYTES: usize = 256 << 10;
 /// A server that has been silent this long is pinged.
-const QUIET: Duration = Duration::from_secs(1);
+const PING_AFTER: Duration = Duration::from_secs(1);
 /// A server that has been silent this long counts as failing.
-const SUSPICIOUS: Duration = Duration::from_secs(3);
+const FAILING_AFTER: Duration = Duration::from_secs(3);
 /// A connection that has been silent this much longer than a call may take is replaced.
-const HOPELESS: Duration = Duration::from_secs(10);
+const RECONNECT_MARGIN: Duration = Duration::from_secs(10);
 /// Ids run from 1 to this, and start again.
-const IDS: u64 = i32::MAX as u64;
+const MAX_ID: u64 = i32::MAX as u64;
 
 struct Connection<'a> {
     shared: &'a Shared,
@@ -46,28 +48,35 @@ struct Sent {
     resolver: Resolver<Encoded, Error>,
 }
 
-pub(super) fn run(address: Address, mut poller: Poller, shared: &Shared) {
-    let (link, now) = (Link::new(address, Token(0), &poller), Instant::now());
-    let (unsent, sent) = Default::default();
-    let mut connection = Connection { shared, link, unsent, sent, next_number: 0, last_heard: now, next_ping: now };
-    let is_finished = || shared.is_dropped.load(Ordering::Acquire) && shared.unanswered.load(Ordering::Relaxed) == 0;
-    while !is_finished() {
-        connection.take_turn(Instant::now());
-        for event in poller.wait(connection.deadline(), || !shared.calls.is_empty() || is_finished()) {
+pub(super) fn run(address: Address, mut poller: Poller, new_calls: &Receiver<Call>, shared: &Shared) {
+    let now = Instant::now();
+    let mut connection = Connection {
+        shared,
+        link: Link::new(address, Token(0), &poller),
+        unsent: VecDeque::new(),
+        sent: BTreeMap::new(),
+        next_number: 0,
+        last_heard: now,
+        next_ping: now,
+    };
+    while !shared.is_finished() {
+        connection.take_turn(new_calls, Instant::now());
+        let has_work = || !new_calls.is_empty() || shared.is_finished();
+        for event in poller.wait(connection.deadline(), has_work) {
             connection.link.notice(event);
         }
     }
 }
 
 impl Connection<'_> {
-    fn take_turn(&mut self, now: Instant) {
+    fn take_turn(&mut self, new_calls: &Receiver<Call>, now: Instant) {
         // Reading comes first, so that no call is written to a connection that has already ended.
         if let Err(error) = self.read(now) {
             self.disconnect(&error, now);
         }
-        self.unsent.extend(std::iter::from_fn(|| self.shared.calls.take()));
+        new_calls.receive(&mut self.unsent);
         match self.link.advance(now) {
-            Some(Change::Connected) => self.greet(now),
+            Some(Change::Connected) => self.say_hello(now),
             Some(Change::Unreachable(error)) => {
                 self.shared.is_failing.store(true, Ordering::Relaxed);
                 self.withdraw(|_| true, &error);
@@ -76,20 +85,26 @@ impl Connection<'_> {
         }
         self.expire(now);
         if self.link.is_up()
-            && let Err(error) = self.watch(now).and_then(|()| self.write())
+            && let Err(error) = self.ping_if_silent(now).and_then(|()| self.write())
         {
             self.disconnect(&error, now);
         }
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let calls =
-            [self.unsent.front().map(|call| call.deadline), self.sent.values().next().map(|call| call.deadline)];
-        calls.into_iter().chain([self.link.deadline(), self.link.is_up().then_some(self.next_ping)]).flatten().min()
+        let oldest_unsent = self.unsent.front().map(|call| call.deadline);
+        let oldest_sent = self.sent.values().next().map(|call| call.deadline);
+        let ping = self.link.is_up().then_some(self.next_ping);
+        earliest(earliest(oldest_unsent, oldest_sent), earliest(ping, self.link.deadline()))
     }
 
-    fn greet(&mut self, now: Instant) {
-        (self.last_heard, self.next_ping) = (now, now + QUIET);
+    fn note_sign_of_life(&mut self, now: Instant) {
+        self.last_heard = now;
+        self.next_ping = now + PING_AFTER;
+    }
+
+    fn say_hello(&mut self, now: Instant) {
+        self.note_sign_of_life(now);
         let config = &self.shared.config;
         if let Some(name) = config.name.as_ref().filter(|_| !config.version_5) {
             let hello = Body::ClientHello { library: env!("CARGO_PKG_VERSION").as_bytes(), name: name.as_bytes() };
@@ -98,16 +113,18 @@ impl Connection<'_> {
     }
 
     /// TCP alone does not notice a server whose machine has vanished.
-    fn watch(&mut self, now: Instant) -> io::Result<()> {
+    fn ping_if_silent(&mut self, now: Instant) -> io::Result<()> {
         if now < self.next_ping {
             return Ok(());
         }
         let silence = now - self.last_heard;
-        if silence > self.shared.config.timeout + HOPELESS {
+        if silence > self.shared.config.timeout + RECONNECT_MARGIN {
             return Err(io::Error::other("the server does not answer pings"));
         }
-        self.shared.is_failing.fetch_or(silence >= SUSPICIOUS, Ordering::Relaxed);
-        self.next_ping = now + QUIET;
+        if silence >= FAILING_AFTER {
+            self.shared.is_failing.store(true, Ordering::Relaxed);
+        }
+        self.next_ping = now + PING_AFTER;
         wire::encode(self.shared.config.header(), Body::Ping, self.link.output());
         Ok(())
     }
@@ -117,8 +134,8 @@ impl Connection<'_> {
             while self.link.unwritten() < MAX_BUFFERED_BYTES
                 && let Some(Call { mut packet, deadline, resolver }) = self.unsent.pop_front()
             {
-                self.shared.unsent_bytes.fetch_sub(packet.len(), Ordering::Relaxed);
-                wire::set_id(&mut packet, (self.next_number % IDS + 1) as i32);
+                self.shared.release_bytes(packet.len());
+                wire::set_id(&mut packet, (self.next_number % MAX_ID + 1) as i32);
                 self.link.output().extend(packet);
                 let end = self.link.written() + self.link.unwritten() as u64;
                 self.sent.insert(self.next_number, Sent { deadline, end, resolver });
@@ -148,7 +165,7 @@ impl Connection<'_> {
                 self.link.consume(length);
                 self.link.mark_healthy();
             }
-            (self.last_heard, self.next_ping) = (now, now + QUIET);
+            self.note_sign_of_life(now);
             self.shared.is_failing.store(false, Ordering::Relaxed);
         }
         Ok(())
@@ -156,8 +173,9 @@ impl Connection<'_> {
 
     /// The number of the latest call that had this id.
     fn number(&self, id: i32) -> Option<u64> {
-        let (first, latest) = (u64::try_from(id).ok()?.checked_sub(1)?, self.next_number.checked_sub(1)?);
-        Some(latest - latest.checked_sub(first)? % IDS)
+        let first = u64::try_from(id).ok()?.checked_sub(1)?;
+        let latest = self.next_number.checked_sub(1)?;
+        Some(latest - latest.checked_sub(first)? % MAX_ID)
     }
 
     fn expire(&mut self, now: Instant) {
@@ -172,7 +190,7 @@ impl Connection<'_> {
         while self.unsent.front().is_some_and(&is_due)
             && let Some(call) = self.unsent.pop_front()
         {
-            self.shared.unsent_bytes.fetch_sub(call.packet.len(), Ordering::Relaxed);
+            self.shared.release_bytes(call.packet.len());
             let cause = format!("cannot reach {}: {cause}", self.link.address());
             self.shared.finish(call.resolver, Err(Error::NotSent(cause)));
         }

@@ -2,14 +2,12 @@
 
 use std::io;
 use std::net::IpAddr;
-use std::sync::mpsc::Sender;
 use std::sync::{Arc, LazyLock};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::{ROSTER, repeat};
+use super::roster::{Periodic, ROSTER_KEY};
 use crate::redis::{self, Script};
-use crate::rpc::Functions;
+use crate::rpc::functions::Functions;
 use crate::telemetry::log;
 use crate::text::url;
 
@@ -24,7 +22,7 @@ static ANNOUNCE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("a
 /// Keeps a server on the roster. Dropping it withdraws the server, so do that before draining.
 pub struct Announcement {
     entry: Arc<Entry>,
-    renewals: Option<(Sender<()>, JoinHandle<()>)>,
+    renewals: Option<Periodic>,
 }
 
 struct Entry {
@@ -41,19 +39,19 @@ impl Announcement {
             let cure = "give a host and a port that callers can reach, such as 10.0.0.5:2104";
             return Err(io::Error::other(format!("cannot announce {address:?}; {cure}")));
         }
-        let (entry, functions) = (Arc::new(Entry { redis: redis.clone(), address }), functions.clone());
+        let entry = Arc::new(Entry { redis: redis.clone(), address });
+        let functions = functions.clone();
         let renewed = entry.clone();
         let renew = move || renewed.write(&namespaces(&functions));
         renew();
-        Ok(Self { entry, renewals: Some(repeat(RENEWAL, renew)?) })
+        Ok(Self { entry, renewals: Some(Periodic::start(RENEWAL, renew)?) })
     }
 }
 
 impl Drop for Announcement {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.renewals.take() {
-            drop(stop);
-            drop(thread.join());
+        if let Some(renewals) = self.renewals.take() {
+            renewals.stop();
         }
         // An entry with no namespaces, because a missing one may only mean that Redis has restarted.
         self.entry.write("");
@@ -62,7 +60,7 @@ impl Drop for Announcement {
 
 impl Entry {
     fn write(&self, namespaces: &str) {
-        let call = ANNOUNCE.call(1).arg(ROSTER).arg(&self.address).arg(LIFETIME.as_millis() as u64).arg(namespaces);
+        let call = ANNOUNCE.call(1).arg(ROSTER_KEY).arg(&self.address).arg(LIFETIME.as_millis() as u64).arg(namespaces);
         if let Err(error) = self.redis.call::<()>(call.idempotent().timeout(TIMEOUT)).wait() {
             log::warn("announcement_failed", format_args!("callers may not discover this server: {error}"));
         }

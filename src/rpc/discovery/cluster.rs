@@ -1,18 +1,17 @@
 //! A client for every server on the roster. A thread of its own follows the roster; callers only read it.
 
 use std::collections::BTreeMap;
-use std::sync::mpsc::Sender;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{ROSTER, repeat};
+use super::roster::{Periodic, ROSTER_KEY};
 use crate::engine::runtime::random;
 use crate::engine::{Resolver, promise};
 use crate::redis::{self, Script};
-use crate::rpc::{Client, ClientConfig, Encoded, Error, Pending};
+use crate::rpc::client::{Client, ClientConfig, Encoded, Error, Pending};
 use crate::sys::lock;
 
 const REFRESH: Duration = Duration::from_millis(500);
@@ -35,7 +34,7 @@ pub enum Choice {
 pub struct Cluster {
     roster: Arc<Roster>,
     choice: Choice,
-    _refreshing: Sender<()>,
+    _refreshing: Arc<Periodic>,
 }
 
 struct Roster {
@@ -58,9 +57,9 @@ impl Cluster {
         let followed = roster.clone();
         let refresh = move || followed.refresh().map_err(|error| format!("cannot read the roster of servers: {error}"));
         refresh().map_err(Error::NotSent)?;
-        let (_refreshing, _) =
-            repeat(REFRESH, move || drop(refresh())).map_err(|error| Error::NotSent(error.to_string()))?;
-        Ok(Self { roster, choice, _refreshing })
+        let refreshing =
+            Periodic::start(REFRESH, move || drop(refresh())).map_err(|error| Error::NotSent(error.to_string()))?;
+        Ok(Self { roster, choice, _refreshing: Arc::new(refreshing) })
     }
 
     /// Every server on the roster, by address.
@@ -107,8 +106,9 @@ fn try_in_turn(mut clients: Vec<Client>, packet: Vec<u8>, resolver: Resolver<Enc
 impl Roster {
     fn refresh(&self) -> Result<(), redis::Error> {
         let entries: Vec<(String, u32, String)> =
-            self.redis.call(READ_ROSTER.call(1).arg(ROSTER).idempotent()).wait()?;
-        let (now, mut members) = (Instant::now(), lock(&self.members).clone());
+            self.redis.call(READ_ROSTER.call(1).arg(ROSTER_KEY).idempotent()).wait()?;
+        let now = Instant::now();
+        let mut members = lock(&self.members).clone();
         for (address, left_ms, namespaces) in entries {
             let known = members.remove(&address).map(|member| member.client);
             if !namespaces.is_empty()

@@ -4,9 +4,8 @@ use std::fmt::Write;
 
 use serde::de::IgnoredAny;
 
-use super::find;
-use crate::rpc::format::too_deep;
-use crate::rpc::{MAX_ARGUMENT_BYTES, MAX_NESTING};
+use crate::rpc::limits::{MAX_ARGUMENT_BYTES, MAX_NESTING, too_deep};
+use crate::rpc::scan::find;
 
 /// The one value in `text`, as JSON.
 pub fn to_json(text: &str) -> Result<String, String> {
@@ -17,15 +16,20 @@ pub fn to_json(text: &str) -> Result<String, String> {
 pub fn only_element(text: &str) -> Result<String, String> {
     Reader::run(text, false, |reader| {
         reader.skip_blanks(0)?;
-        let close = [("[", "]"), ("(", ")")].into_iter().find_map(|(open, close)| reader.eat(open).then_some(close));
-        let close = close.ok_or("expected a vector")?;
+        let close = if reader.eat("[") {
+            "]"
+        } else if reader.eat("(") {
+            ")"
+        } else {
+            return Err("expected a vector".into());
+        };
         reader.value(1, "")?;
         reader.skip_blanks(1)?;
         if reader.eat(close) { Ok(()) } else { Err("expected one element".into()) }
     })
 }
 
-type Outcome = Result<(), String>;
+type ReadResult = Result<(), String>;
 
 struct Reader<'a> {
     rest: &'a str,
@@ -36,7 +40,7 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn run(text: &'a str, writes_json: bool, read: impl FnOnce(&mut Self) -> Outcome) -> Result<String, String> {
+    fn run(text: &'a str, writes_json: bool, read: impl FnOnce(&mut Self) -> ReadResult) -> Result<String, String> {
         let mut reader = Self { rest: text, writes_json, output: String::with_capacity(text.len()), repeated_bytes: 0 };
         let cause = match read(&mut reader).and_then(|()| reader.skip_blanks(0)) {
             Ok(()) if reader.rest.is_empty() => return Ok(reader.output),
@@ -46,14 +50,29 @@ impl<'a> Reader<'a> {
         Err(format!("{cause}, at byte {} of the EDN", text.len() - reader.rest.len()))
     }
 
+    /// Takes `prefix` if it comes next, and says whether it did.
     fn eat(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        let comes_next = self.rest.starts_with(prefix);
+        if comes_next {
+            self.skip(prefix.len());
+        }
+        comes_next
+    }
+
+    fn skip(&mut self, length: usize) {
+        self.rest = &self.rest[length..];
     }
 
     fn take(&mut self, length: usize) -> &'a str {
-        let taken;
-        (taken, self.rest) = self.rest.split_at(length);
+        let taken = &self.rest[..length];
+        self.skip(length);
         taken
+    }
+
+    /// Takes the bracket that ends a collection if it is next after any blanks, and says whether it was.
+    fn eat_end(&mut self, close: &str, depth: usize) -> Result<bool, String> {
+        self.skip_blanks(depth)?;
+        Ok(self.eat(close))
     }
 
     /// Takes what stands before the next delimiter, looking from byte `start` on.
@@ -64,14 +83,16 @@ impl<'a> Reader<'a> {
     }
 
     /// Skips white space, commas, comments, and values discarded with `#_`.
-    fn skip_blanks(&mut self, depth: usize) -> Outcome {
+    fn skip_blanks(&mut self, depth: usize) -> ReadResult {
         loop {
             match self.rest.as_bytes() {
-                [b' ' | b',' | b'\t'..=b'\r', ..] => drop(self.take(1)),
-                [b';', ..] => drop(self.take(self.rest.find('\n').unwrap_or(self.rest.len()))),
+                [b' ' | b',' | b'\t'..=b'\r', ..] => self.skip(1),
+                [b';', ..] => self.skip(self.rest.find('\n').unwrap_or(self.rest.len())),
                 [b'#', b'_', ..] => {
-                    self.take(2);
-                    let (length, writes_json) = (self.output.len(), std::mem::take(&mut self.writes_json));
+                    self.skip(2);
+                    let length = self.output.len();
+                    // What is discarded need not be expressible in JSON.
+                    let writes_json = std::mem::replace(&mut self.writes_json, false);
                     self.value(deeper(depth)?, "")?;
                     self.output.truncate(length);
                     self.writes_json = writes_json;
@@ -82,7 +103,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `namespace` is that of the map whose key this is, if it has one.
-    fn value(&mut self, depth: usize, namespace: &str) -> Outcome {
+    fn value(&mut self, depth: usize, namespace: &str) -> ReadResult {
         self.skip_blanks(depth)?;
         match self.rest.as_bytes() {
             [] => Err("the text ends where a value should be".into()),
@@ -114,20 +135,21 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn write(&mut self, text: &str) -> Outcome {
+    fn write(&mut self, text: &str) -> ReadResult {
         self.output.push_str(text);
         Ok(())
     }
 
-    fn write_either(&mut self, json: &str, edn: &str) -> Outcome {
+    fn write_either(&mut self, json: &str, edn: &str) -> ReadResult {
         self.write(if self.writes_json { json } else { edn })
     }
 
-    fn sequence(&mut self, open: &str, close: &str, depth: usize) -> Outcome {
-        self.take(open.len());
+    fn sequence(&mut self, open: &str, close: &str, depth: usize) -> ReadResult {
+        self.skip(open.len());
         self.write_either("[", open)?;
-        let (depth, start) = (deeper(depth)?, self.output.len());
-        while self.skip_blanks(depth).map(|()| !self.eat(close))? {
+        let depth = deeper(depth)?;
+        let start = self.output.len();
+        while !self.eat_end(close, depth)? {
             if self.output.len() > start {
                 self.write_either(",", " ")?;
             }
@@ -136,13 +158,14 @@ impl<'a> Reader<'a> {
         self.write_either("]", close)
     }
 
-    fn map(&mut self, namespace: &str, depth: usize) -> Outcome {
+    fn map(&mut self, namespace: &str, depth: usize) -> ReadResult {
         if !self.eat("{") {
             return Err("expected a map".into());
         }
         self.write("{")?;
-        let (depth, start) = (deeper(depth)?, self.output.len());
-        while self.skip_blanks(depth).map(|()| !self.eat("}"))? {
+        let depth = deeper(depth)?;
+        let start = self.output.len();
+        while !self.eat_end("}", depth)? {
             if self.output.len() > start {
                 self.write_either(",", ", ")?;
             }
@@ -163,8 +186,8 @@ impl<'a> Reader<'a> {
         self.write("}")
     }
 
-    fn string(&mut self) -> Outcome {
-        self.take(1);
+    fn string(&mut self) -> ReadResult {
+        self.skip(1);
         self.write("\"")?;
         loop {
             let special = find(self.rest.as_bytes(), |byte| (byte == b'"') | (byte == b'\\') | (byte < b' '));
@@ -184,11 +207,11 @@ impl<'a> Reader<'a> {
                 same => self.write(same)?,
             }
         }
-        self.take(1);
+        self.skip(1);
         self.write("\"")
     }
 
-    fn character(&mut self) -> Outcome {
+    fn character(&mut self) -> ReadResult {
         let first = self.rest[1..].chars().next().unwrap_or_default();
         let token = self.token(1 + first.len_utf8());
         let character = match &token[1..] {
@@ -206,7 +229,7 @@ impl<'a> Reader<'a> {
         self.write_either(&serde_json::to_string(&character).expect("a character is JSON"), token)
     }
 
-    fn number(&mut self) -> Outcome {
+    fn number(&mut self) -> ReadResult {
         let token = self.token(0);
         let number = token.strip_prefix('+').unwrap_or(token);
         let number = number.strip_suffix(['N', 'M']).unwrap_or(number);
@@ -220,7 +243,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A keyword, a symbol, `nil`, `true` or `false`.
-    fn name(&mut self, namespace: &str) -> Outcome {
+    fn name(&mut self, namespace: &str) -> ReadResult {
         let token = self.token(0);
         let (colon, name) = token.split_at(usize::from(token.starts_with(':')));
         let name = match token {

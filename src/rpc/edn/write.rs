@@ -1,6 +1,6 @@
 //! From JSON to EDN, spelt as Clojure prints it.
 
-use super::{find, string_length};
+use crate::rpc::scan::{find, string_length};
 
 /// What an array becomes.
 #[derive(Clone, Copy)]

@@ -2,34 +2,51 @@
 
 use std::fmt;
 
-use serde::de::{self, Deserializer, IgnoredAny, SeqAccess, Visitor};
+use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
 use serde::ser::{self, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::source::{Keys, Source};
 use crate::redis::{self, Command, Reply, Value};
+use crate::rpc::arguments;
+use crate::rpc::fault::Fault;
 use crate::rpc::functions::{Call, Function, Kind};
-use crate::rpc::{Fault, arguments};
+use crate::rpc::memory::Reservation;
+
+/// Redis serves nobody else, bids included, while it makes a Lua value of each.
+const MAX_ARGUMENTS: usize = 100_000;
+/// About what Redis's protocol adds to each argument.
+const FRAMING_BYTES: usize = 8;
 
 pub(super) fn function(source: Source, redis: redis::Client) -> Result<Function, String> {
     let Source { signature, doc, keys, read_only, script, .. } = source;
     let function = Function::new(&signature, &doc, Kind::Lua, move |Call { name, format, arguments, mut output }| {
-        let json = format.to_json(arguments).map_err(|cause| arguments::unreadable(name, &cause))?;
+        let json = arguments::to_json(name, format, arguments)?;
+        // Text that is not an array counts as none here, and is refused below.
+        let count = serde_json::from_str::<Vec<IgnoredAny>>(&json).map_or(0, |all| all.len());
+        if count > MAX_ARGUMENTS {
+            let cure = "pass a long list as one argument, or in parts";
+            return Err(Fault::invalid(format_args!(
+                "{name}: a script takes {MAX_ARGUMENTS} arguments at most; {cure}"
+            )));
+        }
+        let memory = Reservation::for_copying(json.len() + count * FRAMING_BYTES)?;
+
         let keys = match keys {
-            Keys::First(count) => count,
-            Keys::All => serde_json::from_str::<Vec<IgnoredAny>>(&json).map_or(0, |all| all.len()),
+            Keys::First(keys) => keys,
+            Keys::All => count,
         };
-        let mut reader = serde_json::Deserializer::from_str(&json);
-        let command = reader.deserialize_any(Appender { command: script.call(keys), keys });
-        let command = command.and_then(|command| reader.end().map(|()| command));
-        let command = command.map_err(|error| arguments::unreadable(name, &arguments::cause_of(&error)))?;
+        let command = arguments::visit(&json, Appender { command: script.call(keys), keys })
+            .map_err(|error| arguments::unreadable(name, &arguments::cause_of(&error)))?;
         let reply = redis.call::<Reply>(if read_only { command.idempotent() } else { command });
         Ok(Box::pin(async move {
             let reply = reply.await.map_err(|error| match error {
                 redis::Error::Overloaded | redis::Error::NotRun(_) => Fault::busy(error),
                 _ => Fault::failed(error),
             })?;
-            format.write(&AsSerde(reply.value()), &mut output).map(|()| output)
+            drop(memory);
+            format.write(&AsSerde(reply.value()), &mut output)?;
+            Ok(output)
         }))
     })?;
     function.declare_read_only(read_only);

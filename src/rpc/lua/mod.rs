@@ -11,7 +11,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use self::source::Source;
-use super::Functions;
+use super::functions::Functions;
 use crate::redis;
 
 /// How long a Redis that is not connected may delay loading.
@@ -40,25 +40,28 @@ impl Scripts {
 
     /// Loads each script into Redis, which finds out whether it compiles. This blocks.
     pub fn compile(&self, redis: &redis::Client) -> Result<(), ScriptError> {
-        let load = |source: &Source| {
-            let load = source.script.load();
-            let load = if redis.is_connected() { load } else { load.deadline(Instant::now() + TIMEOUT_WHILE_AWAY) };
-            redis.call::<()>(load).wait().map_err(|error| match error {
-                redis::Error::Server(message) => ScriptError::Faulty(source.explain(&message)),
-                other => ScriptError::Unchecked(other),
-            })
-        };
-        self.0.iter().try_for_each(load)
+        for source in &self.0 {
+            let mut load = source.script.load();
+            if !redis.is_connected() {
+                load = load.deadline(Instant::now() + TIMEOUT_WHILE_AWAY);
+            }
+            match redis.call::<()>(load).wait() {
+                Ok(()) => {}
+                Err(redis::Error::Server(message)) => return Err(ScriptError::Faulty(source.explain(&message))),
+                Err(other) => return Err(ScriptError::Unchecked(other)),
+            }
+        }
+        Ok(())
     }
 
     /// Replaces all the Lua functions of `functions` at once, or on failure none. Returns how many there are now.
     pub fn install(self, functions: &Functions, redis: &redis::Client) -> Result<usize, ScriptError> {
         let count = self.0.len();
-        let loaded = self.0.into_iter().map(|source| call::function(source, redis.clone()));
-        loaded
-            .collect::<Result<_, _>>()
-            .and_then(|loaded| functions.replace_lua(loaded))
-            .map_err(ScriptError::Faulty)?;
+        let mut loaded = Vec::new();
+        for source in self.0 {
+            loaded.push(call::function(source, redis.clone()).map_err(ScriptError::Faulty)?);
+        }
+        functions.replace_lua(loaded).map_err(ScriptError::Faulty)?;
         Ok(count)
     }
 }

@@ -1,4 +1,4 @@
-//! One connection's unanswered calls: whose turn it is, and which have been interrupted.
+//! One connection's calls in flight: which may start, and which have been interrupted.
 //!
 //! The connection's worker enters and interrupts calls; the business threads run and remove them.
 
@@ -10,63 +10,68 @@ use std::task::{Context, Poll, Waker};
 
 use crate::sys::lock;
 
-pub(super) struct Calls {
-    serial: bool,
+pub(super) struct CallsInFlight {
+    /// Whether each call waits until those before it have been answered.
+    is_serial: bool,
     /// By order of arrival. Ids cannot serve, because a client may repeat them.
-    unanswered: Mutex<BTreeMap<u64, Entry>>,
+    calls: Mutex<BTreeMap<u64, CallState>>,
 }
 
-struct Entry {
+struct CallState {
     id: i32,
-    interrupted: bool,
+    is_interrupted: bool,
     waker: Option<Waker>,
 }
 
-/// A call's place among [`Calls`]. Dropping it, whether or not the call ran, gives the place up.
-pub(super) struct Ticket {
-    calls: Arc<Calls>,
+/// Keeps a call among the [`CallsInFlight`]. Dropping it removes the call, whether or not it ran.
+pub(super) struct CallGuard {
+    in_flight: Arc<CallsInFlight>,
     number: u64,
 }
 
-impl Calls {
-    pub(super) fn new(serial: bool) -> Arc<Self> {
-        Arc::new(Self { serial, unanswered: Mutex::default() })
+impl CallsInFlight {
+    pub(super) fn new(is_serial: bool) -> Arc<Self> {
+        Arc::new(Self { is_serial, calls: Mutex::default() })
     }
 
-    pub(super) fn enter(self: &Arc<Self>, id: i32) -> Ticket {
-        let mut unanswered = lock(&self.unanswered);
-        let number = unanswered.last_key_value().map_or(0, |(last, _)| last + 1);
-        unanswered.insert(number, Entry { id, interrupted: false, waker: None });
-        Ticket { calls: self.clone(), number }
+    pub(super) fn enter(self: &Arc<Self>, id: i32) -> CallGuard {
+        let mut calls = lock(&self.calls);
+        let number = calls.last_key_value().map_or(0, |(last, _)| last + 1);
+        calls.insert(number, CallState { id, is_interrupted: false, waker: None });
+        CallGuard { in_flight: self.clone(), number }
     }
 
-    /// A call that is still waiting for its turn is not affected.
+    /// A serial call that has not started is not affected.
     pub(super) fn interrupt(&self, id: i32) {
-        let running = if self.serial { 1 } else { usize::MAX };
-        if let Some(entry) = lock(&self.unanswered).values_mut().take(running).find(|entry| entry.id == id) {
-            entry.interrupted = true;
-            entry.wake();
+        let started = if self.is_serial { 1 } else { usize::MAX };
+        if let Some(call) = lock(&self.calls).values_mut().take(started).find(|call| call.id == id) {
+            call.is_interrupted = true;
+            call.wake();
         }
     }
 }
 
-impl Entry {
+impl CallState {
     fn wake(&mut self) {
-        self.waker.take().into_iter().for_each(Waker::wake);
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
     }
 }
 
-impl Ticket {
-    pub(super) fn wait_for_turn(&self) -> impl Future<Output = ()> {
+impl CallGuard {
+    /// Ends at once, unless the connection is serial.
+    pub(super) fn wait_for_earlier_calls(&self) -> impl Future<Output = ()> {
         poll_fn(|context| {
-            if self.calls.serial {
-                let mut unanswered = lock(&self.calls.unanswered);
-                if unanswered.keys().next() != Some(&self.number) {
-                    unanswered.entry(self.number).and_modify(|entry| entry.waker = Some(context.waker().clone()));
-                    return Poll::Pending;
-                }
+            if !self.in_flight.is_serial {
+                return Poll::Ready(());
             }
-            Poll::Ready(())
+            let mut calls = lock(&self.in_flight.calls);
+            if calls.keys().next() == Some(&self.number) {
+                return Poll::Ready(());
+            }
+            self.state_in(&mut calls).waker = Some(context.waker().clone());
+            Poll::Pending
         })
     }
 
@@ -78,8 +83,8 @@ impl Ticket {
         can_be_stopped: bool,
     ) -> impl Future<Output = Option<F::Output>> {
         poll_fn(move |context| match call.as_mut().poll(context) {
-            Poll::Ready(output) if can_be_stopped || !self.is_interrupted(context) => Poll::Ready(Some(output)),
-            Poll::Ready(_) => Poll::Ready(None),
+            Poll::Ready(_) if !can_be_stopped && self.is_interrupted(context) => Poll::Ready(None),
+            Poll::Ready(output) => Poll::Ready(Some(output)),
             Poll::Pending if can_be_stopped && self.is_interrupted(context) => Poll::Ready(None),
             Poll::Pending => Poll::Pending,
         })
@@ -87,19 +92,25 @@ impl Ticket {
 
     /// If it is not, a later interrupt wakes the task.
     fn is_interrupted(&self, context: &Context) -> bool {
-        lock(&self.calls.unanswered).get_mut(&self.number).is_some_and(|entry| {
-            entry.waker = Some(context.waker().clone());
-            entry.interrupted
-        })
+        let mut calls = lock(&self.in_flight.calls);
+        let state = self.state_in(&mut calls);
+        state.waker = Some(context.waker().clone());
+        state.is_interrupted
+    }
+
+    fn state_in<'a>(&self, calls: &'a mut BTreeMap<u64, CallState>) -> &'a mut CallState {
+        calls.get_mut(&self.number).expect("only its guard removes a call")
     }
 }
 
-impl Drop for Ticket {
+impl Drop for CallGuard {
     fn drop(&mut self) {
-        let mut unanswered = lock(&self.calls.unanswered);
-        unanswered.remove(&self.number);
-        if self.calls.serial {
-            unanswered.values_mut().take(1).for_each(Entry::wake);
+        let mut calls = lock(&self.in_flight.calls);
+        calls.remove(&self.number);
+        if self.in_flight.is_serial
+            && let Some(next) = calls.values_mut().next()
+        {
+            next.wake();
         }
     }
 }
