@@ -41,6 +41,12 @@ pub(crate) fn decode<'o>(text: &[u8], output: &'o mut [u8]) -> Option<&'o [u8]> 
     (count < 6 && bits == 0).then_some(output)
 }
 
+/// Decodes a key as people are handed it: in either alphabet, and with or without padding.
+pub(crate) fn decode_as_typed(text: &str) -> Option<Vec<u8>> {
+    let url_safe = text.trim().trim_end_matches('=').replace('+', "-").replace('/', "_");
+    decode(url_safe.as_bytes(), &mut vec![0; text.len()]).map(Vec::from)
+}
+
 /// The six bits that a digit stands for.
 pub(crate) fn value(digit: u8) -> Option<u8> {
     match digit {

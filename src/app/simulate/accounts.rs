@@ -7,6 +7,7 @@ use crate::bidder::openrtb::Currency;
 use serde::{Deserialize, Serialize};
 
 use super::client::{Client, Endpoint};
+use super::offer::Offer;
 use crate::app::Result;
 
 const SPEND: &str = "/campaigns/spend.json";
@@ -46,10 +47,16 @@ impl Line {
     }
 }
 
-/// Which of a win's notices were not lost.
-pub struct Sent {
-    pub win: bool,
-    pub bill: bool,
+/// A bid that won. Its request and its bid are at hand, for keeping accounts by anything that they state.
+pub struct Sale<'a> {
+    pub offer: &'a Offer<'a>,
+    /// What it costs if it is shown, in the response's currency.
+    pub nanos: i64,
+    pub is_shown: bool,
+    /// Whether the win notice alone tells the bidder to pay.
+    pub is_win_billable: bool,
+    pub is_win_sent: bool,
+    pub is_bill_sent: bool,
 }
 
 pub struct Accounts {
@@ -81,18 +88,18 @@ impl Accounts {
         Ok(())
     }
 
-    /// Books a win at a CPM in micros, which is its cost in nanos.
-    pub fn charge(&self, campaign: &str, currency: Currency, nanos: i64, sent: Sent) {
+    pub fn book(&self, sale: &Sale) {
         let mut books = self.books();
-        let line = books.lines.get_mut(campaign).expect("the account was opened");
-        if !sent.win && !sent.bill {
-            line.unnotified += 1;
+        let line = books.lines.get_mut(sale.offer.text("cid")).expect("the account was opened");
+        let is_charged = sale.is_bill_sent || sale.is_win_sent && sale.is_win_billable;
+        if !is_charged {
+            line.unnotified += i64::from(sale.is_shown);
             return;
         }
         line.exchange.wins += 1;
-        line.exchange.impressions += i64::from(sent.bill);
-        if currency == self.currency {
-            line.owed_nanos = line.owed_nanos.saturating_add(nanos);
+        line.exchange.impressions += i64::from(sale.is_bill_sent);
+        if sale.offer.response["cur"] == self.currency.as_str() {
+            line.owed_nanos = line.owed_nanos.saturating_add(sale.nanos);
             line.exchange.spent_micros = line.owed_nanos / 1000;
         } else {
             line.foreign += 1;

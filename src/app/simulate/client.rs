@@ -4,6 +4,9 @@ use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
+use flate2::Compression;
+use flate2::read::{GzDecoder, GzEncoder};
+
 use crate::app::{Options, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -65,8 +68,26 @@ impl Client {
     }
 
     pub fn send(&mut self, method: &str, target: &str, body: &[u8]) -> io::Result<Reply> {
-        let head =
-            format!("{method} {target} HTTP/1.1\r\n{}content-length: {}\r\n\r\n", self.endpoint.headers, body.len());
+        self.send_with("", method, target, body)
+    }
+
+    /// Compresses the request, and insists that a reply with status 200 is compressed too.
+    pub fn post_gzip(&mut self, target: &str, body: &[u8]) -> io::Result<Reply> {
+        let mut compressed = Vec::new();
+        GzEncoder::new(body, Compression::fast()).read_to_end(&mut compressed)?;
+        let headers = "content-encoding: gzip\r\naccept-encoding: gzip\r\n";
+        let reply = self.send_with(headers, "POST", target, &compressed)?;
+        if reply.status != 200 {
+            return Ok(reply);
+        }
+        let mut body = Vec::new();
+        GzDecoder::new(&reply.body[..]).take(MAX_REPLY_BYTES as u64).read_to_end(&mut body)?;
+        Ok(Reply { body, ..reply })
+    }
+
+    fn send_with(&mut self, headers: &str, method: &str, target: &str, body: &[u8]) -> io::Result<Reply> {
+        let (usual, length) = (&self.endpoint.headers, body.len());
+        let head = format!("{method} {target} HTTP/1.1\r\n{usual}{headers}content-length: {length}\r\n\r\n");
         let request = [head.as_bytes(), body].concat();
         // The server may have closed a connection that stood idle, so a failure on an old one is tried again.
         if let Some(Ok(reply)) = self.socket.take().map(|socket| self.converse(socket, &request)) {

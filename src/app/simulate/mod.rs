@@ -4,10 +4,18 @@
 //! the books. Every choice about request `n` comes from the seed and `n`, so it does not depend on their timing.
 
 mod accounts;
+mod cipher;
 mod client;
+mod dialect;
 mod exchange;
+mod offer;
+mod outbox;
+mod plan;
 mod random;
 mod report;
+mod rules;
+mod settlement;
+mod tally;
 mod traffic;
 
 use std::io::{self, IsTerminal, Write};
@@ -20,9 +28,10 @@ use super::options::flag;
 use super::{Command, Options, Result, flags};
 use accounts::Accounts;
 use client::{Client, Endpoint};
-use exchange::{Exchange, Tally};
+use exchange::{Exchange, GLANCE};
+use plan::Plan;
 use report::Report;
-use traffic::Traffic;
+use tally::Tally;
 
 #[rustfmt::skip]
 pub const COMMAND: Command = Command {
@@ -33,6 +42,8 @@ pub const COMMAND: Command = Command {
         flags::LISTEN,
         flags::PRIVATE,
         flag("bid-key", "NAME=KEY", "", "The exchange to play, as given to `serve`"),
+        flag("preset", "NAME", "openrtb", "Whose requests, notices and rules to play: a preset of the campaign file"),
+        flag("price-key", "NAME=KEYS", "", "The keys to encrypt prices with, as given to `serve`"),
         flags::PRIVATE_TOKEN,
         flag("requests", "COUNT", "5000", "How many bid requests to send"),
         flag("rate", "COUNT", "1000", "Requests a second, if the server keeps up"),
@@ -51,27 +62,12 @@ pub const COMMAND: Command = Command {
 
 /// How long the server is given to become ready, and at the end to apply the last notices.
 const TIMEOUT: Duration = Duration::from_secs(10);
-const GLANCE: Duration = Duration::from_millis(100);
-
-/// What to play, and against whom.
-struct Plan {
-    server: Endpoint,
-    traffic: Traffic,
-    requests: u64,
-    rate: f64,
-    connections: u64,
-    win_rate: f64,
-    max_delay: Duration,
-    repeat_rate: f64,
-    lose_rate: f64,
-    seed: u64,
-}
 
 fn run(options: &Options) -> Result {
     let currency = options.text("currency").and_then(Currency::parse).ok_or("--currency takes a code such as USD")?;
-    let plan = plan(options, currency)?;
+    let plan = Plan::new(options, currency)?;
     let accounts = Accounts::new(Endpoint::new(options, "private", options.text("private-token"))?, currency);
-    wait_until_ready(&plan.server)?;
+    wait_until_ready(&plan.server, if plan.dialect.asks_ready { "/ready" } else { "/readyz" })?;
 
     let (tally, elapsed) = play(&plan, &accounts)?;
     let deadline = Instant::now() + TIMEOUT;
@@ -81,40 +77,26 @@ fn run(options: &Options) -> Result {
     let report = Report::new(tally, elapsed, accounts.into_lines(), currency);
     let text = if options.is_on("json") { serde_json::to_string_pretty(&report)? } else { report.to_string() };
     writeln!(io::stdout(), "{text}")?;
+    if report.has_rejections() {
+        let name = plan.dialect.name;
+        return Err(format!("{name} would reject bids; does the server's profile have \"preset\": \"{name}\"?").into());
+    }
     if report.accounts_agree {
         return Ok(());
     }
     Err("the accounts differ; look for other traffic, a --currency that is not the campaign file's, \
-         or bills lost on their way to a server with --charge-on bill"
+         a --price-key or a price unit that is not the server's, or bills lost on their way to a server with --charge-on bill"
         .into())
 }
 
-fn plan(options: &Options, currency: Currency) -> Result<Plan> {
-    let share = |name| options.number(name, 0.0..=1.0);
-    let count = |name, range| options.number::<u64>(name, range);
-    let key = options.list("bid-key").first().map(|entry| entry.split_once('=').map_or(*entry, |(_, key)| key));
-    Ok(Plan {
-        server: Endpoint::new(options, "listen", key)?,
-        traffic: options.text("from").map_or(Ok(Traffic::BuiltIn(currency)), Traffic::from_folder)?,
-        requests: count("requests", 1..=100_000_000)?,
-        rate: count("rate", 1..=10_000_000)? as f64,
-        connections: count("connections", 1..=1_000)?,
-        win_rate: share("win-rate")?,
-        max_delay: Duration::from_millis(count("delay-notices", 0..=3_600_000)?),
-        repeat_rate: share("repeat-notices")?,
-        lose_rate: share("lose-notices")?,
-        seed: options.get("seed")?,
-    })
-}
-
-fn wait_until_ready(server: &Endpoint) -> Result {
+fn wait_until_ready(server: &Endpoint, path: &str) -> Result {
     let (mut client, deadline) = (Client::new(server.clone()), Instant::now() + TIMEOUT);
     loop {
-        let reply = client.send("GET", "/readyz", b"").map_err(|error| server.unreachable(&error))?;
+        let reply = client.send("GET", path, b"").map_err(|error| server.unreachable(&error))?;
         match reply.status {
-            200 => return Ok(()),
+            200 if path != "/ready" || reply.body.trim_ascii() == b"1" => return Ok(()),
             503 if Instant::now() < deadline => thread::sleep(GLANCE),
-            _ => return Err(server.refusal("/readyz", &reply).into()),
+            _ => return Err(server.refusal(path, &reply).into()),
         }
     }
 }

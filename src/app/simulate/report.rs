@@ -9,7 +9,7 @@ use crate::bidder::openrtb::Currency;
 use serde::Serialize;
 
 use super::accounts::{Line, Spend};
-use super::exchange::Tally;
+use super::tally::Tally;
 
 /// The table has a row each for this many campaigns. The JSON has them all.
 const MAX_ROWS: usize = 20;
@@ -58,6 +58,10 @@ impl Report {
             campaigns,
         }
     }
+
+    pub fn has_rejections(&self) -> bool {
+        !self.tally.rejected.is_empty()
+    }
 }
 
 impl fmt::Display for Report {
@@ -67,6 +71,9 @@ impl fmt::Display for Report {
         let (seconds, currency) = (self.seconds, &self.currency);
         writeln!(f, "Requests  {requests} in {seconds:.1} s: {no_bids} without a bid, {errors} failed")?;
         writeln!(f, "Bids      {bids}, of which {wins} won")?;
+        for (rule, count) in &self.tally.rejected {
+            writeln!(f, "Rejected  {count}, by the rule that {rule}")?;
+        }
         writeln!(f, "Notices   {notices_sent} sent, {notices_lost} lost")?;
         writeln!(f, "Latency   p50 {p50:.2} ms, p90 {p90:.2} ms, p99 {p99:.2} ms, max {max:.2} ms\n")?;
         if bids == 0 {

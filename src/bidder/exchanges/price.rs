@@ -90,10 +90,8 @@ impl PriceKey {
 }
 
 fn parse_key(text: &str) -> Result<Hmac<Sha1>, BadPriceKey> {
-    let url_safe = text.trim().trim_end_matches('=').replace('+', "-").replace('/', "_");
-    let mut buffer = [0; KEY_BYTES];
-    let key = base64::decode(url_safe.as_bytes(), &mut buffer).filter(|key| key.len() == KEY_BYTES);
-    Hmac::new_from_slice(key.ok_or(BadPriceKey)?).map_err(|_| BadPriceKey)
+    let key = base64::decode_as_typed(text).filter(|key| key.len() == KEY_BYTES);
+    Hmac::new_from_slice(&key.ok_or(BadPriceKey)?).map_err(|_| BadPriceKey)
 }
 
 /// Text that is not a pair of keys. The message never quotes it.
