@@ -9,9 +9,23 @@ use crate::fixtures::*;
 #[test]
 fn an_ordinary_bid_allocates_once_for_each_list_in_the_request_and_twice_more() {
     let (book, notices) = (book(&serde_json::from_str(STARTER_FILE).unwrap()), notices());
+    let mut json = Vec::with_capacity(4096);
     let (answer, usage) =
-        measure(|| answer_bytes(&book, &Request::parse(STARTER_REQUEST.as_bytes()).unwrap(), &notices));
+        measure(|| answer_into(&mut json, &book, &Request::parse(STARTER_REQUEST.as_bytes()).unwrap(), &notices));
     assert!(answer.is_ok() && usage.allocations <= ["imp", "cur", "bcat", "badv"].len() + 2, "{usage:?}");
+}
+
+#[test]
+fn matching_a_request_and_writing_its_bid_allocate_nothing_under_any_preset() {
+    let campaign = json!({"cat": "IAB1", "creatives.0.iurl": "https://i", "target.segment": "dads", "dsa.paid": "A"});
+    let body = request(json!({"regs.ext.dsa.dsarequired": 2, "imp.0.ext.billing_id": ["1"]})).to_string();
+    let (request, notices) = (Request::parse(body.as_bytes()).unwrap(), notices());
+    for preset in ["openrtb", "google", "openx", "index", "applovin", "unity", "bidswitch", "xandr", "prebid"] {
+        let book = book(&with(file(campaign.clone()), json!({"exchanges.default.preset": preset})));
+        let mut json = Vec::with_capacity(4096);
+        let (answer, usage) = measure(|| answer_into(&mut json, &book, &request, &notices));
+        assert!(answer.is_ok() && usage.allocations == 0, "{preset}: {answer:?}, {usage:?}");
+    }
 }
 
 #[test]

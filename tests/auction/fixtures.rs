@@ -1,6 +1,6 @@
 //! A small campaign and a request that it bids on, for tests to vary.
 
-use bidloop::bidder::auction::{Auction, NoticeBase, Reason, Response};
+use bidloop::bidder::auction::{Auction, BidResponse, NoticeBase, Reason, Step, Tokens};
 use bidloop::bidder::campaigns::Book;
 use bidloop::bidder::openrtb::Request;
 use serde_json::{Value, json};
@@ -73,18 +73,34 @@ pub fn notices() -> NoticeBase {
 
 /// Runs the auction as a server would, for a user in the segments `runners` and `dads`.
 pub fn answer_bytes(book: &Book, request: &Request, notices: &NoticeBase) -> Result<Vec<u8>, Reason> {
-    let mut auction = Auction::new(book, request, notices, NOW_MS);
-    if auction.needs_user() {
-        auction.set_segments("runners, dads");
-    }
-    let (mut response, mut why_not) = (Response::new(&auction), Reason::NoCampaigns);
-    for (number, mut market) in auction.markets().enumerate() {
-        match market.next() {
-            Some(candidate) => response.add(&candidate, &[b'b', b'0' + number as u8 % 10], b"TOKEN", 300),
-            None => why_not = why_not.max(market.reason()),
+    let mut json = Vec::new();
+    answer_into(&mut json, book, request, notices).map(|()| json)
+}
+
+pub fn answer_into(json: &mut Vec<u8>, book: &Book, request: &Request, notices: &NoticeBase) -> Result<(), Reason> {
+    let auction = Auction::new(book, request, notices, NOW_MS);
+    let mut response = BidResponse::new(&auction, json);
+    let mut search = auction.search();
+    let mut number = 0;
+    loop {
+        match search.step() {
+            Step::NeedsUser => search.set_segments("runners, dads"),
+            Step::Offer(candidate) => match response.has_room(&candidate, |_| "TOKEN".len()) {
+                Ok(()) => {
+                    let bid_id = &[b'b', b'0' + number];
+                    response.add(
+                        &candidate,
+                        &Tokens { bid_id, notice: b"TOKEN", click: b"CLICK", feedback: b"BACK" },
+                        300,
+                    );
+                    search.accept(&candidate);
+                    number = (number + 1) % 10;
+                }
+                Err(reason) => search.veto(reason),
+            },
+            Step::End => return if response.finish() { Ok(()) } else { Err(search.reason()) },
         }
     }
-    response.finish().ok_or(why_not)
 }
 
 /// The response, which has passed the validator.

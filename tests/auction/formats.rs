@@ -60,8 +60,8 @@ fn video_and_audio_keep_the_players_limits() {
         [{"rqddurs": [10, 20]}, "duration"], [{"rqddurs": [15], "maxduration": 5}, "bid"],
         [{"protocols": [2, 6]}, "protocol"], [{"protocols": [2], "protocol": 3}, "bid"],
         [{"minbitrate": 801}, "bitrate"], [{"maxbitrate": 799}, "bitrate"], [{"delivery": [1]}, "playback"],
-        [{"podid": "break-1"}, "pod"], [{"mincpmpersec": 0.01}, "duration_floor"],
-        [{"durfloors": [{"mindur": 1, "bidfloor": 5}]}, "duration_floor"],
+        [{"podid": "break-1"}, "bid"], [{"mincpmpersec": 0.01}, "bid"],
+        [{"durfloors": [{"mindur": 1, "bidfloor": 5}]}, "floor"],
     ]);
     for (kind, row) in limits.as_array().unwrap().iter().flat_map(|row| [("video", row), ("audio", row)]) {
         let ((campaign, request), slot) = (stream(kind), with(json!({"mimes": ["video/mp4"]}), row[0].clone()));

@@ -1,6 +1,6 @@
 //! Restrictions, targeting, deals and privacy: each either lets the bid through or names itself.
 
-use bidloop::bidder::auction::{Auction, Market, Reason, Response};
+use bidloop::bidder::auction::{Auction, BidResponse, Market, Reason};
 use bidloop::bidder::openrtb::Request;
 use serde_json::{Value, json};
 
@@ -50,7 +50,9 @@ fn a_restriction_that_cannot_be_read_or_accounted_for_stops_the_bid() {
         [{}, {"imp.0.pmp": "private"}, "unreadable"],
         [{}, {"imp.0.banner.battr": ["popup"]}, "invalid_format"],
         [{}, {"imp.0.banner.format": vec![json!({"w": 300, "h": 250}); 1_001]}, "invalid_format"],
-        [{}, {"imp.0.qty.multiplier": 14.2}, "multiplier"],
+        [{}, {"imp.0.qty.multiplier": 14.2}, "bid"],
+        [{}, {"imp.0.qty.multiplier": 0}, "multiplier"],
+        [{}, {"imp.0.qty.multiplier": 1e6}, "multiplier"],
         [{}, {"imp.0.qty.multiplier": 1}, "bid"],
     ]));
 }
@@ -112,7 +114,7 @@ fn deals_admit_only_whom_they_name() {
         [{}, {"imp.0.pmp.deals.0.bidfloor": {}}, "deal_terms"],
         [{}, {"imp.0.pmp.deals.0.bidfloor": 2, "imp.0.bidfloor": 9}, "bid"],
         [{}, {"imp.0.bidfloor": 9}, "floor"],
-        [{}, {"imp.0.pmp.deals.0.mincpmpersec": 0.1}, "duration_floor"],
+        [{}, {"imp.0.pmp.deals.0.mincpmpersec": 0.1}, "bid"],
         [{}, {"imp.0.pmp.deals.0.bidfloor": 2.4, "imp.0.bidfloorcur": "EUR"}, "bid"],
         [{"deals": ["d", "e"]}, {"imp.0.pmp.deals": [{"id": "d", "bidfloor": 9}, {"id": "e"}]}, "bid"],
     ]);
@@ -174,7 +176,7 @@ fn without_the_users_data_the_next_campaign_bids_and_a_veto_becomes_the_reason()
     let auction = Auction::new(&book, &request, &notices, NOW_MS);
     let mut market: Market = auction.markets().next().unwrap();
     let first = market.next().unwrap();
-    crosses_awaits(&(&auction, &market, first, Response::new(&auction)));
+    crosses_awaits(&(&auction, &market, first, auction.search(), BidResponse::new(&auction, &mut Vec::new())));
     assert_eq!([first, market.next().unwrap()].map(|it| it.campaign().id()), ["b", "c"]);
     market.veto(Reason::BudgetSpent);
     assert_eq!((market.next().is_none(), market.reason()), (true, Reason::BudgetSpent));

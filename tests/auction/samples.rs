@@ -73,11 +73,13 @@ fn every_sample_that_fits_gets_a_valid_bid_from_the_dearest_campaign_and_no_othe
             media_types.extend(bids(&response).iter().map(|bid| text(&bid["mtype"])));
             answered += 1;
         }
-        let mut due = BTreeSet::new();
+        let mut due: BTreeSet<(String, bool, String)> = BTreeSet::new();
         for imp in list(&request["imp"]) {
-            for on_deals in [false, true] {
+            for on_deals in [true, false] {
+                let is_in_pod = imp["video"]["sequence"].is_number();
                 let fitting =
                     list(&file["campaigns"]).into_iter().filter(|it| fits(&file, &request, imp, on_deals, it));
+                let fitting = fitting.filter(|it| !is_in_pod || due.iter().all(|(.., id)| *id != text(&it["id"])));
                 let dearest = fitting.max_by(|a, b| number(&a["cpm"]).total_cmp(&number(&b["cpm"])));
                 due.extend(dearest.map(|campaign| (text(&imp["id"]), on_deals, text(&campaign["id"]))));
             }

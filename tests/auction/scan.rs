@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use bidloop::bidder::auction::Auction;
+use bidloop::bidder::auction::{Auction, Step};
 use bidloop::bidder::campaigns::Book;
 use bidloop::bidder::openrtb::Request;
 use fastrand::Rng;
@@ -184,6 +184,22 @@ fn is_in_segments(campaign: &Value, segments: &[String]) -> bool {
     (campaign["target"]["segment"].is_null() || lists("target")) && !lists("exclude")
 }
 
+/// Every campaign that a search offers when none is accepted, and whether it asked for the user.
+fn search_with_vetoes<'a>(auction: &'a Auction, segments: &[String]) -> (Vec<&'a str>, bool) {
+    let (mut search, mut offered, mut has_asked) = (auction.search(), Vec::new(), false);
+    loop {
+        match search.step() {
+            Step::Offer(candidate) => offered.push(candidate.campaign().id()),
+            Step::NeedsUser => {
+                assert!(!has_asked, "the user is asked for once");
+                has_asked = true;
+                search.set_segments(segments.join(","));
+            }
+            Step::End => return (offered, has_asked),
+        }
+    }
+}
+
 #[test]
 fn the_indexed_auction_and_its_explanation_equal_a_plain_scan() {
     let (mut random, mut compared) = (Rng::with_seed(6), 0);
@@ -212,7 +228,7 @@ fn the_indexed_auction_and_its_explanation_equal_a_plain_scan() {
             let body = request.to_string();
             let parsed = Request::parse(body.as_bytes()).unwrap();
             let mut auction = Auction::for_exchange(&exchange, &book, &parsed, &notices, NOW_MS);
-            assert_eq!(auction.needs_user(), user_matters, "{request}");
+            assert_eq!(search_with_vetoes(&auction, &segments), (scanned.concat(), user_matters), "{request}");
             auction.set_segments(segments.join(","));
             let indexed = auction.markets().map(|market| Vec::from_iter(market.map(|it| it.campaign().id())));
             assert_eq!(Vec::from_iter(indexed), scanned, "{request}");

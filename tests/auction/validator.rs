@@ -111,14 +111,30 @@ impl Pairing<'_> {
         ensure!(!words(&request["bapp"]).contains(&text(&self.campaign["bundle"])));
         let language = text(&self.creative["language"]);
         ensure!(language == "xx" || open_or_has(&words(&request["wlang"]), &language));
-        ensure!(!present(&self.imp["qty"]["multiplier"]) || number(&self.imp["qty"]["multiplier"]) == 1.0);
+        ensure!(!present(&self.imp["qty"]["multiplier"]) || number(&self.imp["qty"]["multiplier"]) > 0.0);
         Ok(())
     }
 
     fn check_market(&self, price: f64) -> Verdict {
-        let terms = self.deal.filter(|deal| number(&deal["bidfloor"]) > 0.0).unwrap_or(self.imp);
-        let floor = number(&terms["bidfloor"]);
-        ensure!(floor == 0.0 || price + 1e-9 >= floor * rate(self.file, &terms["bidfloorcur"])?);
+        let seconds = number(&self.creative[self.kind()]["duration"]);
+        let by_length = |terms: &Value| {
+            let covers = |it: &&Value| {
+                number(&it["mindur"]) <= seconds && it["maxdur"].as_f64().is_none_or(|most| seconds <= most)
+            };
+            let ranges = list(&terms["durfloors"]).into_iter().filter(covers).map(|it| number(&it["bidfloor"]));
+            ranges.fold(number(&terms["mincpmpersec"]) * seconds, f64::max)
+        };
+        let (deal, imp) = (self.deal.unwrap_or(&Value::Null), self.imp);
+        let floors = [
+            (by_length(deal), deal),
+            (number(&deal["bidfloor"]), deal),
+            (by_length(&imp[self.kind()]), imp),
+            (number(&imp["bidfloor"]), imp),
+        ];
+        if let Some((floor, terms)) = floors.into_iter().find(|(floor, _)| *floor > 0.0) {
+            let meets_floor = price + 1e-9 >= floor * rate(self.file, &terms["bidfloorcur"])?;
+            ensure!(meets_floor);
+        }
         let Some(deal) = self.deal else {
             ensure!(number(&self.imp["pmp"]["private_auction"]) == 0.0 && self.campaign["deals_only"] != true);
             return Ok(());
@@ -160,7 +176,6 @@ fn check_stream(slot: &Value, ad: &Value) -> Verdict {
     ensure!(open_or_has(&[numbers(&slot["protocols"]), numbers(&slot["protocol"])].concat(), &number(&ad["protocol"])));
     ensure!(open_or_has(&numbers(&slot["linearity"]), &ad["linearity"].as_f64().unwrap_or(1.0)));
     ensure!(open_or_has(&numbers(&slot["delivery"]), &ad["delivery"].as_f64().unwrap_or(2.0)));
-    ensure!(!present(&slot["podid"]) && !present(&slot["mincpmpersec"]) && !present(&slot["durfloors"]));
     Ok(())
 }
 
@@ -241,8 +256,9 @@ pub fn validate(file: &Value, request: &Value, response: &Value) -> Verdict {
     ensure!(seatbid["seat"] == file["seat"] && !list(&seatbid["bid"]).is_empty());
     let mut markets = HashSet::new();
     for bid in list(&seatbid["bid"]) {
-        ensure!(markets.insert((text(&bid["impid"]), present(&bid["dealid"]))));
         let (imp, campaign) = (with_id(&request["imp"], &bid["impid"])?, with_id(&file["campaigns"], &bid["cid"])?);
+        let is_dynamic_pod = present(&imp["video"]["poddur"]) || present(&imp["audio"]["poddur"]);
+        ensure!(markets.insert((text(&bid["impid"]), present(&bid["dealid"]))) || is_dynamic_pod);
         let deal = bid.get("dealid").map(|id| with_id(&imp["pmp"]["deals"], id)).transpose()?;
         let pairing =
             Pairing { file, request, imp, deal, campaign, creative: with_id(&campaign["creatives"], &bid["crid"])? };

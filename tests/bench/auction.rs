@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::io::Read;
 use std::time::{Duration, Instant};
 
-use bidloop::bidder::auction::{Auction, NoticeBase, Response};
+use bidloop::bidder::auction::{Auction, BidResponse, NoticeBase, Step, Tokens};
 use bidloop::bidder::campaigns::Book;
 use bidloop::bidder::openrtb::{Request, gzip};
 use fastrand::Rng;
@@ -101,15 +101,26 @@ fn answer_all(book: &Book, cases: &[Case], gzip_out: bool) -> usize {
 fn answer(book: &Book, notices: &NoticeBase, body: &[u8], segments: &str) -> Option<Vec<u8>> {
     let body = gzip::inflate(body).unwrap();
     let request = Request::parse(&body).unwrap();
-    let mut auction = Auction::new(book, &request, notices, 1_800_000_000_000);
-    if auction.needs_user() {
-        auction.set_segments(segments);
+    let auction = Auction::new(book, &request, notices, 1_800_000_000_000);
+    let mut json = Vec::with_capacity(2048);
+    let mut response = BidResponse::new(&auction, &mut json);
+    let mut search = auction.search();
+    loop {
+        match search.step() {
+            Step::NeedsUser => search.set_segments(segments),
+            Step::Offer(candidate) => {
+                let short = &[b'b'; 16];
+                response.add(
+                    &candidate,
+                    &Tokens { bid_id: short, notice: &[b't'; 160], click: short, feedback: short },
+                    300,
+                );
+                search.accept(&candidate);
+            }
+            Step::End => break,
+        }
     }
-    let mut response = Response::new(&auction);
-    for candidate in auction.markets().filter_map(|mut market| market.next()) {
-        response.add(&candidate, &[b'b'; 16], &[b't'; 160], 300);
-    }
-    response.finish()
+    response.finish().then_some(json)
 }
 
 fn campaign_file(count: usize, random: &mut Rng) -> String {

@@ -1,39 +1,10 @@
 //! A bid that the request allows, and its price.
 
-use super::{Auction, Market, Reason};
+use super::Auction;
+use super::terms::Terms;
 use crate::bidder::campaigns::{Campaign, Creative, MediaType, Rate};
-use crate::bidder::exchanges::Multiplier;
-use crate::bidder::openrtb::{Currency, Floor, Imp, Request};
-
-/// What a market or a deal asks of a bid's price.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Terms {
-    currency: Currency,
-    rate: Rate,
-    /// The lowest price, in the book's currency, that still meets the floor once it is converted for the response.
-    pub floor_micros: i64,
-    /// The agreed price in the response's currency, if there is one.
-    fixed_micros: Option<i64>,
-}
-
-impl Terms {
-    #[inline]
-    pub fn new(auction: &Auction, floor: Floor, is_fixed: bool) -> Result<Self, Reason> {
-        let (currency, rate) = auction.currency?;
-        let asked = match floor.micros.0 {
-            // Exchanges drop a bid of nothing.
-            0 => 1,
-            micros if floor.currency == currency => micros,
-            micros => rate.floor_from_book(auction.book.rate(floor.currency).ok_or(Reason::Currency)?.to_book(micros)),
-        };
-        Ok(Self { currency, rate, floor_micros: rate.to_book(asked), fixed_micros: is_fixed.then_some(asked) })
-    }
-
-    #[inline]
-    pub fn met_by(self, campaign: &Campaign) -> Result<Self, Reason> {
-        Reason::Floor.unless(campaign.cpm_micros() >= self.floor_micros).map(|()| self)
-    }
-}
+use crate::bidder::exchanges::{Exchange, Multiplier};
+use crate::bidder::openrtb::{Currency, Deal, Imp, Request};
 
 /// The impression's multiplier, unless that is out of range.
 #[inline]
@@ -49,24 +20,35 @@ pub(super) fn multiplier(imp: &Imp) -> Option<Multiplier> {
 #[derive(Clone, Copy, Debug)]
 pub struct Candidate<'a> {
     request: &'a Request<'a>,
+    exchange: &'a Exchange,
     imp: &'a Imp<'a>,
     campaign: &'a Campaign,
     creative: &'a Creative,
-    deal_id: Option<&'a str>,
+    pub(super) deal: Option<&'a Deal<'a>>,
     terms: Terms,
     price_micros: i64,
 }
 
 impl<'a> Candidate<'a> {
     pub(super) fn new(
-        market: &Market<'a>,
+        auction: &Auction<'a>,
+        imp: &'a Imp<'a>,
         campaign: &'a Campaign,
         creative: &'a Creative,
-        deal_id: Option<&'a str>,
+        deal: Option<&'a Deal<'a>>,
         terms: Terms,
     ) -> Self {
         let price_micros = if terms.fixed_micros.is_some() { terms.floor_micros } else { campaign.cpm_micros() };
-        Self { request: market.auction.request, imp: market.imp, campaign, creative, deal_id, terms, price_micros }
+        Self {
+            request: auction.request,
+            exchange: auction.exchange,
+            imp,
+            campaign,
+            creative,
+            deal,
+            terms,
+            price_micros,
+        }
     }
 
     /// The request.
@@ -84,14 +66,14 @@ impl<'a> Candidate<'a> {
         self.campaign
     }
 
-    /// The first of the campaign's creatives that fits.
+    /// The creative that bids.
     pub fn creative(&self) -> &'a Creative {
         self.creative
     }
 
     /// The deal that it bids on, or `None` in the open auction.
     pub fn deal_id(&self) -> Option<&'a str> {
-        self.deal_id
+        self.deal.map(|deal| &*deal.id.0)
     }
 
     /// The price of the bid: the campaign's CPM, a deal's fixed price, or what [`Self::at_price`] set.
@@ -136,7 +118,8 @@ impl<'a> Candidate<'a> {
 
     /// The price as the response states it, in [`Self::currency`].
     pub fn bid_micros(&self) -> i64 {
-        self.terms.fixed_micros.unwrap_or_else(|| self.terms.rate.from_book(self.price_micros))
+        let converted = || self.exchange.price.round_down(self.terms.rate.from_book(self.price_micros));
+        self.terms.fixed_micros.unwrap_or_else(converted)
     }
 
     /// How long the ad may take to show, and so its notices to come: the longer of `imp.exp` and what is usual.

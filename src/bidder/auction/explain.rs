@@ -1,5 +1,6 @@
 //! Why each campaign would or would not bid, by the auction's own rules.
 
+use super::pod::Pods;
 use super::{Auction, Candidate, Market, Reason};
 use crate::bidder::campaigns::Campaign;
 use crate::bidder::campaigns::index::Block;
@@ -36,10 +37,10 @@ impl<'a> Market<'a> {
         self.closed.map_or(Ok(()), Err)?;
         let mut alone = Block::default();
         alone.insert(campaign.index());
-        match self.sift(&mut alone, campaign.index() / Block::CAMPAIGNS) {
-            Ok(()) => self.judge(campaign),
+        match self.sift(&self.auction.viewer, &mut alone, campaign.index() / Block::CAMPAIGNS) {
+            Ok(()) => self.judge(campaign, &Pods::default()),
             // The index knows only that no creative fits. The creatives know why.
-            Err(reason) if reason < Reason::NoDeal => self.pick_creative(campaign).and(Err(reason)),
+            Err(reason) if reason < Reason::NoDeal => self.check_creatives(campaign).and(Err(reason)),
             Err(reason) => Err(reason),
         }
     }

@@ -74,9 +74,7 @@ fn banner_slot<'i>(imp: &'i Imp) -> Result<&'i Banner, Reason> {
 #[inline]
 fn stream_slot<'i>(slot: Option<&'i Checked<Stream>>) -> Result<&'i Stream<'i>, Reason> {
     let slot = legible(slot)?;
-    Reason::InvalidFormat.unless(!slot.mimes.is_absent())?;
-    Reason::Pod.unless(slot.podid.is_empty() && slot.poddur == 0)?;
-    Reason::DurationFloor.unless(!slot.duration_floors.apply()).map(|()| slot)
+    Reason::InvalidFormat.unless(!slot.mimes.is_absent()).map(|()| slot)
 }
 
 #[inline]

@@ -1,12 +1,25 @@
 //! The search for candidates in one market: the index narrows the book, then each survivor is judged in full.
 
-use super::candidate::Terms;
 use super::filter::{bar, keep, sift_by_placement};
+use super::pod::Pods;
 use super::reason::first_success;
-use super::{Auction, Candidate, Reason, admits_seat, fit, rotation};
+use super::terms::{self, Terms};
+use super::viewer::Viewer;
+use super::{Auction, Candidate, Reason, candidate, demands, fit, rotation};
 use crate::bidder::campaigns::index::Block;
 use crate::bidder::campaigns::{Campaign, Creative};
 use crate::bidder::openrtb::{Checked, Deal, Imp, names};
+
+/// What a [`Search`](super::Search) has come to.
+#[derive(Debug)]
+pub enum Step<'a> {
+    /// The best bid that is left in the market at hand. Accept it or veto it.
+    Offer(Candidate<'a>),
+    /// The best campaign that is left has segments or a cap. Look the user up.
+    NeedsUser,
+    /// Nothing is left.
+    End,
+}
 
 /// Yields each impression's markets.
 pub(super) struct Markets<'a> {
@@ -17,6 +30,7 @@ pub(super) struct Markets<'a> {
 
 impl<'a> Markets<'a> {
     pub fn new(auction: &'a Auction<'a>) -> Self {
+        auction.restart_effort();
         Self { auction, next: 0 }
     }
 }
@@ -35,13 +49,13 @@ impl<'a> Iterator for Markets<'a> {
 }
 
 /// One impression's open auction, or its deals. It yields the eligible campaigns, highest CPM first, and works only as
-/// far down the book as it is asked to. At most one of them should bid.
+/// far down the book as it is asked to. Outside a dynamic pod, at most one of them should bid.
 pub struct Market<'a> {
     pub(super) auction: &'a Auction<'a>,
     pub(super) imp: &'a Imp<'a>,
     pub(super) on_deals: bool,
-    /// What the open auction asks. Each deal has terms of its own.
-    open_terms: Option<Terms>,
+    /// What every bid must offer, unless that depends on the deal or on the ad's length.
+    common_terms: Option<Terms>,
     /// Why nobody can bid here, whatever the campaign.
     pub(super) closed: Option<Reason>,
     /// The survivors of the last block sifted that have yet to be judged.
@@ -50,8 +64,8 @@ pub struct Market<'a> {
     /// What judging one campaign counts for. Eight entries in the impression's lists cost about as much as the rest.
     effort: usize,
     closest: Reason,
-    /// Whether the search is for campaigns that the user could make eligible.
-    for_user: bool,
+    /// Whether `waiting` was sifted before the user was asked for.
+    awaits_viewer: bool,
 }
 
 impl<'a> Market<'a> {
@@ -62,13 +76,13 @@ impl<'a> Market<'a> {
             auction,
             imp: &auction.request.imps[position],
             on_deals,
-            open_terms: entry.ok().flatten(),
+            common_terms: entry.ok().flatten(),
             closed: entry.err(),
             waiting: Block::default(),
             next_block: 0,
             effort: 1 + auction.request.imps[position].list_entries() / 8,
             closest: entry.err().unwrap_or(Reason::NoCampaigns),
-            for_user: false,
+            awaits_viewer: false,
         }
     }
 
@@ -87,24 +101,54 @@ impl<'a> Market<'a> {
         self.closest
     }
 
-    pub(super) fn has_candidate_needing_user(&mut self) -> bool {
-        self.for_user = true;
-        self.next().is_some()
+    /// Goes on to the next campaign that may bid for this viewer, and beside the bids in `pods`.
+    pub(super) fn advance(&mut self, viewer: &Viewer, pods: &Pods<'a>) -> Step<'a> {
+        let book = self.auction.book;
+        if self.awaits_viewer {
+            self.awaits_viewer = false;
+            if let Err(reason) = viewer.sift(book, &mut self.waiting, self.next_block - 1) {
+                self.veto(reason);
+            }
+        }
+        loop {
+            let Some(place) = self.waiting.pop_first() else {
+                if self.refill(viewer) {
+                    continue;
+                }
+                return Step::End;
+            };
+            let campaign = &book.campaigns()[(self.next_block - 1) * Block::CAMPAIGNS + place];
+            if !self.can_afford((self.effort + pods.len() / 8) * campaign.creatives().len()) {
+                return Step::End;
+            }
+            match self.judge(campaign, pods) {
+                Ok(_) if campaign.needs_user && matches!(viewer, Viewer::Pending) => {
+                    self.waiting.insert(campaign.index());
+                    self.awaits_viewer = true;
+                    return Step::NeedsUser;
+                }
+                Ok(candidate) => return Step::Offer(candidate),
+                Err(reason) => self.veto(reason),
+            }
+            if self.is_below_floor(campaign) {
+                self.waiting = Block::default();
+            }
+        }
     }
 
     /// Sifts the next block into `waiting`. False if no campaign from there on can bid.
-    fn refill(&mut self) -> bool {
+    fn refill(&mut self, viewer: &Viewer) -> bool {
         let number = self.next_block;
         let Some(dearest) = self.auction.book.campaigns().get(number * Block::CAMPAIGNS) else { return false };
         if self.closed.is_some() || number > 0 && self.is_below_floor(dearest) {
             return false;
         }
-        if !self.can_afford(8 * self.effort + self.auction.filter.steps()) {
+        if !self.can_afford(8 * self.effort + self.auction.filter.steps() + viewer.steps()) {
             return false;
         }
         self.next_block += 1;
-        let mut alive = if self.for_user { self.auction.book.index.needs_user.block(number) } else { Block::FULL };
-        match self.sift(&mut alive, number) {
+        let mut alive = Block::FULL;
+        match self.sift(viewer, &mut alive, number) {
             Ok(()) => self.waiting = alive,
             Err(reason) => self.veto(reason),
         }
@@ -121,16 +165,16 @@ impl<'a> Market<'a> {
     }
 
     fn is_below_floor(&self, campaign: &Campaign) -> bool {
-        self.open_terms.is_some_and(|terms| campaign.cpm_micros() < terms.floor_micros)
+        self.common_terms.is_some_and(|terms| campaign.cpm_micros() < terms.floor_micros)
     }
 
     /// The rules that the index answers. An error names the one that removed the last of `alive`.
-    pub(super) fn sift(&self, alive: &mut Block, number: usize) -> Result<(), Reason> {
+    pub(super) fn sift(&self, viewer: &Viewer, alive: &mut Block, number: usize) -> Result<(), Reason> {
         let index = &self.auction.book.index;
         let mut fitting = Block::default();
         let misfit = fit::add_campaigns_that_may_fit(self.imp, index, &mut fitting, number);
         keep(alive, &fitting, misfit)?;
-        if self.open_terms.is_some() {
+        if !self.on_deals {
             bar(alive, &index.deals_only, number, Reason::DealsOnly)?;
         } else {
             let mut invited = Block::default();
@@ -140,30 +184,55 @@ impl<'a> Market<'a> {
         }
         sift_by_placement(index, self.imp, alive, number)?;
         self.auction.filter.sift(alive, number)?;
-        match self.auction.user_missing() {
-            Some(reason) if !self.for_user => bar(alive, &index.needs_user, number, reason),
-            _ => Ok(()),
-        }
+        viewer.sift(self.auction.book, alive, number)
     }
 
     /// The rules that the index leaves open.
-    pub(super) fn judge(&self, campaign: &'a Campaign) -> Result<Candidate<'a>, Reason> {
+    pub(super) fn judge(&self, campaign: &'a Campaign, pods: &Pods<'a>) -> Result<Candidate<'a>, Reason> {
         Reason::BlockedCategory.unless(self.allows_categories(campaign))?;
         Reason::Flight.unless(campaign.is_in_flight(self.auction.now_ms))?;
-        let (deal, terms) = match self.open_terms {
-            Some(terms) => (None, terms.met_by(campaign)?),
-            None => {
-                let is_ours =
-                    |deal: &&Checked<Deal>| campaign.deals.binary_search_by(|id| (**id).cmp(&deal.id.0)).is_ok();
-                let ours = self.imp.pmp.deals.iter().filter(is_ours);
-                first_success(ours.map(|deal| Ok((Some(&*deal.id.0), self.deal_terms(deal, campaign)?))))?
-            }
-        };
-        Ok(Candidate::new(self, campaign, self.pick_creative(campaign)?, deal, terms))
+        demands::check_campaign(self.auction, campaign)?;
+        Reason::Floor.unless(!self.is_below_floor(campaign))?;
+        rotation::pick(self.auction, self.imp, campaign, |creative| {
+            fit::check(self.auction, self.imp, creative)?;
+            let candidate = if self.on_deals {
+                self.price_on_deals(campaign, creative)?
+            } else {
+                self.price(campaign, creative, None)?
+            };
+            demands::check_creative(self.auction, self.imp, campaign, creative)?;
+            pods.admit(self.imp, campaign, creative)?;
+            Ok(candidate)
+        })
     }
 
-    pub(super) fn pick_creative(&self, campaign: &'a Campaign) -> Result<&'a Creative, Reason> {
-        rotation::pick(self.auction, self.imp, campaign, |it| fit::check(self.auction, self.imp, it).map(|()| it))
+    /// Why none of the campaign's creatives fits the impression, if none does.
+    pub(super) fn check_creatives(&self, campaign: &Campaign) -> Result<(), Reason> {
+        first_success(campaign.creatives().iter().map(|creative| fit::check(self.auction, self.imp, creative)))
+    }
+
+    /// A bid on the first of the impression's deals that the campaign has, and whose terms it meets.
+    fn price_on_deals(&self, campaign: &'a Campaign, creative: &'a Creative) -> Result<Candidate<'a>, Reason> {
+        let is_ours = |deal: &&Checked<Deal>| campaign.deals.binary_search_by(|id| (**id).cmp(&deal.id.0)).is_ok();
+        first_success(self.imp.pmp.deals.iter().filter(is_ours).map(|deal| {
+            terms::admit_to_deal(self.auction, deal, campaign)?;
+            self.price(campaign, creative, Some(deal))
+        }))
+    }
+
+    #[inline]
+    fn price(
+        &self,
+        campaign: &'a Campaign,
+        creative: &'a Creative,
+        deal: Option<&'a Deal<'a>>,
+    ) -> Result<Candidate<'a>, Reason> {
+        demands::billing_id(self.auction.exchange, self.imp, deal, campaign)?;
+        let terms = match self.common_terms {
+            Some(terms) => terms,
+            None => Terms::of(self.auction, self.imp, deal, creative)?.met_by(campaign)?,
+        };
+        Ok(Candidate::new(self.auction, self.imp, campaign, creative, deal, terms))
     }
 
     /// `bcat` itself is in the index. Lists in another taxonomy cannot be compared, so they bar whoever has a category.
@@ -177,33 +246,23 @@ impl<'a> Market<'a> {
         let all_listed = campaign.cat.iter().all(|category| names::category_and_parents(category).any(is_listed));
         comparable && !campaign.cat.is_empty() && all_listed
     }
-
-    fn deal_terms(&self, deal: &Checked<Deal>, campaign: &Campaign) -> Result<Terms, Reason> {
-        let is_listed = |name| deal.wadomain.contains(name);
-        let admits_seat = admits_seat(self.auction.exchange, &deal.wseat);
-        let admits_advertiser = deal.wadomain.is_absent()
-            || campaign.adomain.iter().all(|domain| names::host_and_parents(domain).any(is_listed));
-        let has_floor = deal.floor.micros.0 > 0;
-        Reason::DealTerms.unless(!deal.illegible && admits_seat && admits_advertiser)?;
-        Reason::DealTerms.unless(has_floor || !deal.is_fixed_price())?;
-        Reason::DurationFloor.unless(!deal.duration_floors.apply())?;
-        let floor = if has_floor { deal.floor } else { self.imp.floor };
-        Terms::new(self.auction, floor, deal.is_fixed_price())?.met_by(campaign)
-    }
 }
 
-/// Applies the rules that cover a whole market, and gives the open auction's terms.
+/// Applies the rules that cover a whole market, and gives the terms that all its bids have in common.
 #[inline]
 fn enter(auction: &Auction, position: usize, on_deals: bool) -> Result<Option<Terms>, Reason> {
     auction.currency?;
     let (earlier, imp) = (&auction.request.imps[..position], &auction.request.imps[position]);
     Reason::Unreadable.unless(!imp.illegible)?;
     Reason::ImpressionId.unless(!imp.id().is_empty() && earlier.iter().all(|other| other.id() != imp.id()))?;
-    Reason::Multiplier.unless(imp.qty.multiplier.is_none_or(|multiplier| multiplier == 1.0))?;
+    Reason::Multiplier.unless(candidate::multiplier(imp).is_some())?;
     if on_deals {
         return Ok(None);
     }
     Reason::PrivateAuction.unless(!imp.pmp.private_auction.0)?;
+    if terms::depend_on_length(imp) {
+        return Ok(None);
+    }
     Terms::new(auction, imp.floor, false).map(Some)
 }
 
@@ -211,22 +270,9 @@ impl<'a> Iterator for Market<'a> {
     type Item = Candidate<'a>;
 
     fn next(&mut self) -> Option<Candidate<'a>> {
-        if self.next_block == 0 && !self.refill() {
-            return None;
-        }
-        loop {
-            let Some(place) = self.waiting.pop_first() else { if self.refill() { continue } else { return None } };
-            let campaign = &self.auction.book.campaigns()[(self.next_block - 1) * Block::CAMPAIGNS + place];
-            if !self.can_afford(self.effort * campaign.creatives().len()) {
-                return None;
-            }
-            match self.judge(campaign) {
-                Ok(candidate) => return Some(candidate),
-                Err(reason) => self.veto(reason),
-            }
-            if self.is_below_floor(campaign) {
-                self.waiting = Block::default();
-            }
+        match self.advance(&self.auction.viewer, &Pods::default()) {
+            Step::Offer(candidate) => Some(candidate),
+            Step::NeedsUser | Step::End => None,
         }
     }
 }

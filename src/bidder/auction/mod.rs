@@ -1,11 +1,11 @@
 //! The auction: which campaigns may bid on a request, dearest first.
 //!
 //! An [`Auction`] belongs to the handler that made it. It does no IO, reads no clock and knows nothing of what has been
-//! spent: it offers candidates, and the caller, who does know, takes one or asks for the next. Everything here is
+//! spent: its [`Search`] offers candidates, and the caller, who does know, takes or refuses each. Everything here is
 //! `Send`, so the caller may await between any two steps.
 //!
 //! ```
-//! use bidloop::bidder::auction::{Auction, NoticeBase, Reason, Response};
+//! use bidloop::bidder::auction::{Auction, BidResponse, NoticeBase, Reason, Step, Tokens};
 //! use bidloop::bidder::campaigns::Book;
 //! use bidloop::bidder::openrtb::{Request, gzip};
 //!
@@ -18,50 +18,64 @@
 //!
 //! let body = gzip::inflate(body)?;
 //! let request = Request::parse(&body)?;
-//! let mut auction = Auction::new(&book, &request, &notices, now_ms);
-//! if auction.needs_user() {
-//!     auction.set_segments("runners,cyclists"); // As looked up under `request.user_id()`.
-//! }
-//! let mut response = Response::new(&auction);
-//! let mut why_not = Reason::NoCampaigns;
-//! for mut market in auction.markets() {
-//!     while let Some(candidate) = market.next() {
-//!         if has_money_for(candidate.price_micros()) {
-//!             response.add(&candidate, b"bid-1", b"signed-token", 300);
-//!             break;
+//! let auction = Auction::new(&book, &request, &notices, now_ms);
+//! let mut json = Vec::new();
+//! let mut response = BidResponse::new(&auction, &mut json);
+//! let mut search = auction.search();
+//! loop {
+//!     match search.step() {
+//!         Step::NeedsUser => search.set_segments("runners,cyclists"), // As looked up under the user's id.
+//!         Step::Offer(candidate) if has_money_for(candidate.cost_nanos()) => {
+//!             let tokens = Tokens { bid_id: b"bid-1", notice: b"signed", click: b"public", feedback: b"short" };
+//!             response.add(&candidate, &tokens, 300);
+//!             search.accept(&candidate);
 //!         }
-//!         market.veto(Reason::BudgetSpent);
+//!         Step::Offer(_) => search.veto(Reason::BudgetSpent),
+//!         Step::End => break,
 //!     }
-//!     why_not = why_not.max(market.reason());
 //! }
-//! let answer: Result<Vec<u8>, Reason> = response.finish().ok_or(why_not);
+//! let answer: Result<Vec<u8>, Reason> = if response.finish() { Ok(json) } else { Err(search.reason()) };
 //! # assert!(answer.is_ok());
 //! # Ok(())
 //! # }
 //! ```
 
+mod ad;
 mod candidate;
+mod demands;
 mod explain;
 mod filter;
 mod fit;
+mod interim;
+mod links;
 mod market;
 mod native;
+mod pod;
 mod reason;
 mod response;
 mod rotation;
+mod search;
+mod terms;
+mod viewer;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use candidate::Candidate;
 pub use explain::Verdict;
-pub use market::Market;
+pub use interim::Response;
+pub use links::{BadNoticeBase, NoticeBase, Tokens};
+pub use market::{Market, Step};
 pub use reason::Reason;
-pub use response::{BadNoticeBase, NoticeBase, Response};
+pub use response::BidResponse;
+pub use search::Search;
+
+pub(crate) use ad::vast;
 
 use super::campaigns::{Book, Rate};
 use super::exchanges::Exchange;
 use super::openrtb::{Allowed, Currency, Request};
 use filter::Filter;
+use viewer::Viewer;
 
 /// How many comparisons of a campaign with an impression one search of the markets may make.
 const MAX_EFFORT: usize = 2_000_000;
@@ -76,8 +90,7 @@ pub struct Auction<'a> {
     /// The currency to answer in, or why there can be no answer at all.
     currency: Result<(Currency, Rate), Reason>,
     filter: Filter<'a>,
-    /// Whether the user has been looked up.
-    knows_user: bool,
+    viewer: Viewer<'a>,
     /// Comparisons made so far. Atomic only so that a borrowed auction is `Send`: one handler does all the counting.
     effort: AtomicUsize,
 }
@@ -107,34 +120,32 @@ impl<'a> Auction<'a> {
             now_ms,
             currency,
             filter,
-            knows_user: false,
+            viewer: Viewer::Unknown(why_user_is_unknown(request)),
             effort: AtomicUsize::new(0),
         }
     }
 
-    /// Whether looking the user up could change the outcome: there is a [user id](Request::user_id), and a campaign
-    /// with segments or a cap has passed every other rule.
-    pub fn needs_user(&self) -> bool {
-        !self.book.index.needs_user.is_empty()
-            && self.request.user_id().is_some()
-            && self.markets().any(|mut market| market.has_candidate_needing_user())
+    /// Takes the user's segments before any search, from a caller that looks every user up. They are separated by
+    /// commas, and empty for a user who was not found.
+    ///
+    /// It does nothing a second time, or for a request without a user id.
+    pub fn set_segments(&mut self, segments: impl AsRef<[u8]>) {
+        if self.can_look_user_up() {
+            self.viewer = Viewer::in_segments(self.book, segments.as_ref());
+        }
     }
 
-    /// Takes the user's segments, separated by commas: empty for a user who was looked up and not found.
-    ///
-    /// Until this is called, campaigns with segments or a cap do not bid. It does nothing a second time, or for a
-    /// request without a user id.
-    pub fn set_segments(&mut self, segments: impl AsRef<[u8]>) {
-        if !self.knows_user && self.request.user_id().is_some() {
-            self.filter.add_segments(self.book, segments.as_ref());
-            self.knows_user = true;
-        }
+    fn can_look_user_up(&self) -> bool {
+        matches!(self.viewer, Viewer::Unknown(Reason::UserUnavailable))
     }
 
     /// Everywhere that one bid may be placed: for each impression its deals, if it has any, and the open auction.
     pub fn markets(&self) -> impl Iterator<Item = Market<'_>> + Send {
-        self.effort.store(0, Relaxed);
         market::Markets::new(self)
+    }
+
+    fn restart_effort(&self) {
+        self.effort.store(0, Relaxed);
     }
 
     /// Counts comparisons, and says whether they are still within the limit.
@@ -144,15 +155,16 @@ impl<'a> Auction<'a> {
         self.effort.store(effort, Relaxed);
         effort <= MAX_EFFORT
     }
+}
 
-    /// Why campaigns that need the user cannot bid, if they cannot.
-    fn user_missing(&self) -> Option<Reason> {
-        match self.knows_user {
-            true => None,
-            false if self.request.is_private() => Some(Reason::Privacy),
-            false if self.request.user_id().is_none() => Some(Reason::NoUserId),
-            false => Some(Reason::UserUnavailable),
-        }
+/// Why campaigns with segments or a cap cannot bid until the user has been looked up, if ever.
+fn why_user_is_unknown(request: &Request) -> Reason {
+    if request.user_id().is_some() {
+        Reason::UserUnavailable
+    } else if request.is_private() {
+        Reason::Privacy
+    } else {
+        Reason::NoUserId
     }
 }
 

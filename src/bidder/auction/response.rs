@@ -1,174 +1,210 @@
 //! Writes the bid response, mostly by copying bytes that were prepared when the book was loaded.
 
-use std::fmt;
+use serde::Serialize;
 
-use super::{Auction, Candidate, fit, native};
-use crate::bidder::campaigns::creative::Media;
-use crate::bidder::campaigns::markup::Blank;
+use super::links::{Links, Tokens, put};
+use super::{Auction, Candidate, Reason, ad, demands};
+use crate::bidder::campaigns::MediaType;
+use crate::bidder::exchanges::Multiplier;
 use crate::bidder::openrtb::write_micros;
-use crate::engine::net::buffer_pool;
 use crate::text::digits;
 
-/// Room for a bid's keys, ids, numbers and macros, and for the response around it.
-const PUNCTUATION_BYTES: usize = 448;
+/// A response of this size takes no further bid, whatever the exchange would accept.
+const FULL_BYTES: usize = 1 << 20;
+const LONGEST_EXP_SECONDS: u32 = 999_999;
 
-/// Where notices are sent: the start of every `nurl`, `burl` and `lurl`.
-#[derive(Clone, Debug)]
-pub struct NoticeBase(String);
+/// A bid response under construction, at the end of the caller's buffer.
+pub struct BidResponse<'a> {
+    pub(super) auction: &'a Auction<'a>,
+    pub(super) out: &'a mut Vec<u8>,
+    /// Where in `out` the response begins.
+    pub(super) start: usize,
+}
 
-impl NoticeBase {
-    /// Takes a URL such as `https://bidder.example` or `https://example.com/rtb/`.
+impl<'a> BidResponse<'a> {
+    /// Starts a response after whatever `out` holds. Nothing is written before the first bid.
+    pub fn new(auction: &'a Auction<'a>, out: &'a mut Vec<u8>) -> Self {
+        Self { auction, start: out.len(), out }
+    }
+
+    /// Whether the candidate's bid would fit. Ask before money is set aside for it.
     ///
-    /// It may hold only characters that mean the same in JSON, HTML, XML and scripts, since it is copied into all four.
-    pub fn new(url: &str) -> Result<Self, BadNoticeBase> {
-        let url = url.trim_end_matches('/');
-        let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://")).ok_or(BadNoticeBase)?;
-        let is_plain = rest.bytes().all(|byte| is_url_safe(byte) || b":/%[]".contains(&byte));
-        if is_plain && !rest.starts_with('/') { Ok(Self(url.into())) } else { Err(BadNoticeBase) }
+    /// `token_bytes` gives the most that its notice token could take, and is called only where the exchange has a limit.
+    #[inline]
+    pub fn has_room(
+        &mut self,
+        candidate: &Candidate,
+        token_bytes: impl FnOnce(&Candidate) -> usize,
+    ) -> Result<(), Reason> {
+        let has_room = match self.auction.exchange.max_bytes {
+            Some(max_bytes) => self.bytes_with(candidate, token_bytes(candidate)) <= max_bytes,
+            None => self.out.len() - self.start < FULL_BYTES,
+        };
+        Reason::ResponseFull.unless(has_room)
     }
 
-    /// The URL, without a slash at its end.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub(super) fn is_https(&self) -> bool {
-        self.0.starts_with("https")
-    }
-}
-
-/// A URL that cannot be the start of a notice URL.
-#[derive(Debug)]
-pub struct BadNoticeBase;
-
-impl fmt::Display for BadNoticeBase {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(
-            "the public URL must be http:// or https://, a host and at most a plain path, as in https://bidder.example",
-        )
-    }
-}
-
-impl std::error::Error for BadNoticeBase {}
-
-fn is_url_safe(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'~')
-}
-
-/// A bid response under construction.
-pub struct Response<'a> {
-    auction: &'a Auction<'a>,
-    out: Vec<u8>,
-}
-
-impl<'a> Response<'a> {
-    /// Starts a response. Nothing is written or allocated before the first bid.
-    pub fn new(auction: &'a Auction<'a>) -> Self {
-        Self { auction, out: Vec::new() }
+    /// The size of the finished response with this bid, found by writing it and taking it back.
+    fn bytes_with(&mut self, candidate: &Candidate, token_bytes: usize) -> usize {
+        let length = self.out.len();
+        self.add(candidate, &Tokens::placeholders(token_bytes), LONGEST_EXP_SECONDS);
+        self.put_end();
+        let bytes = self.out.len() - self.start;
+        self.out.truncate(length);
+        bytes
     }
 
     /// Adds a bid that will wait `exp_seconds` for its notices.
-    ///
-    /// `token` goes into the three notice URLs as `t`. It and `bid_id` are copied as they are, so they must consist of
-    /// ASCII letters, digits and `-_.~`.
-    pub fn add(&mut self, candidate: &Candidate, bid_id: &[u8], token: &[u8], exp_seconds: u32) {
-        debug_assert!(bid_id.iter().chain(token).all(|&byte| is_url_safe(byte)), "ids and tokens must be URL-safe");
-        let (out, creative, imp) = (&mut self.out, candidate.creative(), candidate.imp());
-        let base = self.auction.notices.0.as_bytes();
-        let markup_bytes = match &creative.media {
-            Media::Banner(ad) => ad.adm.fixed_len(),
-            Media::Video(ad) | Media::Audio(ad) => ad.adm.fixed_len(),
-            Media::Native(_) => 1024,
-        };
-        let bytes = PUNCTUATION_BYTES + 3 * (base.len() + token.len()) + creative.bid_members.len() + markup_bytes;
-
-        if !out.is_empty() {
-            out.reserve(bytes);
-            out.push(b',');
+    pub fn add(&mut self, candidate: &Candidate, tokens: &Tokens, exp_seconds: u32) {
+        debug_assert!(tokens.are_url_safe(), "ids and tokens must be URL-safe");
+        if self.out.len() == self.start {
+            self.put_start(candidate);
         } else {
-            *out = buffer_pool::take(bytes);
-            put(out, [b"{\"id\":"]);
-            put_string(out, self.auction.request.id());
-            put(out, [b",\"cur\":\"", candidate.currency().as_bytes(), b"\",\"seatbid\":[{"]);
-            if let Some(seat) = &self.auction.exchange.seat {
-                put(out, [b"\"seat\":"]);
-                put_string(out, seat);
-                out.push(b',');
-            }
-            put(out, [b"\"bid\":["]);
+            self.out.push(b',');
         }
-        put(out, [b"{\"id\":\"", bid_id, b"\",\"impid\":"]);
-        put_string(out, imp.id());
-        put(out, [b",\"price\":"]);
-        write_micros(out, candidate.bid_micros());
-        put(out, [b",\"exp\":"]);
-        digits::put(out, exp_seconds.into());
+        put(self.out, [b"{\"id\":\"", tokens.bid_id, b"\",\"impid\":"]);
+        put_json(self.out, candidate.imp().id());
+        put(self.out, [b",\"price\":"]);
+        write_micros(self.out, candidate.bid_micros());
+        put(self.out, [b",\"exp\":"]);
+        digits::put(self.out, exp_seconds.into());
         if let Some(deal_id) = candidate.deal_id() {
-            put(out, [b",\"dealid\":"]);
-            put_string(out, deal_id);
+            put(self.out, [b",\"dealid\":"]);
+            put_json(self.out, deal_id);
         }
-        put(
-            out,
-            [
-                &creative.adomain_member,
-                &creative.crid_member,
-                &creative.bid_members,
-                b",\"nurl\":\"",
-                base,
-                b"/win?t=",
-                token,
-            ],
-        );
-        put(out, [b"&price=${AUCTION_PRICE}\",\"burl\":\"", base, b"/bill?t=", token]);
-        put(out, [b"&price=${AUCTION_PRICE}\",\"lurl\":\"", base, b"/loss?t=", token]);
-        put(out, [b"&price=${AUCTION_PRICE}&reason=${AUCTION_LOSS}\",\"adm\":\""]);
-        let fill_blank = |out: &mut Vec<u8>, blank| match blank {
-            Blank::BidId | Blank::ClickId => put(out, [bid_id]),
-            Blank::ClickUrl => put(out, [base, b"/click?id=", bid_id]),
-            Blank::Impression => {}
-            Blank::BillUrl { ampersand } => {
-                put(out, [base, b"/bill?t=", token, ampersand.as_bytes(), b"price=${AUCTION_PRICE}"]);
-            }
-        };
-        put_markup(out, candidate, &fill_blank);
-        out.push(b'}');
+        self.put_creative(candidate);
+        self.put_notices_and_markup(candidate, tokens);
+        self.put_bid_ext(candidate, tokens);
+        self.out.push(b'}');
     }
 
-    /// The finished JSON, or `None` if no bid was added.
-    pub fn finish(mut self) -> Option<Vec<u8>> {
-        (!self.out.is_empty()).then(|| {
-            put(&mut self.out, [b"]}]}"]);
-            self.out
-        })
+    /// Closes the JSON, and says whether there is any: without a bid, the buffer is as it was.
+    #[must_use]
+    pub fn finish(mut self) -> bool {
+        let has_bids = self.out.len() > self.start;
+        if has_bids {
+            self.put_end();
+        }
+        has_bids
+    }
+
+    fn put_start(&mut self, candidate: &Candidate) {
+        put(self.out, [b"{\"id\":"]);
+        put_json(self.out, self.auction.request.id());
+        put(self.out, [b",\"cur\":\"", candidate.currency().as_bytes(), b"\",\"seatbid\":[{"]);
+        if let Some(seat) = &self.auction.exchange.seat {
+            put(self.out, [b"\"seat\":"]);
+            put_json(self.out, seat);
+            self.out.push(b',');
+        }
+        put(self.out, [b"\"bid\":["]);
+    }
+
+    fn put_end(&mut self) {
+        put(self.out, [b"]}]"]);
+        let ext = &self.auction.exchange.ext;
+        if !ext.is_empty() {
+            put(self.out, [b",\"ext\":{", ext.as_bytes(), b"}"]);
+        }
+        self.out.push(b'}');
+    }
+
+    /// What the bid says of its campaign and its creative.
+    fn put_creative(&mut self, candidate: &Candidate) {
+        let (creative, requires) = (candidate.creative(), self.auction.exchange.requires);
+        if requires.one_adomain {
+            put(self.out, [b",\"adomain\":"]);
+            let first = &candidate.campaign().adomain[0];
+            put_json(self.out, &[first.strip_prefix("www.").unwrap_or(first)]);
+        } else {
+            put(self.out, [&creative.adomain_member]);
+        }
+        if requires.unique_crid {
+            put(self.out, [b",\"crid\":"]);
+            put_json(self.out, demands::crid(self.auction, candidate.campaign(), creative));
+        } else {
+            put(self.out, [&creative.crid_member]);
+        }
+        put(self.out, [&creative.bid_members]);
+    }
+
+    fn put_notices_and_markup(&mut self, candidate: &Candidate, tokens: &Tokens) {
+        let (out, exchange) = (&mut *self.out, self.auction.exchange);
+        let has_multiplier = candidate.multiplier() != Multiplier::ONE;
+        let links = Links { base: self.auction.notices, exchange, tokens, has_multiplier };
+        let is_vast = matches!(candidate.creative().media_type(), MediaType::Video | MediaType::Audio);
+        if is_vast && exchange.vast_by_url {
+            put_url(out, b",\"nurl\":\"", |out| links.put_vast(out));
+        } else {
+            ad::put_markup(out, self.auction, candidate, &links);
+            if exchange.notices.nurl {
+                put_url(out, b",\"nurl\":\"", |out| links.put_win(out));
+            }
+        }
+        if exchange.notices.burl {
+            put_url(out, b",\"burl\":\"", |out| links.put_bill(out, b"&"));
+        }
+        if exchange.notices.lurl {
+            put_url(out, b",\"lurl\":\"", |out| links.put_loss(out));
+        }
+    }
+
+    fn put_bid_ext(&mut self, candidate: &Candidate, tokens: &Tokens) {
+        let (exchange, creative) = (self.auction.exchange, candidate.creative());
+        let mut ext = Ext { out: self.out, is_open: false };
+        let fixed = &exchange.bid_ext[creative.media_type() as usize - 1];
+        if !fixed.is_empty() {
+            put(ext.member(), [fixed.as_bytes()]);
+        }
+        if self.auction.request.dsa().dsarequired > 0
+            && let Some(dsa) = candidate.campaign().dsa()
+        {
+            let out = ext.member();
+            put(out, [b"\"dsa\":{\"behalf\":"]);
+            put_json(out, dsa.behalf.as_ref().unwrap_or(&dsa.paid));
+            put(out, [b",\"paid\":"]);
+            put_json(out, &dsa.paid);
+            put(out, [b",\"adrender\":", &[b'0' + u8::from(dsa.adrender)], b"}"]);
+        }
+        if let Ok(Some(id)) = demands::billing_id(exchange, candidate.imp(), candidate.deal, candidate.campaign()) {
+            put(ext.member(), [b"\"billing_id\":"]);
+            put_json(ext.out, id);
+        }
+        if exchange.requires.restricted_category && !creative.restricted_category.is_empty() {
+            put(ext.member(), [b"\"restricted_category\":"]);
+            put_json(ext.out, &creative.restricted_category);
+        }
+        if exchange.notices.feedback {
+            put(ext.member(), [b"\"event_notification_token\":{\"payload\":\"", tokens.feedback, b"\"}"]);
+        }
+        if ext.is_open {
+            self.out.push(b'}');
+        }
     }
 }
 
-/// Appends the inside of `adm` and its closing quote, and the ratio of a banner that fits by its shape.
-fn put_markup(out: &mut Vec<u8>, candidate: &Candidate, fill_blank: &impl Fn(&mut Vec<u8>, Blank)) {
-    let (imp, media) = (candidate.imp(), &candidate.creative().media);
-    match media {
-        Media::Banner(ad) => ad.adm.write(out, fill_blank),
-        Media::Video(ad) | Media::Audio(ad) => ad.adm.write(out, fill_blank),
-        Media::Native(ad) => native::write(out, imp.native.as_ref().expect("the creative fits"), ad, fill_blank),
-    }
-    out.push(b'"');
-    if let (Media::Banner(ad), Some(slot)) = (media, &imp.banner)
-        && let Some(size) = fit::flexible_size(slot, ad)
-    {
-        put(out, [b",\"wratio\":"]);
-        digits::put(out, size.wratio.into());
-        put(out, [b",\"hratio\":"]);
-        digits::put(out, size.hratio.into());
+/// A bid's `ext`, which is opened by its first member.
+struct Ext<'o> {
+    out: &'o mut Vec<u8>,
+    is_open: bool,
+}
+
+impl Ext<'_> {
+    /// Writes what must come before a member, and gives the place for it.
+    fn member(&mut self) -> &mut Vec<u8> {
+        let before = if self.is_open { "," } else { ",\"ext\":{" };
+        put(self.out, [before.as_bytes()]);
+        self.is_open = true;
+        self.out
     }
 }
 
 #[inline(always)]
-fn put<const N: usize>(out: &mut Vec<u8>, pieces: [&[u8]; N]) {
-    for piece in pieces {
-        out.extend_from_slice(piece);
-    }
+fn put_url(out: &mut Vec<u8>, opening: &[u8], url: impl FnOnce(&mut Vec<u8>)) {
+    put(out, [opening]);
+    url(out);
+    out.push(b'"');
 }
 
-fn put_string(out: &mut Vec<u8>, text: &str) {
-    serde_json::to_writer(out, text).expect("writing to memory cannot fail");
+fn put_json(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+    serde_json::to_writer(out, value).expect("text and numbers are always JSON");
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::file::settings::Settings;
 use super::index::{Entry, Index};
+use super::unique_ids::UniqueIds;
 use super::{Campaign, Fault, Parts, Rate, Zone};
 use crate::bidder::exchanges::Exchange;
 use crate::bidder::openrtb::Currency;
@@ -16,6 +17,8 @@ pub struct Book {
     /// Indexes into `campaigns`, in order of id.
     by_id: Vec<u32>,
     pub(crate) index: Index,
+    /// Empty unless some exchange requires `unique_crid`.
+    pub(crate) unique_ids: UniqueIds,
     pub(super) parts: Parts,
     pub(super) warnings: Vec<Fault>,
 }
@@ -32,7 +35,9 @@ impl Book {
         campaigns.shrink_to_fit();
         let mut by_id: Vec<u32> = (0..campaigns.len() as u32).collect();
         by_id.sort_unstable_by_key(|&position| campaigns[position as usize].id());
-        Self { settings, campaigns, by_id, index, parts: Parts::default(), warnings: Vec::new() }
+        let wants_unique_ids = settings.exchanges.iter().any(|exchange| exchange.requires.unique_crid);
+        let unique_ids = if wants_unique_ids { UniqueIds::new(&campaigns) } else { UniqueIds::default() };
+        Self { settings, campaigns, by_id, index, unique_ids, parts: Parts::default(), warnings: Vec::new() }
     }
 
     /// The texts that the book can be built from again.

@@ -19,7 +19,7 @@ pub struct Campaign {
     pub(super) zone: Zone,
     pub(super) schedule: Schedule,
     pub(super) cap: Option<Cap>,
-    pub(super) needs_user: bool,
+    pub(crate) needs_user: bool,
     pub(super) creatives: Box<[Creative]>,
     pub(crate) adomain: Box<[Box<str>]>,
     /// In capitals.

@@ -17,6 +17,7 @@ mod parts;
 mod rate;
 pub(crate) mod rule;
 mod set;
+mod unique_ids;
 
 pub use super::document::{Fault, Faults, MAX_FILE_BYTES};
 pub use book::Book;

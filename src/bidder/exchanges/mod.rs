@@ -3,7 +3,6 @@
 //! An [`Exchange`] is plain data from the campaign file, laid over one of the presets in `presets/`. No code anywhere
 //! asks which exchange it is talking to, so a new one needs a profile and nothing else.
 
-mod dsa;
 mod multiplier;
 mod price;
 mod profile;
@@ -12,7 +11,6 @@ pub use multiplier::Multiplier;
 pub use price::{BadPriceKey, Price, PriceKey};
 pub use profile::{ChargeOn, Exchange};
 
-pub(crate) use dsa::Dsa;
 pub(crate) use price::Unit;
 pub(crate) use profile::{Notices, Requirements};
 
@@ -44,5 +42,9 @@ impl Exchanges {
     pub fn get(&self, name: &str) -> &Exchange {
         let own = self.named.iter().find(|(known, _)| **known == *name);
         own.map_or(&self.default, |(_, exchange)| exchange)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Exchange> {
+        self.named.iter().map(|(_, exchange)| exchange).chain([&self.default])
     }
 }

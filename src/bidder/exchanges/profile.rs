@@ -26,7 +26,7 @@ pub struct Exchange {
     pub(crate) ext: Box<str>,
     /// The same for a bid's `ext`, by `mtype`, from 1.
     pub(crate) bid_ext: [Box<str>; 4],
-    pub(crate) max_bytes: usize,
+    pub(crate) max_bytes: Option<usize>,
     pub(crate) max_bids: usize,
     /// Whether `nurl` serves the VAST, in place of `adm`.
     pub(crate) vast_by_url: bool,
@@ -56,6 +56,19 @@ pub(crate) struct PriceFormat {
     /// A bid is a multiple of this many micros.
     pub step_micros: i64,
     pub is_in_losses: bool,
+}
+
+impl PriceFormat {
+    /// The lowest bid that the exchange can take, and that is at least `micros`.
+    #[inline]
+    pub fn round_up(&self, micros: i64) -> i64 {
+        self.round_down(micros.saturating_add(self.step_micros - 1))
+    }
+
+    #[inline]
+    pub fn round_down(&self, micros: i64) -> i64 {
+        if self.step_micros == 1 { micros } else { micros - micros % self.step_micros }
+    }
 }
 
 /// How the exchange counts a banner's clicks.
@@ -104,7 +117,7 @@ impl Default for Exchange {
             click: ClickFormat::default(),
             ext: Box::default(),
             bid_ext: Default::default(),
-            max_bytes: usize::MAX,
+            max_bytes: None,
             max_bids: usize::MAX,
             vast_by_url: false,
             native_wrapper: false,

@@ -70,8 +70,11 @@ fn check(exchange: &Exchange, profile: &Object) {
     if !nurl && !burl && !markup {
         profile.node.note("no notice would ever be charged; add \"nurl\", \"burl\" or \"markup\" to \"notices\"");
     }
-    if let Some(node) = profile.get("win_within").filter(|_| !nurl) {
-        node.note("this exchange gets no \"nurl\", so it sends no win notices; remove \"win_within\"");
+    if exchange.vast_by_url && !burl && !markup {
+        profile.node.note("with \"vast_by_url\", no notice would charge a video; add \"burl\" to \"notices\"");
+    }
+    if let Some(node) = profile.get("win_within").filter(|_| !nurl || exchange.vast_by_url) {
+        node.note("this exchange's bids do not all carry a win notice in \"nurl\"; remove \"win_within\"");
     }
     if exchange.requires.seat && exchange.seat.is_none() {
         profile.node.note("this exchange needs your seat there; add it, as in \"seat\": \"123\"");
@@ -95,7 +98,7 @@ impl Draft {
         set(&mut exchange.losses_are_final, choose(profile, "losses", [("advisory", false), ("final", true)]));
         let charge_on = choose(profile, "charge_on", [("win", ChargeOn::Win), ("bill", ChargeOn::Bill)]);
         set(&mut exchange.charge_on, charge_on.map(Some));
-        set(&mut exchange.max_bytes, profile.whole("max_bytes", u32::MAX).map(|bytes| bytes as usize));
+        set(&mut exchange.max_bytes, profile.whole("max_bytes", u32::MAX).map(|bytes| Some(bytes as usize)));
         set(&mut exchange.max_bids, profile.whole("max_bids", u32::MAX).map(|bids| bids as usize));
         set(&mut exchange.vast_by_url, profile.get("vast_by_url").and_then(Node::boolean));
         set(&mut exchange.native_wrapper, profile.get("native_wrapper").and_then(Node::boolean));

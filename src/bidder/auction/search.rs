@@ -1,0 +1,77 @@
+//! One pass through a request's markets, which stops whenever the caller has something to decide or to fetch.
+
+use super::market::{Market, Markets, Step};
+use super::pod::Pods;
+use super::viewer::Viewer;
+use super::{Auction, Candidate, Reason};
+
+/// The search for a request's bids. It judges each campaign once in each market, and asks for the user only when a
+/// campaign with segments or a cap is the best that is left.
+pub struct Search<'a> {
+    auction: &'a Auction<'a>,
+    markets: Markets<'a>,
+    market: Option<Market<'a>>,
+    /// What this search has learnt of the user. `None` leaves that to the auction.
+    viewer: Option<Viewer<'a>>,
+    pods: Pods<'a>,
+    bids: usize,
+    closest: Reason,
+}
+
+impl<'a> Auction<'a> {
+    /// Starts the search for bids.
+    pub fn search(&'a self) -> Search<'a> {
+        let viewer = self.can_look_user_up().then_some(Viewer::Pending);
+        let mut markets = Markets::new(self);
+        let market = markets.next();
+        Search { auction: self, markets, market, viewer, pods: Pods::default(), bids: 0, closest: Reason::NoCampaigns }
+    }
+}
+
+impl<'a> Search<'a> {
+    /// Goes on to the next thing that needs the caller.
+    pub fn step(&mut self) -> Step<'a> {
+        while let Some(market) = &mut self.market {
+            match market.advance(self.viewer.as_ref().unwrap_or(&self.auction.viewer), &self.pods) {
+                Step::End => {
+                    self.closest = self.closest.max(market.reason());
+                    self.market = self.markets.next();
+                }
+                Step::NeedsUser => {
+                    // The user is asked for once, and stays unavailable unless the caller says otherwise.
+                    self.viewer = None;
+                    return Step::NeedsUser;
+                }
+                offer => return offer,
+            }
+        }
+        Step::End
+    }
+
+    /// Answers [`Step::NeedsUser`] with the user's segments, separated by commas: empty for a user who was looked up
+    /// and not found. If the look-up failed, do not call it.
+    pub fn set_segments(&mut self, segments: impl AsRef<[u8]>) {
+        self.viewer = Some(Viewer::in_segments(self.auction.book, segments.as_ref()));
+    }
+
+    /// Answers [`Step::Offer`]: the candidate has bid. That ends its market, unless it is a pod with room left.
+    pub fn accept(&mut self, candidate: &Candidate<'a>) {
+        let has_room = self.pods.place(candidate.imp(), candidate.campaign(), candidate.creative());
+        self.bids += 1;
+        if self.bids >= self.auction.exchange.max_bids {
+            self.market = None;
+        } else if !has_room {
+            self.market = self.markets.next();
+        }
+    }
+
+    /// Answers [`Step::Offer`]: the candidate cannot bid, for this reason.
+    pub fn veto(&mut self, reason: Reason) {
+        self.closest = self.closest.max(reason);
+    }
+
+    /// After a search without a bid: what stopped the campaign that came closest.
+    pub fn reason(&self) -> Reason {
+        self.closest
+    }
+}
