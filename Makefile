@@ -13,7 +13,7 @@ DIST_FLAGS := --locked --all-features --profile dist --target $(TARGET)
 
 export PATH := $(PATH):$(CURDIR)/target/tools/usr/bin
 
-.PHONY: all binary run test lint bench fuzz soak install clean help
+.PHONY: all binary run test lint bench fuzz soak players install clean help
 .NOTPARALLEL:
 
 all: binary ## Build the static binary and the examples into target/dist
@@ -49,6 +49,7 @@ lint: ## Check formatting, lints, rustdoc, the scripts and the engine's five dep
 	mypy --disallow-untyped-defs --cache-dir target/mypy tests/bench/yardstick
 	luacheck --quiet src tests
 	tsc -p src/app/status/page/jsconfig.json
+	tsc -p tests/app/players/jsconfig.json
 
 bench: all ## Time every interface beside its peers (BENCH=NAME runs one file of tests/bench)
 	@.ci/need redis-server postgresql wrk python3
@@ -62,6 +63,11 @@ fuzz: ## Run the parsers' mutation tests at length, optimised (SEED=N varies the
 soak: ## Run minutes of traffic on two instances while Redis, PostgreSQL and an instance fail
 	@.ci/need redis-server postgresql
 	BIDLOOP_SOAK_SECONDS=180 cargo test --locked --all-features --profile checked --test soak -- --nocapture
+
+players: ## Hand bids to Prebid.js and a VAST client in Chromium; it fetches both from npm
+	@.ci/need redis-server chromium chromium-driver npm
+	cd tests/app/players && npm ci && npm run bundle
+	cargo test --locked --all-features --test app players -- --ignored
 
 install: binary ## Copy the binary to DESTDIR/PREFIX/bin
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(DIST)/bidloop

@@ -9,6 +9,7 @@ mod command_line;
 mod install;
 mod logs;
 mod metrics;
+mod players;
 mod readme;
 mod restarts;
 mod start_up;
