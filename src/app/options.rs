@@ -5,6 +5,9 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use super::Result;
+use crate::text::spelling::closest;
+
+const VARIABLE_PREFIX: &str = "BIDLOOP_";
 
 pub struct Command {
     pub name: &'static str,
@@ -13,6 +16,38 @@ pub struct Command {
     pub summary: &'static str,
     pub flags: &'static [Flag],
     pub run: fn(&Options) -> Result,
+}
+
+impl Command {
+    fn no_such_flag(&self, typed: &str) -> String {
+        let names: Vec<&str> = self.flags.iter().map(|flag| flag.name).collect();
+        match closest(typed.trim_start_matches('-'), &names) {
+            Some(meant) => format!("there is no flag {typed}; did you mean --{meant}?"),
+            None => format!("there is no flag {typed}; see `bidloop {} --help`", self.name),
+        }
+    }
+
+    /// A sentence about each `BIDLOOP_` variable among `names` that is none of this command's. It quotes no value.
+    pub fn unknown_variables(&self, names: impl Iterator<Item = String>) -> Vec<String> {
+        let flags: Vec<&str> = self.flags.iter().map(|flag| flag.name).collect();
+        let mut sentences = Vec::new();
+        for name in names {
+            let Some(rest) = name.strip_prefix(VARIABLE_PREFIX) else { continue };
+            if self.flags.iter().any(|flag| flag.variable() == name) {
+                continue;
+            }
+            let mut sentence = format!("{name} is set, and `{}` has no such setting", self.name);
+            if let Some(meant) = closest(&rest.replace('_', "-"), &flags) {
+                sentence.push_str(&format!("; did you mean {}?", variable_of(meant)));
+            }
+            sentences.push(sentence);
+        }
+        sentences
+    }
+}
+
+fn variable_of(flag_name: &str) -> String {
+    format!("{VARIABLE_PREFIX}{}", flag_name.to_uppercase().replace('-', "_"))
 }
 
 /// One row of the table from which parsing, environment names, help and the reference page all come.
@@ -31,7 +66,7 @@ pub const fn flag(name: &'static str, value: &'static str, default: &'static str
 
 impl Flag {
     pub fn variable(&self) -> String {
-        format!("BIDLOOP_{}", self.name.to_uppercase().replace('-', "_"))
+        variable_of(self.name)
     }
 }
 
@@ -56,7 +91,7 @@ impl Options {
                 Some(flag) => flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value))),
                 // A lone dash and a negative number are arguments.
                 None if word.strip_prefix('-').is_some_and(|rest| rest.starts_with(char::is_alphabetic)) => {
-                    return Err(format!("there is no flag {}; {hint}", word.split('=').next().unwrap_or(word)));
+                    return Err(command.no_such_flag(word.split('=').next().unwrap_or(word)));
                 }
                 None => {
                     arguments.push((*word).to_owned());
@@ -67,7 +102,7 @@ impl Options {
                 .flags
                 .iter()
                 .find(|flag| flag.name == name)
-                .ok_or(format!("there is no flag --{name}; {hint}"))?;
+                .ok_or_else(|| command.no_such_flag(&format!("--{name}")))?;
             let value = attached.or_else(|| match flag.value {
                 "" => Some("true"),
                 _ => words.next().copied().filter(|value| !value.starts_with("--")),

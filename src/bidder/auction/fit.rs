@@ -1,7 +1,8 @@
 //! Whether a creative keeps an impression's restrictions.
 
+use super::reason::first_success;
 use super::{Auction, Reason, native};
-use crate::bidder::campaigns::creative::{BannerAd, Media, SKIPPABLE, StreamAd};
+use crate::bidder::campaigns::creative::{BannerAd, Media, MediaFile, SKIPPABLE, StreamAd};
 use crate::bidder::campaigns::index::{Block, Index};
 use crate::bidder::campaigns::{Creative, MediaType};
 use crate::bidder::openrtb::{Banner, Checked, Format, Imp, Native, Request, Stream};
@@ -15,7 +16,9 @@ pub(super) fn add_campaigns_that_may_fit(imp: &Imp, index: &Index, block: &mut B
             for size in banner.sizes() {
                 let is_one_size = size.is_exact() && !size.is_flexible();
                 let set = if is_one_size { index.with_size(size.w, size.h) } else { Some(any_banner) };
-                set.inspect(|set| set.add_to(block, number));
+                if let Some(set) = set {
+                    set.add_to(block, number);
+                }
             }
             if !any_banner.is_empty() {
                 misfit = Reason::Size;
@@ -115,20 +118,36 @@ fn check_banner(request: &Request, imp: &Imp, slot: &Banner, ad: &BannerAd) -> R
     Reason::BannerType.unless(!slot.btype.meets(ad.kinds))
 }
 
+/// What the creative does not state is zero, which passes only where there is no limit.
 fn check_stream(slot: &Stream, ad: &StreamAd, creative: &Creative) -> Result<(), Reason> {
-    // What the creative does not state is zero, which passes only where there is no limit.
-    let within = |value, least, most| value >= least && (most == 0 || (1..=most).contains(&value));
-    let playable = || ad.files.iter().filter(|file| slot.mimes.contains(&file.mime));
-    Reason::Mime.unless(playable().next().is_some())?;
-    Reason::Duration.unless(match &*slot.rqddurs {
-        [] => within(ad.duration, slot.minduration, slot.maxduration),
-        exact => ad.duration > 0 && exact.contains(&ad.duration),
-    })?;
-    Reason::Protocol.unless(slot.protocols.is_empty() || ad.protocol > 0 && slot.protocols.contains(ad.protocol))?;
-    Reason::Bitrate.unless(playable().any(|file| within(file.bitrate, slot.minbitrate, slot.maxbitrate)))?;
-    Reason::Playback.unless(slot.linearity.allows(ad.linearity) && slot.delivery.allows(ad.delivery))?;
-    Reason::Playback.unless(slot.boxingallowed != Some(0) || ad.w > 0 && same_shape((ad.w, ad.h), (slot.w, slot.h)))?;
-    Reason::Playback.unless(slot.skip != Some(0) || !creative.attr.contains(SKIPPABLE))
+    let has_duration = match &*slot.rqddurs {
+        [] => ad.least_duration >= slot.minduration && is_at_most(ad.duration, slot.maxduration),
+        exact => ad.duration > 0 && exact.contains(&ad.duration) && exact.contains(&ad.least_duration),
+    };
+    let has_protocol = slot.protocols.is_empty() || ad.protocol > 0 && slot.protocols.contains(ad.protocol);
+    let allows_skip = slot.skip != Some(0) || !creative.attr.contains(SKIPPABLE);
+    for part in &ad.parts {
+        // The player picks one file, so that one must keep every restriction.
+        let check_file = |file: &MediaFile| {
+            Reason::Mime.unless(slot.mimes.contains(&file.mime))?;
+            Reason::Duration.unless(has_duration)?;
+            Reason::Protocol.unless(has_protocol)?;
+            Reason::Bitrate
+                .unless(file.max_bitrate >= slot.minbitrate && is_at_most(file.min_bitrate, slot.maxbitrate))?;
+            let has_shape =
+                slot.boxingallowed != Some(0) || file.w > 0 && same_shape((file.w, file.h), (slot.w, slot.h));
+            Reason::Playback.unless(has_shape && slot.delivery.allows(file.delivery))?;
+            Reason::Playback.unless(allows_skip && slot.linearity.allows(part.linearity))?;
+            Reason::Api.unless(file.api == 0 || slot.api.contains(file.api))
+        };
+        first_success(part.files.iter().map(check_file)).map_err(|reason| reason.max(Reason::Mime))?;
+    }
+    Ok(())
+}
+
+/// Zero is no limit, and also a value that nobody has stated.
+fn is_at_most(value: u32, limit: u32) -> bool {
+    limit == 0 || (1..=limit).contains(&value)
 }
 
 fn allows_language(request: &Request, creative: &Creative) -> bool {

@@ -56,6 +56,10 @@ pub(super) fn write(out: &mut Vec<u8>, slot: &Native, ad: &NativeAd, fill_blank:
     }
     out.extend_from_slice(b"],");
     ad.link.write(out, fill_blank);
+    if let Some(privacy) = ad.privacy.as_ref().filter(|_| request.privacy.0) {
+        out.push(b',');
+        privacy.write(out, fill_blank);
+    }
     if let Some((eventtrackers, imptrackers)) = &ad.trackers {
         out.push(b',');
         if request.eventtrackers.is_empty() { imptrackers } else { eventtrackers }.write(out, fill_blank);

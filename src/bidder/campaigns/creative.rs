@@ -6,6 +6,15 @@ use crate::bidder::openrtb::Codes;
 /// The attribute by which a video says that it can be skipped.
 pub(crate) const SKIPPABLE: u32 = 16;
 
+// OpenRTB's numbers for `linearity`, `delivery` and `api`.
+pub(super) const LINEAR: u32 = 1;
+pub(super) const OVERLAY: u32 = 2;
+pub(super) const STREAMING: u32 = 1;
+pub(super) const PROGRESSIVE: u32 = 2;
+pub(super) const VPAID_1: u32 = 1;
+pub(super) const VPAID_2: u32 = 2;
+pub(super) const MRAID_1: u32 = 3;
+
 /// The four kinds of ad, numbered as in a bid's `mtype`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MediaType {
@@ -30,7 +39,7 @@ pub struct Creative {
     /// Its share of the impressions that it fits, against the campaign's other creatives that have one.
     pub(crate) weight: Option<u32>,
     pub(super) landing: Option<Box<str>>,
-    /// Whether it names an `http://` address.
+    /// Whether it loads anything over plain HTTP.
     pub(crate) insecure: bool,
     /// Whether it holds `{{bill_url}}`, and so is only as secure as the notice URLs are.
     pub(crate) calls_bill_url: bool,
@@ -106,25 +115,49 @@ pub(crate) struct BannerAd {
 pub(crate) struct StreamAd {
     pub w: u32,
     pub h: u32,
-    /// The alternatives it comes in.
-    pub files: Box<[Rendition]>,
+    /// The ads in its VAST, of which there is at least one. A player must be able to play each.
+    pub parts: Box<[StreamPart]>,
+    /// The most seconds that it plays for.
     pub duration: u32,
+    /// Less than `duration` if the player chooses between ads of different lengths.
+    pub least_duration: u32,
     pub protocol: u32,
-    pub linearity: u32,
-    pub delivery: u32,
     pub adm: Markup,
 }
 
-#[derive(Debug)]
-pub(crate) struct Rendition {
+/// One `<Ad>` of a VAST document.
+#[derive(Debug, PartialEq)]
+pub(crate) struct StreamPart {
+    pub linearity: u32,
+    /// The alternatives it comes in.
+    pub files: Box<[MediaFile]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct MediaFile {
     pub mime: Box<str>,
-    pub bitrate: u32,
+    /// In Kbps. The two differ for an adaptive stream.
+    pub min_bitrate: u32,
+    pub max_bitrate: u32,
+    pub delivery: u32,
+    pub w: u32,
+    pub h: u32,
+    /// The framework without which it cannot play.
+    pub api: u32,
+}
+
+impl Default for MediaFile {
+    fn default() -> Self {
+        Self { mime: "".into(), min_bitrate: 0, max_bitrate: 0, delivery: PROGRESSIVE, w: 0, h: 0, api: 0 }
+    }
 }
 
 /// The parts of a native reply. Each [`Markup`] is JSON text, to go inside the bid's `adm` string.
 #[derive(Debug)]
 pub(crate) struct NativeAd {
     pub link: Markup,
+    /// Where the buyer's privacy notice is.
+    pub privacy: Option<Markup>,
     pub titles: Vec<NativeText>,
     pub data: Vec<NativeText>,
     pub images: Vec<NativeImage>,

@@ -38,25 +38,22 @@ pub(crate) struct Markup {
 impl Markup {
     /// Without a landing page there is nowhere for `{{click_url}}` to lead, so it stays as text.
     pub(super) fn new(source: &str, syntax: Syntax, has_landing: bool) -> Self {
-        let mut text = String::with_capacity(source.len());
-        let mut blanks = Vec::new();
-        let mut raw_text = RawText::new(syntax);
-        let mut rest = source;
-        while let Some((before, name, after)) = split_at_placeholder(rest) {
-            push_escaped(&mut text, before);
-            raw_text.pass(before);
-            let ampersand = if raw_text.inside { "&" } else { "&amp;" };
-            match name {
-                BID_ID => blanks.push((text.len(), Blank::BidId)),
-                BILL_URL => blanks.push((text.len(), Blank::BillUrl { ampersand })),
-                CLICK_ID => blanks.push((text.len(), Blank::ClickId)),
-                CLICK_URL if has_landing => blanks.push((text.len(), Blank::ClickUrl)),
-                _ => text.push_str(name),
-            }
-            rest = after;
+        let mut builder = Builder::new(syntax, has_landing);
+        builder.push(source);
+        builder.finish()
+    }
+
+    /// VAST, with a [`Blank::Impression`] at each of the ascending `impression_places`.
+    pub(super) fn vast(source: &str, has_landing: bool, impression_places: &[usize]) -> Self {
+        let mut builder = Builder::new(Syntax::Xml, has_landing);
+        let mut pushed = 0;
+        for &place in impression_places {
+            builder.push(&source[pushed..place]);
+            builder.push_blank(Blank::Impression);
+            pushed = place;
         }
-        push_escaped(&mut text, rest);
-        Self { text: text.into(), blanks: blanks.into() }
+        builder.push(&source[pushed..]);
+        builder.finish()
     }
 
     /// The bytes it takes, without its blanks.
@@ -73,6 +70,46 @@ impl Markup {
             written = offset;
         }
         out.extend_from_slice(&self.text.as_bytes()[written..]);
+    }
+}
+
+struct Builder {
+    text: String,
+    blanks: Vec<(usize, Blank)>,
+    raw_text: RawText,
+    has_landing: bool,
+}
+
+impl Builder {
+    fn new(syntax: Syntax, has_landing: bool) -> Self {
+        Self { text: String::new(), blanks: Vec::new(), raw_text: RawText::new(syntax), has_landing }
+    }
+
+    fn push(&mut self, source: &str) {
+        let mut rest = source;
+        while let Some((before, name, after)) = split_at_placeholder(rest) {
+            push_escaped(&mut self.text, before);
+            self.raw_text.pass(before);
+            let ampersand = if self.raw_text.inside { "&" } else { "&amp;" };
+            match name {
+                BID_ID => self.push_blank(Blank::BidId),
+                BILL_URL => self.push_blank(Blank::BillUrl { ampersand }),
+                CLICK_ID => self.push_blank(Blank::ClickId),
+                CLICK_URL if self.has_landing => self.push_blank(Blank::ClickUrl),
+                _ => self.text.push_str(name),
+            }
+            rest = after;
+        }
+        push_escaped(&mut self.text, rest);
+        self.raw_text.pass(rest);
+    }
+
+    fn push_blank(&mut self, blank: Blank) {
+        self.blanks.push((self.text.len(), blank));
+    }
+
+    fn finish(self) -> Markup {
+        Markup { text: self.text.into(), blanks: self.blanks.into() }
     }
 }
 
@@ -122,18 +159,4 @@ impl RawText {
             rest = after;
         }
     }
-}
-
-/// Whether markup names an `http://` address. XML namespaces look like one, but are never fetched.
-pub(super) fn is_insecure(source: &str) -> bool {
-    let source = source.to_ascii_lowercase();
-    let mut pieces = source.split("http:").peekable();
-    while let (Some(before), Some(after)) = (pieces.next(), pieces.peek()) {
-        let word = before.rsplit(char::is_whitespace).next().unwrap_or(before);
-        let is_namespace = (word.starts_with("xmlns") || word.starts_with("xsi:")) && !word.contains('>');
-        if after.starts_with(['/', '\\']) && !is_namespace {
-            return true;
-        }
-    }
-    false
 }

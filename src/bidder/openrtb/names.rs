@@ -84,7 +84,7 @@ pub fn language(tag: &str) -> &str {
 
 /// The family of an operating system, such as `ios` for `iPhone OS 6.1`. Unknown ones keep their name.
 pub fn os(name: &str) -> &str {
-    const FAMILIES: [(&str, &str); 9] = [
+    const FAMILIES: [(&str, &str); 11] = [
         ("android", "android"),
         ("ios", "ios"),
         ("iphone", "ios"),
@@ -94,15 +94,18 @@ pub fn os(name: &str) -> &str {
         ("os x", "macos"),
         ("osx", "macos"),
         ("linux", "linux"),
+        ("chrome os", "chromeos"),
+        ("chromeos", "chromeos"),
     ];
     let name = name.trim();
     let starts_with = |prefix: &str| name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
     FAMILIES.iter().find(|(prefix, _)| starts_with(prefix)).map_or(name, |(_, family)| family)
 }
 
-/// The registered name of a MIME type that also goes by another.
+/// The usual name of a MIME type that also goes by another.
 pub fn mime(name: &str) -> &str {
-    const ALIASES: [(&str, &str); 4] = [
+    const ALIASES: [(&str, &str); 5] = [
+        ("application/vnd.apple.mpegurl", "application/x-mpegurl"),
         ("image/jpg", "image/jpeg"),
         ("audio/mp3", "audio/mpeg"),
         ("application/javascript", "text/javascript"),

@@ -1,18 +1,18 @@
 //! Reads one creative, and renders the part of a bid that never changes.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::inspect::{self, Vast};
-use super::native;
+use super::findings::{Findings, check_placeholders, read_mime, read_size};
+use super::html::Html;
 use super::targeting::read_language;
+use super::{native, stream};
 use crate::bidder::campaigns::Creative;
-use crate::bidder::campaigns::creative::{BannerAd, Media, Rendition, SKIPPABLE, StreamAd};
-use crate::bidder::campaigns::markup::{self, BID_ID, BILL_URL, Markup, Syntax};
+use crate::bidder::campaigns::creative::{BannerAd, MRAID_1, Media, SKIPPABLE};
+use crate::bidder::campaigns::markup::{CLICK_ID, CLICK_URL, Markup, Syntax};
 use crate::bidder::document::{Node, Object};
-use crate::bidder::openrtb::{Codes, names};
-use crate::text::spelling::edit_distance;
+use crate::bidder::openrtb::Codes;
 
 const KEYS: &[&str] = &[
     "id",
@@ -34,9 +34,9 @@ const BANNER_KEYS: &[&str] = &["w", "h", "mimes", "adm", "api"];
 const VIDEO_KEYS: &[&str] =
     &["w", "h", "linearity", "skip", "mimes", "duration", "protocol", "bitrate", "delivery", "adm", "api"];
 const AUDIO_KEYS: &[&str] = VIDEO_KEYS.split_at(4).1;
-const MAX_MARKUP_BYTES: usize = 256 << 10;
 const MAX_WEIGHT: u32 = 1_000_000;
-const MAX_PIXELS: u32 = 20_000;
+/// How many of a campaign's first creatives are checked for hiding a later one.
+const MAX_COMPARED: usize = 100;
 
 /// What a campaign says of itself in each of its bids.
 pub(super) struct Advertiser {
@@ -45,48 +45,6 @@ pub(super) struct Advertiser {
     pub cat: Box<[Box<str>]>,
     pub cattax: u32,
     pub bundle: Option<Box<str>>,
-}
-
-/// What a creative's markup shows about it, so that nobody has to declare it.
-#[derive(Default)]
-pub(super) struct Findings {
-    pub has_landing: bool,
-    insecure: bool,
-    calls_bill_url: bool,
-    skippable: bool,
-    apis: Vec<u32>,
-}
-
-impl Findings {
-    /// Reads markup or an address, and takes note of what is in it.
-    pub fn read(&mut self, node: Node) -> Option<String> {
-        let source = node.text()?;
-        if source.len() > MAX_MARKUP_BYTES {
-            return node.expected(format_args!("at most {} KiB, and load the rest by URL", MAX_MARKUP_BYTES >> 10));
-        }
-        if source.contains("{{") {
-            check_placeholders(node, &source);
-            self.calls_bill_url |= source.contains(BILL_URL);
-        }
-        self.insecure |= markup::is_insecure(&source);
-        Some(source.into_owned())
-    }
-}
-
-/// Other templates use double braces too, so only a near miss of one of ours is a fault.
-fn check_placeholders(node: Node, source: &str) {
-    for piece in source.split("{{").skip(1) {
-        let Some((typed, _)) = piece.split_once("}}").filter(|(typed, _)| typed.len() < 16) else { continue };
-        let typed = typed.trim_start_matches('{');
-        let folded = typed.trim().to_ascii_lowercase();
-        for placeholder in [BID_ID, BILL_URL] {
-            let name = placeholder.trim_matches(['{', '}']);
-            if typed != name && edit_distance(folded.as_bytes(), name.as_bytes()) <= 1 {
-                return node
-                    .note(format!("{{{{{}}}}} would not be filled in; write {placeholder}", typed.escape_debug()));
-            }
-        }
-    }
 }
 
 /// Reads the `id` of a campaign or a creative, which must not be among `taken`.
@@ -105,7 +63,42 @@ pub(super) fn read_all(campaign: &Object, advertiser: &Advertiser) -> Box<[Creat
     let list = campaign.require("creatives", "[{\"id\": …, \"banner\": {\"w\": 300, \"h\": 250}, \"adm\": …}]");
     let nodes = list.map(|list| list.some_items("add a creative")).unwrap_or_default();
     let mut ids = HashSet::new();
-    nodes.into_iter().filter_map(|node| read(node, advertiser, &mut ids)).collect()
+    let mut creatives: Vec<Creative> = Vec::with_capacity(nodes.len());
+    for node in nodes {
+        let Some(creative) = read(node, advertiser, &mut ids) else { continue };
+        if let Some(earlier) = creatives.iter().take(MAX_COMPARED).find(|earlier| hides(earlier, &creative)) {
+            let cure = "to rotate them, give each a \"weight\"";
+            node.warn(format!(
+                "{:?} comes first and fits wherever this does, so this never bids; {cure}",
+                earlier.id()
+            ));
+        }
+        creatives.push(creative);
+    }
+    creatives.into()
+}
+
+/// Whether `earlier` takes every impression that `later` fits.
+fn hides(earlier: &Creative, later: &Creative) -> bool {
+    let has_same_format = match (&earlier.media, &later.media) {
+        (Media::Banner(a), Media::Banner(b)) => {
+            (a.w, a.h, a.is_html) == (b.w, b.h, b.is_html) && a.mimes == b.mimes && b.kinds.covers(a.kinds)
+        }
+        (Media::Video(a), Media::Video(b)) | (Media::Audio(a), Media::Audio(b)) => {
+            (a.duration, a.least_duration, a.protocol) == (b.duration, b.least_duration, b.protocol)
+                && a.parts == b.parts
+        }
+        _ => false,
+    };
+    has_same_format
+        && (earlier.weight.is_none() || later.weight.is_none())
+        && later.attr.covers(earlier.attr)
+        && later.api.covers(earlier.api)
+        && later.language == earlier.language
+        && later.restricted_category == earlier.restricted_category
+        && later.has_iurl <= earlier.has_iurl
+        && later.insecure >= earlier.insecure
+        && later.calls_bill_url >= earlier.calls_bill_url
 }
 
 fn read_landing(node: Node) -> Option<Box<str>> {
@@ -114,6 +107,7 @@ fn read_landing(node: Node) -> Option<Box<str>> {
     if !url.contains("://") || url.contains(|c: char| c.is_control() || c == ' ') {
         return node.expected("a whole URL without spaces, starting with https://");
     }
+    check_placeholders(node, url, &[CLICK_ID]);
     Some(url.into())
 }
 
@@ -126,11 +120,15 @@ fn read(node: Node, advertiser: &Advertiser, ids: &mut HashSet<Box<str>>) -> Opt
     let landing = object.get("landing").and_then(read_landing);
     let mut findings = Findings { has_landing: landing.is_some(), apis: read_apis(&object), ..Findings::default() };
     let media = read_media(&object, &mut findings)?;
-    if findings.skippable && !attr.contains(&SKIPPABLE) {
+    if let Some(node) = object.get("landing").filter(|_| !findings.has_click_url) {
+        node.warn(format!("nothing leads here; put {CLICK_URL} where the ad has its link"));
+    }
+    if findings.is_skippable && !attr.contains(&SKIPPABLE) {
         attr.push(SKIPPABLE);
     }
 
-    let (mut members, apis) = (BidMembers::default(), findings.apis);
+    let apis = findings.apis;
+    let mut members = BidMembers::default();
     members.add("cid", Some(&advertiser.campaign_id));
     members.add("mtype", Some(media.media_type() as u8));
     members.add("cat", (!advertiser.cat.is_empty()).then_some(&advertiser.cat));
@@ -154,7 +152,7 @@ fn read(node: Node, advertiser: &Advertiser, ids: &mut HashSet<Box<str>>) -> Opt
         language,
         weight: object.whole("weight", MAX_WEIGHT),
         landing,
-        insecure: findings.insecure,
+        insecure: findings.is_insecure,
         calls_bill_url: findings.calls_bill_url,
         bid_members: members.0.into(),
     })
@@ -176,7 +174,9 @@ impl BidMembers {
 
     fn add(&mut self, key: &str, value: Option<impl Serialize>) {
         if let Some(value) = value {
-            [",\"", key, "\":"].iter().for_each(|text| self.0.extend_from_slice(text.as_bytes()));
+            for text in [",\"", key, "\":"] {
+                self.0.extend_from_slice(text.as_bytes());
+            }
             serde_json::to_writer(&mut self.0, &value).expect("text and numbers are always JSON");
         }
     }
@@ -215,7 +215,8 @@ fn read_media(object: &Object, findings: &mut Findings) -> Option<Media> {
     }
     let (keys, example) = match key {
         "banner" => (BANNER_KEYS, "\"<a href=…><img src=…></a>\""),
-        _ => (if key == "video" { VIDEO_KEYS } else { AUDIO_KEYS }, "\"<VAST …>\""),
+        "video" => (VIDEO_KEYS, "\"<VAST …>\""),
+        _ => (AUDIO_KEYS, "\"<VAST …>\""),
     };
     let format = node.object(keys)?;
     findings.apis.extend(read_apis(&format));
@@ -223,82 +224,24 @@ fn read_media(object: &Object, findings: &mut Findings) -> Option<Media> {
         inner.note("the creative has markup already; keep one \"adm\"");
     }
     let adm = format.get("adm").or_else(|| object.require("adm", example));
-    let source = adm.and_then(|adm| findings.read(adm)).unwrap_or_default();
-    if key == "banner" {
-        return Some(Media::Banner(read_banner(&format, &source, findings.has_landing)));
-    }
-    if let Some(adm) = adm.filter(|_| !source.is_empty() && !source.contains("<VAST") && !source.contains("<DAAST")) {
-        adm.note("this is not VAST; write the XML itself, and put a tag's URL in a VAST wrapper");
-    }
-    let says_skip = key == "video" && format.get("skip").and_then(Node::boolean) == Some(true);
-    findings.skippable = says_skip || source.contains("skipoffset=");
-    let stream = read_stream(&format, key == "video", &source, findings.has_landing).into();
-    Some(if key == "video" { Media::Video(stream) } else { Media::Audio(stream) })
+    let source = adm.and_then(|adm| findings.read(adm));
+    Some(match key {
+        "banner" => Media::Banner(read_banner(&format, &source.unwrap_or_default(), findings)),
+        "video" => Media::Video(stream::read(&format, true, adm?, &source?, findings).into()),
+        _ => Media::Audio(stream::read(&format, false, adm?, &source?, findings).into()),
+    })
 }
 
-/// A size that may be left out, but not by half.
-pub(super) fn read_optional_size(object: &Object) -> Option<(u32, u32)> {
-    object.get("w").or(object.get("h")).map(|_| read_size(object))
-}
-
-fn read_size(object: &Object) -> (u32, u32) {
-    let side = |key, example| object.require(key, example).and_then(|node| node.whole(1..=MAX_PIXELS)).unwrap_or(0);
-    (side("w", "300"), side("h", "250"))
-}
-
-pub(super) fn read_mime(node: Node) -> Option<Box<str>> {
-    let name = Some(node.name()?).filter(|name| name.split('/').count() == 2);
-    let name = name.or_else(|| node.expected("one MIME type, such as \"video/mp4\" or \"image/png\""))?;
-    Some(names::mime(&name).to_ascii_lowercase().into())
-}
-
-fn read_banner(banner: &Object, source: &str, has_landing: bool) -> BannerAd {
-    const TEXT: u32 = 1;
-    const TAGS: [(&str, u32); 3] = [("<img", 2), ("<script", 3), ("<iframe", 4)];
+fn read_banner(banner: &Object, source: &str, findings: &mut Findings) -> BannerAd {
     let (w, h) = read_size(banner);
-    let folded = source.to_ascii_lowercase();
-    let kinds: Codes = TAGS.iter().filter(|(tag, _)| folded.contains(tag)).map(|(_, kind)| *kind).collect();
-    let kinds = if kinds.is_empty() { kinds.with(TEXT) } else { kinds };
-    let declared: Box<[_]> = banner.list("mimes", read_mime);
-    let is_html = declared.is_empty();
-    let mimes = if is_html { inspect::picture_types(&folded) } else { declared };
-    BannerAd { w, h, kinds, mimes, is_html, adm: Markup::new(source, Syntax::Html, has_landing) }
-}
-
-/// What the file leaves out is read from the VAST.
-fn read_stream(stream: &Object, is_video: bool, source: &str, has_landing: bool) -> StreamAd {
-    const LINEAR: u32 = 1;
-    const OVERLAY: u32 = 2;
-    const STREAMING: u32 = 1;
-    const PROGRESSIVE: u32 = 2;
-    let folded = source.to_ascii_lowercase();
-    let vast = Vast::read(&folded);
-    let size = || read_optional_size(stream).or(vast.files.iter().map(|file| file.size).find(|&(w, h)| w.min(h) > 0));
-    let (w, h) = is_video.then(size).flatten().unwrap_or_default();
-    // A bid names one version, so of several it is the document's own.
-    let protocols: Vec<u32> = stream.list("protocol", |node| node.whole(1..=Codes::HIGHEST));
-    let protocol = protocols.first().copied().filter(|_| !protocols.contains(&vast.protocol));
-    let linearity = is_video.then(|| stream.whole("linearity", 2)).flatten();
-    let is_streamed = !vast.files.is_empty() && vast.files.iter().all(|file| file.is_streamed);
-    StreamAd {
-        w,
-        h,
-        files: read_renditions(stream, &vast, if is_video { "[\"video/mp4\"]" } else { "[\"audio/mpeg\"]" }),
-        duration: stream.whole("duration", 86_400).unwrap_or(vast.seconds),
-        protocol: protocol.unwrap_or(vast.protocol),
-        linearity: linearity.unwrap_or(if vast.is_overlay { OVERLAY } else { LINEAR }),
-        delivery: stream.whole("delivery", 3).unwrap_or(if is_streamed { STREAMING } else { PROGRESSIVE }),
-        adm: Markup::new(source, Syntax::Xml, has_landing),
+    let html = Html::read(&source.to_ascii_lowercase());
+    findings.is_insecure |= html.is_insecure;
+    // The later versions of MRAID are 5 and 6.
+    if html.needs_mraid && !findings.apis.iter().any(|api| [MRAID_1, 5, 6].contains(api)) {
+        findings.apis.push(MRAID_1);
     }
-}
-
-fn read_renditions(stream: &Object, vast: &Vast, example: &str) -> Box<[Rendition]> {
-    // Every request lists the types it takes, so a creative of no known type could never bid.
-    let mimes = if vast.files.is_empty() { stream.require("mimes", example) } else { stream.get("mimes") };
-    let mimes = mimes.map(|node| node.some_items("name the media files' types")).unwrap_or_default();
-    let mimes: BTreeSet<_> = mimes.into_iter().filter_map(read_mime).collect();
-    let bitrate = stream.whole("bitrate", 1_000_000);
-    let found = vast.files.iter().filter(|file| mimes.is_empty() || mimes.contains(file.mime));
-    let files = found.map(|file| (file.mime, file.bitrate)).chain(mimes.iter().map(|mime| (&**mime, 0)));
-    files.map(|(mime, found)| Rendition { mime: mime.into(), bitrate: bitrate.unwrap_or(found) }).collect()
+    let stated: Box<[_]> = banner.list("mimes", read_mime);
+    let is_html = stated.is_empty();
+    let mimes = if is_html { html.picture_types } else { stated };
+    BannerAd { w, h, kinds: html.kinds, mimes, is_html, adm: Markup::new(source, Syntax::Html, findings.has_landing) }
 }

@@ -3,13 +3,16 @@
 mod campaign;
 mod creative;
 mod exchanges;
-mod inspect;
+mod findings;
+mod html;
 mod lists;
 mod native;
 pub(crate) mod settings;
 mod sheet;
+mod stream;
 mod targeting;
 mod values;
+mod vast;
 
 use std::collections::HashSet;
 use std::fs::File;

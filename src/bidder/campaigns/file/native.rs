@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::creative::{Findings, read_mime, read_optional_size};
-use super::inspect::picture_type;
+use super::findings::{Findings, read_mime, read_optional_size};
+use super::html::picture_type;
 use crate::bidder::campaigns::creative::{NativeAd, NativeImage, NativeText};
-use crate::bidder::campaigns::markup::{BID_ID, BILL_URL, CLICK_URL, Markup, Syntax};
+use crate::bidder::campaigns::markup::{BID_ID, BILL_URL, Markup, Syntax};
 use crate::bidder::document::{Node, Object};
 
 /// The keys of a native creative, and then the data asset types of the Native specification, from 1.
@@ -16,6 +16,8 @@ const KEYS: &[&str] = &[
     "icon",
     "logo",
     "trackers",
+    "clicktrackers",
+    "privacy",
     "data",
     "sponsored",
     "desc",
@@ -30,14 +32,14 @@ const KEYS: &[&str] = &[
     "displayurl",
     "ctatext",
 ];
-const DATA_TYPES: &[&str] = KEYS.split_at(7).1;
+const DATA_TYPES: &[&str] = KEYS.split_at(9).1;
 /// Its image asset types, from 1.
 const IMAGE_TYPES: &[&str] = &["icon", "logo", "main"];
 
 pub(super) fn read(node: Node, findings: &mut Findings) -> Option<NativeAd> {
     let native = node.object(KEYS)?;
-    let link = native.require("link", "\"https://shoes.example/\"");
-    let link = link.and_then(|node| read_url(node.unwrapped(&["url"])?, findings));
+    let link = read_link(&native, findings);
+    let privacy = native.get("privacy").and_then(|node| findings.read_link(node));
     let titles = native.require("title", "\"Shoes for the long run\"");
     let titles = titles.map(|node| node.some_items("add a title")).unwrap_or_default().into_iter();
     let title = |node: Node| read_text(node.unwrapped(&["text"])?, 0, |text| member("title", json!({"text": text})));
@@ -51,15 +53,36 @@ pub(super) fn read(node: Node, findings: &mut Findings) -> Option<NativeAd> {
     for (key, kind) in [("images", 3), ("icon", 1), ("logo", 2)] {
         images.append(&mut native.list(key, |node| read_image(node, kind, findings)));
     }
-    let pixels: Vec<String> = native.list("trackers", |node| read_url(node, findings));
+    let pixels: Vec<String> = native.list("trackers", |node| findings.read_resource(node));
     let events = pixels.iter().map(|url| json!({"event": 1, "method": 1, "url": url})).collect();
     Some(NativeAd {
-        link: Markup::new(&format!("\"link\":{}", json!({"url": link})), Syntax::Json, findings.has_landing),
+        link: Markup::new(&format!("\"link\":{link}"), Syntax::Json, findings.has_landing),
+        privacy: privacy.map(|url| member("privacy", url.into())),
         titles: titles.filter_map(title).collect(),
         data,
         images,
         trackers: (!pixels.is_empty()).then(|| (member("eventtrackers", events), member("imptrackers", json!(pixels)))),
     })
+}
+
+/// Reads `link`, which is a URL or an object, into the object of a reply.
+fn read_link(native: &Object, findings: &mut Findings) -> Value {
+    let mut link = json!({});
+    let mut url = native.require("link", "\"https://shoes.example/\"");
+    let mut trackers: Vec<String> = native.list("clicktrackers", |node| findings.read_resource(node));
+    if let Some(node) = url.filter(|node| node.json.starts_with('{')) {
+        let Some(object) = node.object(&["url", "clicktrackers", "fallback"]) else { return link };
+        url = object.require("url", "\"https://shoes.example/\"");
+        trackers.append(&mut object.list("clicktrackers", |node| findings.read_resource(node)));
+        if let Some(fallback) = object.get("fallback") {
+            link["fallback"] = findings.read_link(fallback).into();
+        }
+    }
+    link["url"] = url.and_then(|node| findings.read_link(node)).into();
+    if !trackers.is_empty() {
+        link["clicktrackers"] = trackers.into();
+    }
+    link
 }
 
 /// Reads texts such as `"desc": "…"`.
@@ -92,17 +115,10 @@ fn read_text(node: Node, kind: u32, render: impl Fn(&str) -> Markup) -> Option<N
     let text = if node.json.starts_with(|c: char| c.is_ascii_digit()) { node.json.into() } else { node.text()? };
     if text.contains(BID_ID) || text.contains(BILL_URL) {
         node.note("placeholders work only in a native creative's URLs; move it to \"link\" or \"trackers\"");
+    } else if text.contains("{{") {
+        node.warn("nothing is filled in in a native creative's texts, so the braces are shown to the user");
     }
     Some(NativeText { kind, characters: text.chars().count() as u32, member: render(&text) })
-}
-
-fn read_url(node: Node, findings: &mut Findings) -> Option<String> {
-    let url = findings.read(node)?.trim().to_owned();
-    if url.contains("://") || url == BILL_URL || url == CLICK_URL && findings.has_landing {
-        Some(url)
-    } else {
-        node.expected("a whole URL, starting with https://")
-    }
 }
 
 /// Reads an image, or its address alone. A side that is not stated is zero, and suits only assets that leave it open.
@@ -115,7 +131,8 @@ fn read_image(node: Node, usual_kind: u32, findings: &mut Findings) -> Option<Na
         let kind = image.get("type").and_then(|node| read_kind(node, IMAGE_TYPES));
         (url, kind, read_optional_size(&image), image.get("mime").and_then(read_mime))
     };
-    let (url, (w, h)) = (read_url(url?, findings)?, size.unwrap_or_default());
+    let url = findings.read_resource(url?)?;
+    let (w, h) = size.unwrap_or_default();
     Some(NativeImage {
         kind: kind.unwrap_or(usual_kind),
         w,
