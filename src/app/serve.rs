@@ -27,6 +27,11 @@ const PRIVATE_BODY_BYTES: usize = 16 << 20;
 
 fn run(options: &Options) -> Result {
     let is_json = start_logging(options)?;
+    let variables = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let unknown = options.command.unknown_variables(variables);
+    if !unknown.is_empty() {
+        log::warn("unknown_variables", unknown.join("\n"));
+    }
     let outcome = serve(options);
     if is_json && let Err(error) = &outcome {
         // Whatever collects the log expects nothing but JSON. `serve` has already stopped all that it started.

@@ -50,10 +50,11 @@ fn the_reference_page_is_current() {
 
 #[test]
 fn a_command_line_that_makes_no_sense_exits_with_2_and_says_why() {
-    let cases: [(&[&str], &str); 9] = [
+    let cases: [(&[&str], &str); 10] = [
         (&[], "a command is needed"),
         (&["sevre"], "no command `sevre`"),
-        (&["serve", "--lisen", "x"], "no flag --lisen"),
+        (&["serve", "--lisen", "x"], "no flag --lisen; did you mean --listen?"),
+        (&["serve", "-redis", "x"], "did you mean --redis?"),
         (&["init", "-f"], "no flag -f"),
         (&["serve", "--listen"], "--listen needs a value"),
         (&["serve", "--secret", "--workers=1"], "--secret needs a value"),
@@ -78,6 +79,21 @@ fn the_environment_sets_flags_and_the_command_line_wins() {
     wait_until("the greeting", || server.log().contains("Try: curl"));
     assert_says(&server.log(), &[&format!("http://127.0.0.1:{public}/bid"), &format!("http://127.0.0.1:{private}/")]);
     assert_eq!(http::get(([127, 0, 0, 1], private).into(), "/metrics").status, 401);
+}
+
+#[test]
+fn a_misspelt_variable_and_the_campaign_files_warnings_are_logged_and_check_shows_the_warnings() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("campaigns.json"), crate::CAMPAIGNS.replace("\"USD\"", "\"UDS\"")).unwrap();
+    let warning = "line 3, column 15, currency: UDS is not";
+    assert_says(&output_of(bidloop(folder.path()).args(["check", "campaigns.json"])), &[warning, "with 1 warning"]);
+
+    let mut command = serve(folder.path());
+    command.env("BIDLOOP_DATABSE", "hunter2");
+    let server = Process::start(command);
+    wait_until("the warning", || server.log().contains(warning));
+    assert_says(&server.log(), &["BIDLOOP_DATABSE is set", "did you mean BIDLOOP_DATABASE?"]);
+    assert!(!server.log().contains("hunter2") && !server.log().contains("BIDLOOP_LISTEN"), "{}", server.log());
 }
 
 #[test]

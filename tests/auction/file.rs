@@ -83,6 +83,8 @@ fn a_value_that_could_be_misread_is_a_fault_that_names_its_cure() {
         [{"cat": "IAB 7"}, "IAB18-5"], [{"deals_only": true}, "could never bid"],
         [{"country": "US"}, "move it to the campaign's \"target\""],
         [{"budget.cap": 3}, "move it to the campaign itself"],
+        [{"target.domain": "site7.example/sport"}, "a path cannot be targeted"], [{"target.weekday": 1}, "\"mon\""],
+        [{"target.devicetype": "watch"}, "\"phone\""], [{"zone": "New York"}, "IANA name"],
         [{"id": "x".repeat(256)}, "at most 255 bytes"],
     ]);
     expect_faults(file, targeting);
@@ -98,7 +100,7 @@ fn a_value_that_could_be_misread_is_a_fault_that_names_its_cure() {
     expect_faults(file, creatives);
     let top = json!([
         [{"version": 2}, "the only version"], [{"currency": "$"}, "three-letter"],
-        [{"utc_offset": "CET"}, "fixed offset"],
+        [{"utc_offset": "CET"}, "fixed offset"], [{"utc_offset": "Z", "zone": "UTC"}, "remove \"utc_offset\""],
         [{"rates.EUR": 0}, "worth in USD"], [{"rates.eur": 2}, "given twice"], [{"rates.USD": 2}, "own currency"],
         [{"campaigns.1": campaign(json!({}))}, "campaign \"shoes\", id: this id is used earlier"],
     ]);

@@ -3,14 +3,17 @@
 mod allocations;
 #[path = "../support/allocator.rs"]
 mod allocator;
+mod calendar;
 mod commands;
 mod effort;
 mod file;
 mod fixtures;
 mod formats;
 mod hostile;
+mod lists;
 mod markup;
 mod minimal;
+mod parts;
 mod pods;
 mod prices;
 mod profiles;
@@ -21,4 +24,7 @@ mod samples;
 mod scan;
 #[path = "../support/mod.rs"]
 mod support;
+mod targeting;
 mod validator;
+mod vast;
+mod warnings;

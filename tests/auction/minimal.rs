@@ -8,7 +8,7 @@ use crate::fixtures::*;
 
 /// The bid of a campaign with only `creative` on an impression with only `slot`, or the reason for none.
 #[track_caller]
-fn outcome(creative: &Value, slot: Value) -> Result<Value, &'static str> {
+pub fn outcome(creative: &Value, slot: Value) -> Result<Value, &'static str> {
     let book = book(&file(json!({"creatives.0": with(creative.clone(), json!({"id": "a"}))})));
     let body = request(json!({"imp.0": with(slot, json!({"id": "1"}))})).to_string();
     let answer = answer_bytes(&book, &Request::parse(body.as_bytes()).unwrap(), &notices()).map_err(|it| it.name())?;
@@ -17,7 +17,7 @@ fn outcome(creative: &Value, slot: Value) -> Result<Value, &'static str> {
 
 /// Takes rows of `[changes to the slot, "bid" or a reason]`.
 #[track_caller]
-fn expect(creative: &Value, kind: &str, slot: Value, rows: Value) {
+pub fn expect(creative: &Value, kind: &str, slot: Value, rows: Value) {
     for row in rows.as_array().unwrap() {
         let outcome = outcome(creative, json!({kind: with(slot.clone(), row[0].clone())}));
         assert_eq!(outcome.err().unwrap_or("bid"), row[1], "{row}");
@@ -40,7 +40,7 @@ fn a_video_is_described_by_its_own_vast() {
         [{"maxbitrate": 500}, "bitrate"], [{"maxbitrate": 500, "mimes": ["video/webm"]}, "bid"],
     ]);
     expect(&video, "video", slot.clone(), rows);
-    let wrapper = json!({"video": {"mime": "video/mp4"}, "adm": "<VAST version=\"3.0\"><Ad><Wrapper>"});
+    let wrapper = json!({"video": {"mime": "video/mp4"}, "adm": "<VAST version=\"3.0\"><Ad><Wrapper/></Ad></VAST>"});
     expect(&wrapper, "video", slot, json!([[{"protocols": [6]}, "bid"], [{"protocols": [3]}, "protocol"]]));
 }
 

@@ -1,4 +1,4 @@
-//! Published requests from many exchanges.
+//! Whole requests: some written for these tests, and the published ones of many exchanges where those are at hand.
 
 use std::collections::BTreeSet;
 
@@ -9,8 +9,18 @@ use crate::fixtures::*;
 use crate::support;
 use crate::validator::{Pairing, list, number, text, validate};
 
-/// Each sample's file name and contents. None if they are absent.
+/// Each sample's name and contents.
 pub fn samples() -> Vec<(String, Vec<u8>)> {
+    [own_samples(), published_samples()].concat()
+}
+
+fn own_samples() -> Vec<(String, Vec<u8>)> {
+    let lines = (1..).zip(include_str!("own_requests.jsonl").lines());
+    lines.map(|(number, line)| (format!("own_requests.jsonl:{number}"), line.into())).collect()
+}
+
+/// None if they are absent.
+fn published_samples() -> Vec<(String, Vec<u8>)> {
     let sources = support::shared("openrtb/requests").into_iter().flat_map(|folder| folder.read_dir().unwrap());
     let paths = sources.flat_map(|source| source.unwrap().path().read_dir().unwrap()).map(|file| file.unwrap().path());
     let read =
@@ -49,11 +59,11 @@ fn file_for_every_media_type() -> Value {
 
 #[test]
 fn every_sample_is_read_except_the_two_that_are_not_openrtb_2() {
-    let samples = samples();
-    let broken = samples.iter().filter(|(_, body)| Request::parse(body).is_err()).map(|(name, _)| name.as_str());
-    if !samples.is_empty() {
-        assert_eq!((samples.len(), Vec::from_iter(broken)), (57, vec!["c1xbad.json", "openrtb1_req.json"]));
+    for (name, body) in samples() {
+        let is_openrtb_2 = !["c1xbad.json", "openrtb1_req.json"].contains(&name.as_str());
+        assert_eq!(Request::parse(&body).is_ok(), is_openrtb_2, "{name}");
     }
+    assert!(matches!(published_samples().len(), 0 | 57));
 }
 
 #[test]
@@ -86,7 +96,7 @@ fn every_sample_that_fits_gets_a_valid_bid_from_the_dearest_campaign_and_no_othe
         }
         assert_eq!(placed, due, "{name}");
     }
-    assert!(samples.is_empty() || answered >= 40 && media_types.len() == 4, "{answered} {media_types:?}");
+    assert!(answered * 10 >= samples.len() * 7 && media_types.len() == 4, "{answered} {media_types:?}");
 }
 
 /// Whether the validator would let any of the campaign's creatives bid.

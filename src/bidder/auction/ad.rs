@@ -15,7 +15,9 @@ pub(super) fn put_markup(out: &mut Vec<u8>, auction: &Auction, candidate: &Candi
     match media {
         Media::Banner(ad) => put_banner(out, auction, ad, links),
         Media::Video(ad) | Media::Audio(ad) => ad.adm.write(out, &fill),
-        Media::Native(ad) => native::write(out, imp.native.as_ref().expect("the creative fits"), ad, &fill),
+        Media::Native(ad) => {
+            native::write(out, imp.native.as_ref().expect("the creative fits"), ad, false, false, &fill)
+        }
     }
     out.push(b'"');
     if let (Media::Banner(ad), Some(slot)) = (media, &imp.banner)

@@ -7,14 +7,17 @@ use crate::text::digits;
 
 /// Whether `ad` fills every required asset and at least one, and its trackers will be called.
 pub(super) fn fits(request: &NativeRequest, ad: &NativeAd) -> bool {
+    (ad.pixels.is_empty() || takes_pixels(request))
+        && request.assets.iter().all(|asset| !asset.required.0 || fill(asset, ad).is_some())
+        && request.assets.iter().any(|asset| fill(asset, ad).is_some())
+}
+
+/// Whether the slot calls the URLs of impression pixels.
+pub(super) fn takes_pixels(request: &NativeRequest) -> bool {
     const IMPRESSION: u32 = 1;
     const PIXEL: u32 = 1;
     let offers = &request.eventtrackers;
-    let takes_pixels =
-        offers.is_empty() || offers.iter().any(|it| it.event == IMPRESSION && it.methods.contains(PIXEL));
-    (takes_pixels || ad.trackers.is_none())
-        && request.assets.iter().all(|asset| !asset.required.0 || fill(asset, ad).is_some())
-        && request.assets.iter().any(|asset| fill(asset, ad).is_some())
+    offers.is_empty() || offers.iter().any(|offer| offer.event == IMPRESSION && offer.methods.contains(PIXEL))
 }
 
 /// The asset's id, and the first part of `ad` that suits it. Text is never cut to fit.
@@ -41,9 +44,19 @@ fn suits(wanted: &ImageAsset, image: &NativeImage) -> bool {
 }
 
 /// Appends the reply, escaped for the inside of the `adm` string.
-pub(super) fn write(out: &mut Vec<u8>, slot: &Native, ad: &NativeAd, fill_blank: &impl Fn(&mut Vec<u8>, Blank)) {
+///
+/// `wrap` puts it inside `{"native":…}` whatever the request's version. `bill_pixel` adds the bill URL to its pixels.
+pub(super) fn write(
+    out: &mut Vec<u8>,
+    slot: &Native,
+    ad: &NativeAd,
+    wrap: bool,
+    bill_pixel: bool,
+    fill_blank: &impl Fn(&mut Vec<u8>, Blank),
+) {
     let request = slot.request();
-    if slot.wants_wrapper() {
+    let wrap = wrap || slot.wants_wrapper();
+    if wrap {
         out.extend_from_slice(br#"{\"native\":"#);
     }
     out.extend_from_slice(br#"{\"assets\":["#);
@@ -60,9 +73,36 @@ pub(super) fn write(out: &mut Vec<u8>, slot: &Native, ad: &NativeAd, fill_blank:
         out.push(b',');
         privacy.write(out, fill_blank);
     }
-    if let Some((eventtrackers, imptrackers)) = &ad.trackers {
-        out.push(b',');
-        if request.eventtrackers.is_empty() { imptrackers } else { eventtrackers }.write(out, fill_blank);
+    if bill_pixel || !ad.pixels.is_empty() {
+        write_pixels(out, request, ad, bill_pixel, fill_blank);
     }
-    out.extend_from_slice(if slot.wants_wrapper() { b"}}" } else { b"}" });
+    out.extend_from_slice(if wrap { b"}}" } else { b"}" });
+}
+
+/// Native 1.2 takes pixels as `eventtrackers`, and earlier versions as `imptrackers`.
+fn write_pixels(
+    out: &mut Vec<u8>,
+    request: &NativeRequest,
+    ad: &NativeAd,
+    bill_pixel: bool,
+    fill_blank: &impl Fn(&mut Vec<u8>, Blank),
+) {
+    let (key, before_url, after_url) = if request.eventtrackers.is_empty() {
+        (r#",\"imptrackers\":["#, r#"\""#, r#"\""#)
+    } else {
+        (r#",\"eventtrackers\":["#, r#"{\"event\":1,\"method\":1,\"url\":\""#, r#"\"}"#)
+    };
+    out.extend_from_slice(key.as_bytes());
+    for position in 0..ad.pixels.len() + usize::from(bill_pixel) {
+        if position > 0 {
+            out.push(b',');
+        }
+        out.extend_from_slice(before_url.as_bytes());
+        match ad.pixels.get(position) {
+            Some(url) => url.write(out, fill_blank),
+            None => fill_blank(out, Blank::BillUrl { ampersand: "&" }),
+        }
+        out.extend_from_slice(after_url.as_bytes());
+    }
+    out.push(b']');
 }

@@ -161,8 +161,8 @@ pub(crate) struct NativeAd {
     pub titles: Vec<NativeText>,
     pub data: Vec<NativeText>,
     pub images: Vec<NativeImage>,
-    /// The impression pixels as Native 1.2 wants them, and as earlier versions do.
-    pub trackers: Option<(Markup, Markup)>,
+    /// The URLs of its impression pixels, without quotes.
+    pub pixels: Vec<Markup>,
 }
 
 #[derive(Debug)]

@@ -24,7 +24,8 @@ impl Html {
         Self {
             kinds: if kinds.is_empty() { kinds.with(TEXT) } else { kinds },
             picture_types: picture_types(html, &tags).unwrap_or_default(),
-            is_insecure: tags.iter().any(Tag::is_insecure),
+            // Markup without a tag may be a bare script or address.
+            is_insecure: if tags.is_empty() { names_plain_http(html) } else { tags.iter().any(Tag::is_insecure) },
             needs_mraid: tags.iter().any(is_mraid),
         }
     }
@@ -68,8 +69,9 @@ fn is_only_mentioned(before: &str, after: &str) -> bool {
     let outer = before.rsplit(|c: char| c.is_whitespace() || "\"'`()<>[".contains(c)).next().unwrap_or(before);
     let lead = before.trim_end_matches([' ', '"', '\'', '=', '(']);
     let word = lead.rsplit([' ', '\t', '\r', '\n', '>']).next().unwrap_or(lead);
-    outer.contains("//") && outer.contains('?')
+    outer.contains("//") && outer.contains(['?', '&'])
         || word.starts_with("xmlns")
+        || word.starts_with("xsi:")
         || after.starts_with("//www.w3.org/")
         || ["window.open", "mraid.open", "clicktag"].iter().any(|click| word.ends_with(click))
 }

@@ -201,7 +201,10 @@ impl Reading<'_> {
             return rest;
         }
         // A mistyped domain has a dot; a heading in words of the user's own rarely does.
-        if !first.first_cell.contains('.') && self.spell(first).is_err() && !rest.is_empty() {
+        if !first.first_cell.contains(['.', char::REPLACEMENT_CHARACTER])
+            && self.spell(first).is_err()
+            && !rest.is_empty()
+        {
             self.node.warn(format!("{}, and took it for a heading", self.found(first)));
             return rest;
         }

@@ -54,14 +54,17 @@ pub(super) fn read(node: Node, findings: &mut Findings) -> Option<NativeAd> {
         images.append(&mut native.list(key, |node| read_image(node, kind, findings)));
     }
     let pixels: Vec<String> = native.list("trackers", |node| findings.read_resource(node));
-    let events = pixels.iter().map(|url| json!({"event": 1, "method": 1, "url": url})).collect();
+    let inside_quotes = |url: &String| {
+        let quoted = json!(url).to_string();
+        Markup::new(&quoted[1..quoted.len() - 1], Syntax::Json, false)
+    };
     Some(NativeAd {
         link: Markup::new(&format!("\"link\":{link}"), Syntax::Json, findings.has_landing),
         privacy: privacy.map(|url| member("privacy", url.into())),
         titles: titles.filter_map(title).collect(),
         data,
         images,
-        trackers: (!pixels.is_empty()).then(|| (member("eventtrackers", events), member("imptrackers", json!(pixels)))),
+        pixels: pixels.iter().map(inside_quotes).collect(),
     })
 }
 
