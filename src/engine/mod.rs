@@ -17,5 +17,8 @@ pub mod runtime;
 mod server;
 
 pub use crate::telemetry::{log, metrics};
-pub use runtime::{Abandoned, Promise, Resolver, Sleep, before, block_on, promise, sleep, sleep_until, unblock};
-pub use server::{Config, Frame, Order, Priority, Protocol, Refusal, Rules, Running, Server, Step, Wire, serve};
+pub use runtime::{
+    Abandoned, Promise, Refusal, Resolver, Sleep, before, block_on, promise, sleep, sleep_until, spawn, stopping,
+    unblock,
+};
+pub use server::{Certificate, Config, Frame, Order, Priority, Protocol, Rules, Running, Server, Step, Wire, serve};

@@ -14,6 +14,7 @@ pub(super) const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 const SERVER_HEADERS: [&str; 5] = ["content-length", "transfer-encoding", "connection", "keep-alive", "date"];
 /// Enough for the status line and the headers that the server writes.
 const USUAL_HEAD_BYTES: usize = 192;
+const USUAL_RESPONSE_BYTES: usize = 2 << 10;
 
 thread_local! {
     /// The length of the last head that this thread put in front of a [`BodyBuffer`].
@@ -78,7 +79,7 @@ impl BodyBuffer {
     /// An empty body.
     pub fn new() -> Self {
         let head_room = LAST_HEAD_BYTES.get();
-        let mut bytes = buffer_pool::take(head_room);
+        let mut bytes = buffer_pool::take(USUAL_RESPONSE_BYTES);
         bytes.resize(head_room, 0);
         Self { bytes, head_room }
     }
@@ -165,7 +166,7 @@ impl Response {
             self.content_type = None;
         }
         if self.headers.is_empty() {
-            self.headers = buffer_pool::take(0);
+            self.headers = buffer_pool::take(USUAL_HEAD_BYTES);
         }
         write_header(&mut self.headers, name, value);
         self
@@ -201,7 +202,7 @@ impl Response {
             return output;
         }
 
-        let mut head = buffer_pool::take(0);
+        let mut head = buffer_pool::take(USUAL_HEAD_BYTES);
         self.write_head(&mut head, framing, now);
         let mut output = mem::take(&mut self.body.bytes);
         if head.len() == head_room {

@@ -142,6 +142,9 @@ impl Fixture {
 impl Drop for Fixture {
     fn drop(&mut self) {
         self.gate.open();
+        if let Some(running) = self.running.take() {
+            running.shutdown();
+        }
     }
 }
 

@@ -66,7 +66,7 @@ fn a_promise_can_be_awaited_blocked_on_or_given_a_callback() {
     let ((resolver, abandoned), (sender, results)) = (promise::<u8, Refusal>(), mpsc::channel());
     abandoned.then(move |result| sender.send(result).unwrap());
     drop(resolver);
-    assert_eq!(results.try_recv(), Ok(Err(Refusal::Overloaded)));
+    assert_eq!(results.try_recv(), Ok(Err(Refusal::Panicked)));
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn stop_with_a_busy_client_and_an_idle_one() -> (Fixture, Client, Client, JoinHa
     idle.get("/hello").unwrap();
     server.gate.wait_for_entries(1);
     let running = server.running.take();
-    (server, busy, idle, std::thread::spawn(|| drop(running)))
+    (server, busy, idle, std::thread::spawn(|| running.unwrap().shutdown()))
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn a_handler_that_never_ends_cannot_prevent_stopping() {
     let mut server = Fixture::with(Config { stop_timeout: Duration::from_millis(50), ..config() }, Rules::default());
     let mut stuck = server.send(get("/hog"));
     server.gate.wait_for_entries(1);
-    drop(server.running.take());
+    server.running.take().unwrap().shutdown();
     assert!(stuck.is_closed());
 }
 

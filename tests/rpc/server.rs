@@ -108,7 +108,7 @@ fn a_draining_server_still_takes_calls_and_a_stopping_one_says_that_they_did_not
     demo.gate.wait_for(1);
     demo.running.drain();
     (0..100).for_each(|_| assert_eq!(client.call("demo/add", (1, 2)).wait(), Ok(3)));
-    let stopping = std::thread::spawn(move || drop(demo.running));
+    let stopping = std::thread::spawn(move || demo.running.shutdown());
     wait_until("a refusal", || client.call::<i64>("demo/add", ()).wait() == Err(Error::Busy));
     assert_eq!(client.call::<u32>("test/hold", (2,)).wait(), Err(Error::Busy));
     demo.gate.release(1);

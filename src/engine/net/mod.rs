@@ -9,3 +9,4 @@ pub mod tls;
 
 pub use buffer::Buffer;
 pub use poller::Poller;
+pub(crate) use readiness::Readiness;

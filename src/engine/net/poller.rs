@@ -7,13 +7,10 @@ use std::time::{Duration, Instant};
 use mio::event::Event;
 use mio::{Events, Poll, Registry, Token, Waker};
 
-use crate::engine::runtime::spin_wait::SpinWait;
+use crate::engine::runtime::scheduling::{EVENTS_PER_TURN, Idle, SpinWait};
 use crate::engine::runtime::{Notifier, end_turn};
 
 const NOTIFIER: Token = Token(usize::MAX);
-
-/// Short turns let the next thread start on one batch while this thread reads the next.
-const EVENTS_PER_TURN: usize = 64;
 
 /// Owned by the thread that waits on it.
 pub struct Poller {
@@ -28,16 +25,10 @@ struct Epoll {
     events: Events,
 }
 
-impl Epoll {
-    fn poll(&mut self, timeout: Option<Duration>) {
-        match self.poll.poll(&mut self.events, timeout) {
-            Err(error) if error.kind() != io::ErrorKind::Interrupted => panic!("epoll_wait failed: {error}"),
-            _ => {}
-        }
-    }
-}
-
 impl Poller {
+    /// The epoll instance, the registry's copy of it, and the eventfd that wakes it.
+    pub(crate) const DESCRIPTORS: usize = 3;
+
     /// Any token but `usize::MAX` may be registered with it.
     pub fn new() -> io::Result<Self> {
         let poll = Poll::new()?;
@@ -47,7 +38,7 @@ impl Poller {
         Ok(Self { epoll, registry, notifier, spin_wait: SpinWait::default() })
     }
 
-    /// Ringing it ends [`Poller::wait`].
+    /// Notifying it ends [`Poller::wait`].
     pub fn notifier(&self) -> &Arc<Notifier> {
         &self.notifier
     }
@@ -61,19 +52,40 @@ impl Poller {
     /// sockets' events. Readiness is edge-triggered: an event is not repeated. It may return for no reason.
     pub fn wait(&mut self, deadline: Option<Instant>, has_work: impl Fn() -> bool) -> impl Iterator<Item = &Event> {
         end_turn();
-        let found = |epoll: &mut Epoll| {
-            epoll.poll(Some(Duration::ZERO));
-            !epoll.events.is_empty() || has_work()
-        };
         if has_work() {
             self.epoll.poll(Some(Duration::ZERO));
         } else {
             self.epoll.events.clear();
-            self.spin_wait.wait(&mut self.epoll, found, |epoll| {
-                let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-                self.notifier.sleep_in_epoll(&has_work, || epoll.poll(timeout));
-            });
+            let mut idle = IdlePoller { epoll: &mut self.epoll, notifier: &self.notifier, deadline, has_work };
+            self.spin_wait.wait(&mut idle);
         }
         self.epoll.events.iter().filter(|event| event.token() != NOTIFIER)
+    }
+}
+
+impl Epoll {
+    fn poll(&mut self, timeout: Option<Duration>) {
+        if let Err(error) = self.poll.poll(&mut self.events, timeout) {
+            assert!(error.kind() == io::ErrorKind::Interrupted, "epoll_wait failed: {error}");
+        }
+    }
+}
+
+struct IdlePoller<'a, F> {
+    epoll: &'a mut Epoll,
+    notifier: &'a Notifier,
+    deadline: Option<Instant>,
+    has_work: F,
+}
+
+impl<F: Fn() -> bool> Idle for IdlePoller<'_, F> {
+    fn finds_work(&mut self) -> bool {
+        self.epoll.poll(Some(Duration::ZERO));
+        !self.epoll.events.is_empty() || (self.has_work)()
+    }
+
+    fn sleep(&mut self) {
+        let timeout = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        self.notifier.sleep_in_epoll(&self.has_work, || self.epoll.poll(timeout));
     }
 }

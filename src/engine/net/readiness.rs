@@ -41,9 +41,17 @@ impl Readiness {
         self.writable = count.is_some();
         Ok(count)
     }
+
+    /// Sends what the stream itself holds back, as TLS may, and says whether all has gone.
+    pub(crate) fn flush(&mut self, stream: &mut impl Write) -> io::Result<bool> {
+        if self.writable {
+            self.writable = unless_blocked(stream.flush())?.is_some();
+        }
+        Ok(self.writable)
+    }
 }
 
-fn unless_blocked(outcome: io::Result<usize>) -> io::Result<Option<usize>> {
+fn unless_blocked<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
         other => other.map(Some),

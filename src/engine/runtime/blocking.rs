@@ -2,93 +2,91 @@
 //!
 //! Threads start as they are needed, up to a limit, and end with the server.
 
-use std::cell::OnceCell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use std::sync::{Arc, Mutex};
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use super::{Abandoned, Promise, promise};
-use crate::engine::server::Refusal;
+use super::panics;
+use super::promise::{Promise, promise};
+use super::refusal::Refusal;
+use super::threads::spawn_thread;
 use crate::sys::lock;
 use crate::telemetry::log;
 
-const QUEUED_JOBS: usize = 4096;
+const MAX_WAITING_JOBS: usize = 4096;
 
 type Job = Box<dyn FnOnce() + Send>;
 
 pub(super) struct BlockingPool {
-    jobs: SyncSender<Job>,
-    pool: Arc<Pool>,
-    started: AtomicUsize,
+    shared: Arc<Shared>,
     max_threads: usize,
 }
 
-struct Pool {
-    jobs: Mutex<Receiver<Job>>,
-    /// Threads, less the jobs that are running or queued.
-    spare: AtomicIsize,
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    has_news: Condvar,
 }
 
-thread_local! {
-    static POOL: OnceCell<Arc<BlockingPool>> = const { OnceCell::new() };
+#[derive(Default)]
+struct State {
+    jobs: VecDeque<Job>,
+    threads: usize,
+    idle_threads: usize,
+    is_closed: bool,
 }
 
 impl BlockingPool {
-    pub(super) fn new(max_threads: usize) -> Arc<Self> {
-        let (jobs, receiver) = sync_channel(QUEUED_JOBS);
-        let pool = Arc::new(Pool { jobs: Mutex::new(receiver), spare: AtomicIsize::new(0) });
-        Arc::new(Self { jobs, pool, started: AtomicUsize::new(0), max_threads })
+    pub(super) fn new(max_threads: usize) -> Self {
+        Self { shared: Arc::default(), max_threads }
     }
 
-    /// Makes this the pool that [`unblock`] uses on this thread.
-    pub(super) fn adopt(self: Arc<Self>) {
-        POOL.with(|pool| drop(pool.set(self)));
-    }
-
-    fn submit(&self, job: Job) {
-        if self.jobs.try_send(job).is_ok() && self.pool.spare.fetch_sub(1, Relaxed) <= 0 {
-            self.grow();
+    pub(super) fn submit<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Promise<T, Refusal> {
+        let mut state = lock(&self.shared.state);
+        if state.jobs.len() >= state.idle_threads && state.threads < self.max_threads {
+            self.add_thread(&mut state);
         }
+        if state.jobs.len() >= MAX_WAITING_JOBS || state.threads == 0 {
+            drop(state);
+            return Promise::ready(Err(Refusal::Overloaded));
+        }
+        let (resolver, result) = promise();
+        state.jobs.push_back(Box::new(move || resolver.resolve(panics::catch(work).ok_or(Refusal::Panicked))));
+        drop(state);
+        self.shared.has_news.notify_one();
+        result
     }
 
-    fn grow(&self) {
-        if self.started.fetch_update(Relaxed, Relaxed, |count| (count < self.max_threads).then_some(count + 1)).is_err()
-        {
-            return;
-        }
-        let pool = self.pool.clone();
+    fn add_thread(&self, state: &mut State) {
+        let shared = self.shared.clone();
         let work = move || {
-            let next = || lock(&pool.jobs).recv();
-            while let Ok(job) = next() {
-                job();
-                pool.spare.fetch_add(1, Relaxed);
+            while let Some(job) = shared.next_job() {
+                // A result that nobody waits for is dropped here, which may panic too.
+                panics::catch(job);
             }
         };
-        match crate::engine::runtime::spawn_thread("blocking", work) {
-            Ok(_) => drop(self.pool.spare.fetch_add(1, Relaxed)),
-            Err(error) => {
-                self.started.fetch_sub(1, Relaxed);
-                log::error("thread_refused", format_args!("cannot start a blocking thread: {error}"));
-            }
+        match spawn_thread("blocking", work) {
+            Ok(_) => state.threads += 1,
+            Err(error) => log::error("thread_refused", format_args!("cannot start a blocking thread: {error}")),
         }
     }
 }
 
-/// A job that the full queue dropped.
-impl From<Abandoned> for Refusal {
-    fn from(_: Abandoned) -> Self {
-        Self::Overloaded
+impl Shared {
+    /// Waits for a job. `None` means that the pool has closed, and that every job has been taken.
+    fn next_job(&self) -> Option<Job> {
+        let mut state = lock(&self.state);
+        state.idle_threads += 1;
+        while state.jobs.is_empty() && !state.is_closed {
+            state = self.has_news.wait(state).unwrap_or_else(PoisonError::into_inner);
+        }
+        state.idle_threads -= 1;
+        state.jobs.pop_front()
     }
 }
 
-/// Runs `work` on the blocking pool. It fails if the pool's queue is full, or if `work` panics.
-///
-/// # Panics
-/// When called from anywhere but an async handler.
-pub fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Promise<T, Refusal> {
-    let (resolver, result) = promise();
-    let job = Box::new(move || resolver.resolve(catch_unwind(AssertUnwindSafe(work)).map_err(|_| Refusal::Panicked)));
-    POOL.with(|pool| pool.get().expect("`unblock` is for async handlers, which run on business threads").submit(job));
-    result
+impl Drop for BlockingPool {
+    fn drop(&mut self) {
+        lock(&self.shared.state).is_closed = true;
+        self.shared.has_news.notify_all();
+    }
 }

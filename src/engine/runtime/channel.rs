@@ -71,11 +71,19 @@ struct Lane<T> {
 impl<T> Sender<T> {
     /// Hands the message back if this thread's lane is full, or if the receiver has gone.
     pub fn send(&self, message: T) -> Result<(), T> {
+        self.send_in_lane(LANE.with(Cell::get), message)
+    }
+
+    /// Like [`Sender::send`], but it arrives after all that any thread has sent this way before. It takes a lock.
+    pub fn send_in_order(&self, message: T) -> Result<(), T> {
+        self.send_in_lane(COMMON_LANE, message)
+    }
+
+    fn send_in_lane(&self, number: usize, message: T) -> Result<(), T> {
         let shared = &*self.0;
         if shared.is_closed.load(Relaxed) {
             return Err(message);
         }
-        let number = LANE.with(Cell::get);
         let lane = shared.lanes[number].get_or_init(Lane::new);
         let exclusive = (number == COMMON_LANE).then(|| lock(&shared.common_lane_lock));
         let outcome = lane.add(message, shared.capacity);

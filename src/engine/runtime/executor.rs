@@ -1,183 +1,322 @@
-//! The business threads, and the small executor that they share.
+//! The executor: what the business threads run.
 //!
-//! All threads take from the same two queues, so no task is tied to a thread that is busy. But
-//! spreading a batch of short tasks costs more in wake-ups and cache misses than it gains. So the
-//! threads are ranked: the first takes everything, and the next is called only when all before it are
-//! busy and work is waiting. It then gives them a head start, unless tasks have been slow lately.
+//! Each business thread has a run queue, which two channels feed. A task has a *home* thread: a worker starts all
+//! its tasks on one, and a woken task goes back there. So a batch stays on one core, and threads share nothing.
+//! When a thread falls behind, the balancer calls idle ones to take tasks from its queue.
+//!
+//! A finished task returns to its [`Spawner`] and carries the next future, so a warm spawner does not allocate.
 
+use std::collections::VecDeque;
 use std::future::Future;
-use std::io;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering, fence};
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Wake, Waker};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::task::{Context, Poll, Wake, Waker};
 
-use crossbeam_queue::ArrayQueue;
+use super::channel::{Receiver, Sender, channel};
+use super::notifier::Notifier;
+use super::panics;
+use super::scheduling::{Idle, SpinWait};
+use super::sync::{AtomicBool, AtomicU8, AtomicUsize, Mutex, lock};
 
-use super::Notifier;
-use super::blocking::BlockingPool;
-use super::spin_wait::SpinWait;
-use crate::sys;
-use crate::sys::lock;
-use crate::telemetry::metrics;
-
-/// The longest that work waits for a busy thread while another is idle.
-const HEAD_START: Duration = Duration::from_millis(1);
-/// Tasks that take this long on average are worth a wake-up each.
-const SLOW_TASK: Duration = Duration::from_micros(100);
+/// A task is queued once at most, so whoever limits the tasks has bounded the queues too.
+const ALL_TASKS: usize = usize::MAX;
+const MAX_SPARE_TASKS: usize = 1024;
+const NOBODY: usize = usize::MAX;
 
 pub(crate) struct Executor {
-    /// Urgent requests, and tasks that were woken: finishing comes before starting.
-    first: ArrayQueue<Arc<Task>>,
-    fresh: ArrayQueue<Arc<Task>>,
-    ranks: Vec<Rank>,
-    stopped: AtomicBool,
+    pub(super) threads: Box<[BusinessThread]>,
+    pub(super) balancer: Arc<Notifier>,
+    is_stopped: AtomicBool,
 }
 
-struct Rank {
-    busy: AtomicBool,
+/// Aligned, so that no two threads' state shares a cache line.
+#[repr(align(128))]
+pub(super) struct BusinessThread {
+    /// Only this thread takes the lock, unless it is being looked at or helped.
+    queue: Mutex<RunQueue>,
+    inbox: Inbox,
     notifier: Arc<Notifier>,
+    pub(super) is_busy: AtomicBool,
+    /// The thread that the balancer has asked this one to help.
+    called_to: AtomicUsize,
 }
 
-struct Task {
+/// The ways into a run queue.
+#[derive(Clone)]
+struct Inbox {
+    first: Sender<Arc<dyn Runnable>>,
+    fresh: Sender<Arc<dyn Runnable>>,
+}
+
+pub(super) struct RunQueue {
+    /// Urgent tasks, and those that were woken: finishing comes before starting.
+    first: Line,
+    fresh: Line,
+    /// For the balancer, which resets both.
+    pub(super) started: usize,
+    pub(super) ran_empty: bool,
+}
+
+/// The tasks of one priority: those that have been received, and behind them those still in the channel.
+struct Line {
+    tasks: VecDeque<Arc<dyn Runnable>>,
+    receiver: Receiver<Arc<dyn Runnable>>,
+}
+
+impl Executor {
+    pub(crate) fn new(threads: usize) -> Self {
+        Self {
+            threads: (0..threads).map(|_| BusinessThread::new()).collect(),
+            balancer: Notifier::for_thread(),
+            is_stopped: AtomicBool::new(false),
+        }
+    }
+
+    /// The loop of the business thread with this index.
+    pub(super) fn run(&self, index: usize) {
+        let thread = &self.threads[index];
+        let mut spin_wait = SpinWait::default();
+        while !self.is_stopped() {
+            thread.is_busy.store(true, Relaxed);
+            // A handler may now keep this thread for any length of time, so the balancer must be watching.
+            self.balancer.notify();
+            self.run_until_idle(thread);
+            thread.is_busy.store(false, Relaxed);
+            spin_wait.wait(&mut IdleThread { executor: self, thread });
+        }
+    }
+
+    fn run_until_idle(&self, thread: &BusinessThread) {
+        let helped = self.threads.get(thread.called_to.swap(NOBODY, Relaxed));
+        while !self.is_stopped() {
+            let Some(task) = thread.take_task().or_else(|| helped?.take_task()) else { return };
+            task.run();
+        }
+    }
+
+    /// Makes tasks whose home is the thread that `home` picks, counting round.
+    pub(crate) fn spawner<F>(&self, home: usize) -> Spawner<F> {
+        let inbox = self.threads[home % self.threads.len()].inbox.clone();
+        // Nobody sleeps on this notifier: a spawner looks for finished tasks when it needs one.
+        let (finished, returned) = channel(MAX_SPARE_TASKS, Notifier::for_thread());
+        Spawner { home: Arc::new(Home { inbox, finished }), returned, spare: VecDeque::new() }
+    }
+
+    /// Whether ordinary tasks with this home are waiting to start.
+    pub(crate) fn has_backlog(&self, home: usize) -> bool {
+        !self.threads[home % self.threads.len()].queue().fresh.is_empty()
+    }
+
+    /// Each thread ends after the task that it is running.
+    pub(crate) fn stop(&self) {
+        self.is_stopped.store(true, Relaxed);
+        self.balancer.notify_now();
+        for thread in &self.threads {
+            thread.notifier.notify_now();
+        }
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Relaxed)
+    }
+}
+
+impl BusinessThread {
+    fn new() -> Self {
+        let notifier = Notifier::for_thread();
+        let (first, first_receiver) = channel(ALL_TASKS, notifier.clone());
+        let (fresh, fresh_receiver) = channel(ALL_TASKS, notifier.clone());
+        let queue = RunQueue {
+            first: Line { tasks: VecDeque::new(), receiver: first_receiver },
+            fresh: Line { tasks: VecDeque::new(), receiver: fresh_receiver },
+            started: 0,
+            ran_empty: true,
+        };
+        Self {
+            queue: Mutex::new(queue),
+            inbox: Inbox { first, fresh },
+            notifier,
+            is_busy: AtomicBool::new(false),
+            called_to: AtomicUsize::new(NOBODY),
+        }
+    }
+
+    pub(super) fn queue(&self) -> impl std::ops::DerefMut<Target = RunQueue> {
+        lock(&self.queue)
+    }
+
+    fn take_task(&self) -> Option<Arc<dyn Runnable>> {
+        let mut queue = self.queue();
+        let task = queue.first.pop().or_else(|| queue.fresh.pop());
+        match task {
+            Some(_) => queue.started += 1,
+            None => queue.ran_empty = true,
+        }
+        task
+    }
+
+    /// Asks this thread to take tasks from another's queue until that is empty.
+    pub(super) fn call_to(&self, other: usize) {
+        self.called_to.swap(other, Relaxed);
+        self.notifier.notify_now();
+    }
+}
+
+impl RunQueue {
+    /// How many tasks are waiting.
+    pub(super) fn count(&mut self) -> usize {
+        self.first.count() + self.fresh.count()
+    }
+}
+
+impl Line {
+    fn pop(&mut self) -> Option<Arc<dyn Runnable>> {
+        if self.tasks.is_empty() {
+            self.receiver.receive(&mut self.tasks);
+        }
+        self.tasks.pop_front()
+    }
+
+    fn count(&mut self) -> usize {
+        self.receiver.receive(&mut self.tasks);
+        self.tasks.len()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.tasks.is_empty() && self.receiver.is_empty()
+    }
+}
+
+struct IdleThread<'a> {
+    executor: &'a Executor,
+    thread: &'a BusinessThread,
+}
+
+impl Idle for IdleThread<'_> {
+    fn finds_work(&mut self) -> bool {
+        let queue = self.thread.queue();
+        let has_tasks = !queue.first.is_empty() || !queue.fresh.is_empty();
+        has_tasks || self.thread.called_to.load(Relaxed) != NOBODY || self.executor.is_stopped()
+    }
+
+    fn sleep(&mut self) {
+        let notifier = &self.thread.notifier;
+        notifier.park(None, || self.finds_work());
+    }
+}
+
+/// Starts futures of one type as tasks. One thread owns it.
+pub(crate) struct Spawner<F> {
+    home: Arc<Home<F>>,
+    returned: Receiver<Arc<Task<F>>>,
+    spare: VecDeque<Arc<Task<F>>>,
+}
+
+struct Home<F> {
+    inbox: Inbox,
+    finished: Sender<Arc<Task<F>>>,
+}
+
+/// Only its wakers and a queue keep a task alive. So a future that nothing can wake is dropped.
+struct Task<F> {
     state: AtomicU8,
-    /// Only the thread that took the task from a queue locks this.
-    future: Mutex<Option<Pin<Box<dyn Future<Output = ()> + Send>>>>,
-    executor: Arc<Executor>,
+    is_urgent: AtomicBool,
+    /// `None` while the task is spare. `state` lets only one thread at a time come for this lock.
+    future: Mutex<Pin<Box<Option<F>>>>,
+    home: Arc<Home<F>>,
 }
 
-/// The task is in a queue, or will be put there by the thread that is polling it.
+/// The task waits for a wake, and is in no queue.
+const WAITING: u8 = 0;
+/// The task is in a queue; or, together with `RUNNING`, the thread that polls it will put it in one.
 const WOKEN: u8 = 1;
 /// The task is being polled, or has finished. A wake must not queue it.
 const RUNNING: u8 = 2;
 
-impl Executor {
-    /// Callers keep at most `max_tasks` alive. A task is queued once at most, so the queues never overflow.
-    pub(crate) fn start(threads: usize, blocking_threads: usize, max_tasks: usize) -> io::Result<Arc<Self>> {
-        let executor = Arc::new(Self {
-            first: ArrayQueue::new(max_tasks),
-            fresh: ArrayQueue::new(max_tasks),
-            ranks: (0..threads)
-                .map(|_| Rank { busy: AtomicBool::new(false), notifier: Notifier::for_thread() })
-                .collect(),
-            stopped: AtomicBool::new(false),
-        });
-        let depth = |executor: &Self| (executor.first.len() + executor.fresh.len()) as f64;
-        metrics::gauge(
-            "bidloop_queue_depth",
-            crate::telemetry::QUEUE_DEPTH_HELP,
-            &[("queue", "business")],
-            &executor,
-            depth,
-        );
-        let blocking = BlockingPool::new(blocking_threads);
-        for rank in 0..threads {
-            let (executor, blocking) = (executor.clone(), blocking.clone());
-            // These threads do not work in turns: a ring held back would wait for the next handler, however slow.
-            crate::engine::runtime::spawn_thread(&format!("business-{rank}"), move || {
-                sys::run_in_batches();
-                blocking.adopt();
-                executor.run(rank);
-            })?;
+impl<F: Future<Output = ()> + Send + 'static> Spawner<F> {
+    /// An urgent task runs before the others.
+    pub(crate) fn spawn(&mut self, is_urgent: bool, future: F) {
+        if self.spare.is_empty() {
+            self.returned.receive(&mut self.spare);
         }
-        Ok(executor)
+        let task = self.spare.pop_back().unwrap_or_else(|| self.new_task());
+        lock(&task.future).set(Some(future));
+        task.is_urgent.store(is_urgent, Relaxed);
+        // A waker that an earlier future left behind can cause a needless poll, which every future must allow.
+        task.state.swap(WOKEN, AcqRel);
+        self.home.inbox.push(is_urgent, task);
     }
 
-    /// The future must not panic.
-    pub(crate) fn spawn(self: &Arc<Self>, urgent: bool, future: impl Future<Output = ()> + Send + 'static) {
-        let future = Mutex::new(Some(Box::pin(future) as _));
-        let task = Arc::new(Task { state: AtomicU8::new(WOKEN), future, executor: self.clone() });
-        self.enqueue(if urgent { &self.first } else { &self.fresh }, task);
-    }
-
-    /// How many new requests are waiting for a thread.
-    pub(crate) fn backlog(&self) -> usize {
-        self.fresh.len()
-    }
-
-    /// Each thread ends when it next runs out of work.
-    pub(crate) fn stop(&self) {
-        self.stopped.store(true, Ordering::Relaxed);
-        self.ranks.iter().for_each(|rank| rank.notifier.notify_now());
-    }
-
-    fn enqueue(&self, queue: &ArrayQueue<Arc<Task>>, task: Arc<Task>) {
-        assert!(queue.push(task).is_ok(), "more tasks were admitted than the queues hold");
-        // Pairs with the fence in `run`: either we see that a thread is busy and call the next, or that
-        // thread sees our task before it starts on another.
-        fence(Ordering::SeqCst);
-        if let Some(idle) = self.first_idle() {
-            idle.notifier.notify();
-        }
-    }
-
-    fn first_idle(&self) -> Option<&Rank> {
-        self.ranks.iter().find(|rank| !rank.busy.load(Ordering::Relaxed))
-    }
-
-    fn has_work(&self) -> bool {
-        !self.first.is_empty() || !self.fresh.is_empty()
-    }
-
-    fn run(&self, rank: usize) {
-        let Rank { busy, notifier } = &self.ranks[rank];
-        let called = || self.has_work() || self.stopped.load(Ordering::Relaxed);
-        let mut spin_wait = SpinWait::default();
-        while !self.stopped.load(Ordering::Relaxed) {
-            busy.store(true, Ordering::Relaxed);
-            fence(Ordering::SeqCst);
-            let tasks_are_slow = self.run_until_idle();
-            busy.store(false, Ordering::Relaxed);
-            if rank == 0 {
-                spin_wait.wait(&mut (), |()| called(), |()| notifier.park(None, called));
-            } else {
-                notifier.park(None, called);
-                if !tasks_are_slow {
-                    thread::sleep(HEAD_START);
-                }
-            }
-        }
-    }
-
-    /// Says whether the tasks were slow.
-    fn run_until_idle(&self) -> bool {
-        let (start, mut tasks) = (Instant::now(), 0);
-        while let Some(task) = self.first.pop().or_else(|| self.fresh.pop()) {
-            // This task may take long, so what is behind it needs someone else on call.
-            if let Some(idle) = self.first_idle().filter(|_| self.has_work()) {
-                idle.notifier.notify_now();
-            }
-            task.poll();
-            tasks = u32::saturating_add(tasks, 1);
-        }
-        tasks > 0 && start.elapsed() > SLOW_TASK * tasks
+    fn new_task(&self) -> Arc<Task<F>> {
+        Arc::new(Task {
+            state: AtomicU8::new(RUNNING),
+            is_urgent: AtomicBool::new(false),
+            future: Mutex::new(Box::pin(None)),
+            home: self.home.clone(),
+        })
     }
 }
 
-impl Task {
-    fn poll(self: Arc<Self>) {
+impl Inbox {
+    fn push(&self, goes_first: bool, task: Arc<dyn Runnable>) {
+        let sender = if goes_first { &self.first } else { &self.fresh };
+        // This fails only when the executor has gone, and then the task goes too.
+        drop(sender.send(task));
+    }
+}
+
+/// A [`Task`] with its future's type hidden.
+trait Runnable: Send + Sync {
+    fn run(self: Arc<Self>);
+}
+
+impl<F: Future<Output = ()> + Send + 'static> Runnable for Task<F> {
+    fn run(self: Arc<Self>) {
         // A swap, to acquire what a second waker wrote while the task was already queued.
-        self.state.swap(RUNNING, Ordering::AcqRel);
-        let waker = Waker::from(self.clone());
-        let mut future = lock(&self.future);
-        if future.as_mut().is_none_or(|future| future.as_mut().poll(&mut Context::from_waker(&waker)).is_ready()) {
-            *future = None;
+        self.state.swap(RUNNING, AcqRel);
+        if self.poll().is_ready() {
+            drop(self.home.finished.send(self.clone()));
             return;
         }
-        drop(future);
-        // A wake that landed during the poll left the queueing to us.
-        if self.state.fetch_and(!RUNNING, Ordering::AcqRel) & WOKEN != 0 {
-            self.executor.enqueue(&self.executor.fresh, self.clone());
+        // A wake that came during the poll has left the queueing to us. A task that only yields goes to the back
+        // of its line, or it would keep new requests from ever starting.
+        if self.state.fetch_and(!RUNNING, AcqRel) & WOKEN != 0 {
+            self.home.inbox.push(self.is_urgent.load(Relaxed), self.clone());
         }
     }
 }
 
-impl Wake for Task {
-    fn wake(self: Arc<Self>) {
-        if self.state.fetch_or(WOKEN, Ordering::AcqRel) == 0 {
-            self.executor.enqueue(&self.executor.first, self.clone());
+impl<F: Future<Output = ()> + Send + 'static> Task<F> {
+    /// A future that panics counts as finished.
+    fn poll(self: &Arc<Self>) -> Poll<()> {
+        let waker = Waker::from(self.clone());
+        let mut slot = lock(&self.future);
+        let future = slot.as_mut().as_pin_mut().expect("a queued task has a future");
+        if panics::catch(|| future.poll(&mut Context::from_waker(&waker))) == Some(Poll::Pending) {
+            return Poll::Pending;
         }
+        panics::catch(|| slot.set(None));
+        Poll::Ready(())
+    }
+}
+
+impl<F: Future<Output = ()> + Send + 'static> Wake for Task<F> {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        if self.state.fetch_or(WOKEN, AcqRel) == WAITING {
+            self.home.inbox.push(true, self.clone());
+        }
+    }
+}
+
+impl<F> Drop for Task<F> {
+    /// Any thread may drop the last waker, and must outlive a panic in the future's own drop.
+    fn drop(&mut self) {
+        let mut slot = lock(&self.future);
+        panics::catch(|| slot.set(None));
     }
 }

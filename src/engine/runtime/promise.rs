@@ -3,6 +3,7 @@
 //! The lock inside is shared by the two sides only, and held for a move. It is why no wake-up is lost here: the
 //! receiver leaves its waker, and the resolver leaves the result, under the same lock.
 
+use std::collections::VecDeque;
 use std::future::Future;
 use std::mem;
 use std::pin::{Pin, pin};
@@ -24,6 +25,7 @@ enum State<Raw, E> {
     Awaited(Waker),
     Callback(Box<dyn FnOnce(Result<Raw, E>) + Send>),
     Done(Result<Raw, E>),
+    /// The result has been received, or nobody wants it.
     Taken,
 }
 
@@ -35,8 +37,25 @@ type Decode<Raw, T, E> = fn(Raw) -> Result<T, E>;
 /// `Raw` is what the resolver supplies. It becomes a `T` on the receiver's thread, which keeps decoding
 /// off the IO threads.
 pub struct Promise<T, E, Raw = T> {
-    state: Shared<Raw, E>,
+    state: Claim<Raw, E>,
     decoder: Decoder<T, E, Raw>,
+}
+
+/// The receiver's hold on the state.
+struct Claim<Raw, E> {
+    shared: Shared<Raw, E>,
+    /// The result has been taken, or left to a callback.
+    is_settled: bool,
+}
+
+impl<Raw, E> Drop for Claim<Raw, E> {
+    /// A [`PromisePool`] may keep the state for long, so an unwanted result or waker must not stay in it.
+    fn drop(&mut self) {
+        if !self.is_settled {
+            let unwanted = mem::replace(&mut *lock(&self.shared), State::Taken);
+            drop(unwanted);
+        }
+    }
 }
 
 struct Decoder<T, E, Raw> {
@@ -50,8 +69,42 @@ pub struct Resolver<Raw, E: From<Abandoned>>(Option<Shared<Raw, E>>);
 
 /// Makes the two sides of a promise.
 pub fn promise<T, E: From<Abandoned>>() -> (Resolver<T, E>, Promise<T, E>) {
-    let promise = Promise::new(State::Unobserved);
-    (Resolver(Some(promise.state.clone())), promise)
+    sides_of(Arc::new(Mutex::new(State::Unobserved)))
+}
+
+fn sides_of<T, E: From<Abandoned>>(shared: Shared<T, E>) -> (Resolver<T, E>, Promise<T, E>) {
+    (Resolver(Some(shared.clone())), Promise::new(shared))
+}
+
+/// Makes promises in the memory of earlier ones, for a thread that makes one for each request.
+pub struct PromisePool<T, E> {
+    /// Oldest first, so the first is the likeliest to be free.
+    states: VecDeque<Shared<T, E>>,
+}
+
+impl<T, E: From<Abandoned>> PromisePool<T, E> {
+    const MAX_STATES: usize = 1024;
+
+    /// An empty pool.
+    #[expect(clippy::new_without_default, reason = "a thread-local needs a constant")]
+    pub const fn new() -> Self {
+        Self { states: VecDeque::new() }
+    }
+
+    /// Like [`promise`].
+    pub fn promise(&mut self) -> (Resolver<T, E>, Promise<T, E>) {
+        let mut oldest = self.states.pop_front();
+        if let Some(free) = oldest.as_mut().and_then(Arc::get_mut) {
+            *free = Mutex::new(State::Unobserved);
+        } else if let Some(in_use) = oldest.take()
+            && self.states.len() + 1 < Self::MAX_STATES
+        {
+            self.states.push_back(in_use);
+        }
+        let shared = oldest.unwrap_or_else(|| Arc::new(Mutex::new(State::Unobserved)));
+        self.states.push_back(shared.clone());
+        sides_of(shared)
+    }
 }
 
 impl<Raw, E: From<Abandoned>> Resolver<Raw, E> {
@@ -83,18 +136,19 @@ fn complete<Raw, E>(shared: &Shared<Raw, E>, result: Result<Raw, E>) {
             drop(state);
             outside_turn(|| panics::catch(|| callback(result)));
         }
-        State::Done(_) | State::Taken => unreachable!("a promise is completed once"),
+        State::Taken => {}
+        State::Done(_) => unreachable!("a promise is completed once"),
     }
 }
 
 impl<T, E> Promise<T, E> {
-    fn new(state: State<T, E>) -> Self {
-        Self { state: Arc::new(Mutex::new(state)), decoder: Decoder { earlier: None, last: Ok } }
+    fn new(shared: Shared<T, E>) -> Self {
+        Self { state: Claim { shared, is_settled: false }, decoder: Decoder { earlier: None, last: Ok } }
     }
 
     /// A promise that is already complete.
     pub fn ready(result: Result<T, E>) -> Self {
-        Self::new(State::Done(result))
+        Self::new(Arc::new(Mutex::new(State::Done(result))))
     }
 
     /// Converts the result when it is received, after any conversion that was given before.
@@ -130,13 +184,14 @@ impl<T, E, Raw> Promise<T, E, Raw> {
     }
 
     /// Calls `callback` with the result: at once if it is there, else on the resolver's thread, so keep it short.
-    pub fn then(self, callback: impl FnOnce(Result<T, E>) + Send + 'static)
+    pub fn then(mut self, callback: impl FnOnce(Result<T, E>) + Send + 'static)
     where
         (T, E, Raw): 'static,
     {
+        self.state.is_settled = true;
         let decoder = self.decoder;
         let callback = move |result| callback(decoder.decode(result));
-        let mut state = lock(&self.state);
+        let mut state = lock(&self.state.shared);
         match mem::replace(&mut *state, State::Taken) {
             State::Done(result) => {
                 drop(state);
@@ -151,11 +206,13 @@ impl<T, E, Raw> Future for Promise<T, E, Raw> {
     type Output = Result<T, E>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
-        let mut state = lock(&self.state);
+        let this = self.get_mut();
+        let mut state = lock(&this.state.shared);
         match mem::replace(&mut *state, State::Taken) {
             State::Done(result) => {
                 drop(state);
-                return Poll::Ready(self.decoder.decode(result));
+                this.state.is_settled = true;
+                return Poll::Ready(this.decoder.decode(result));
             }
             State::Awaited(waker) if waker.will_wake(context.waker()) => *state = State::Awaited(waker),
             _ => *state = State::Awaited(context.waker().clone()),

@@ -1,10 +1,11 @@
 //! Starting threads, each with what its kind needs.
 
-use std::io::{self, Write};
+use std::io;
 use std::thread::{self, JoinHandle};
 
-use super::{channel, notifier, panics};
+use super::{channel, notifier, panics, scheduling};
 use crate::sys;
+use crate::telemetry::log;
 
 /// The status that sysexits.h gives to an internal error.
 const EXIT_SOFTWARE: i32 = 70;
@@ -27,7 +28,7 @@ pub fn spawn_core(name: &str, work: impl FnOnce() + Send + 'static) -> io::Resul
     let last_words = format!("the thread `{name}` has died, and the process cannot go on without it");
     spawn_thread(name, move || {
         if panics::catch(|| channel::with_own_lane(work)).is_none() {
-            drop(writeln!(io::stderr(), "{last_words}"));
+            log::error("thread_died", last_words);
             std::process::exit(EXIT_SOFTWARE);
         }
     })
@@ -37,7 +38,7 @@ pub fn spawn_core(name: &str, work: impl FnOnce() + Send + 'static) -> io::Resul
 /// [`outside_turn`](notifier::outside_turn).
 pub fn spawn_stage(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     spawn_core(name, || {
-        sys::run_in_batches();
+        scheduling::become_socket_thread();
         notifier::work_in_turns();
         work();
         notifier::end_turn();

@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::engine::runtime::Refusal;
+
 /// Framing, which runs on a worker, and answering, which runs on a business thread.
 pub trait Protocol: Send + Sync + 'static {
     /// What one connection remembers between calls of [`Protocol::decode`].
@@ -14,7 +16,7 @@ pub trait Protocol: Send + Sync + 'static {
     /// The little that it takes to refuse a request after it has been handed over, such as its id.
     type Receipt: Copy + Send;
 
-    /// Ordering and timeouts.
+    /// Ordering and timeouts. It is called once, when the protocol is given to a server.
     fn rules(&self) -> Rules {
         Rules::default()
     }
@@ -111,7 +113,7 @@ pub struct Rules {
     pub order: Order,
     /// From accepting a connection until its first message, or the first part of it, is complete.
     pub first_message: Duration,
-    /// From the first byte of a later message, or part, until its last.
+    /// From the first byte of any message, or part, until its last.
     pub arrival: Duration,
     /// For a handler to answer, under [`Order::Request`].
     pub answer: Duration,
@@ -134,29 +136,3 @@ impl Default for Rules {
         }
     }
 }
-
-/// Why a request gets no answer from its handler.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// There was no room or no time for it. It did not run, so it may be sent again.
-    Overloaded,
-    /// Its handler panicked.
-    Panicked,
-    /// It did not arrive in time.
-    SlowSender,
-    /// Its handler did not answer in time, and may still be running.
-    SlowHandler,
-}
-
-impl std::fmt::Display for Refusal {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Overloaded => "the server is overloaded and did not run the request; try again",
-            Self::Panicked => "the handler panicked",
-            Self::SlowSender => "the request did not arrive in time",
-            Self::SlowHandler => "the handler did not answer in time",
-        })
-    }
-}
-
-impl std::error::Error for Refusal {}

@@ -127,7 +127,7 @@ impl Client {
         let (resolver, reply) = promise();
         let call = Call { packet, deadline: Instant::now() + shared.config.timeout, resolver };
         // A serial server runs calls in the order made, even those of a task that has moved to another thread.
-        let sent = calls.send(call);
+        let sent = calls.send_in_order(call);
         assert!(sent.is_ok(), "a call had no place kept");
         Ok(reply)
     }
