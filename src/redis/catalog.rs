@@ -68,7 +68,7 @@ pub(super) fn objection(command: Items) -> Option<String> {
     let why = in_capitals(name, |name| match name {
         b"CLIENT" if second_is(b"REPLY") => Some("REPLY would shift every caller's replies; drop the promise instead"),
         b"SCRIPT" if second_is(b"DEBUG") => Some("DEBUG would take over the shared connection; use redis-cli --ldb"),
-        b"XREAD" | b"XREADGROUP" if stream_options(words.clone()).0 => {
+        b"XREAD" | b"XREADGROUP" if stream_options(words.clone()).blocks => {
             Some("with BLOCK would block the shared connection; leave BLOCK out, and try again later")
         }
         _ => objection_to(name),
@@ -76,8 +76,13 @@ pub(super) fn objection(command: Items) -> Option<String> {
     Some(format!("the command {} {why}", name.escape_ascii()))
 }
 
-/// Whether XREAD's or XREADGROUP's options hold BLOCK, and the first stream after them.
-fn stream_options<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> (bool, Option<&'a [u8]>) {
+/// What the arguments of XREAD or XREADGROUP say.
+struct StreamOptions<'a> {
+    blocks: bool,
+    first_stream: Option<&'a [u8]>,
+}
+
+fn stream_options<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> StreamOptions<'a> {
     let mut blocks = false;
     while let Some(word) = words.next().filter(|word| !word.eq_ignore_ascii_case(b"STREAMS")) {
         blocks |= word.eq_ignore_ascii_case(b"BLOCK");
@@ -86,7 +91,7 @@ fn stream_options<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> (bool, Optio
             words.nth(1);
         }
     }
-    (blocks, words.next())
+    StreamOptions { blocks, first_stream: words.next() }
 }
 
 /// The key that decides a command's node. A wrong guess costs a redirect, not a wrong result.
@@ -102,12 +107,13 @@ pub(super) fn first_key(command: Items<'_>) -> Option<&[u8]> {
             words.next();
             script_key(words)
         }
-        b"XREAD" | b"XREADGROUP" => stream_options(words).1,
+        b"XREAD" | b"XREADGROUP" => stream_options(words).first_stream,
         _ => words.next(),
     })
 }
 
 /// The first key of a script's call, given the count of keys and what follows it.
 pub(super) fn script_key<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> Option<&'a [u8]> {
-    words.next().filter(|count| *count != b"0").and_then(|_| words.next())
+    let count = words.next()?;
+    if count == b"0" { None } else { words.next() }
 }

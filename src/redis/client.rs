@@ -1,18 +1,22 @@
-//! The handle that callers hold, and the little that it shares with the IO thread.
+//! The handle that callers hold.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crossbeam_queue::SegQueue;
-
-use super::driver::Driver;
-use super::job::{Load, Outcome, Submission};
-use super::{Argument, Command, Error, FromReply, Reply, Script, Settings};
+use super::call::{Call, MAX_BYTES, MAX_CALLS, Outcome};
+use super::command::{Argument, Command};
+use super::error::Error;
+use super::io_thread::{Inbox, IoThread};
+use super::reply::{FromReply, Reply};
+use super::script::Script;
+use super::settings::Settings;
+use super::topology::{Health, Topology};
+use super::trouble::{Status, Trouble};
 use crate::engine::net::Poller;
-use crate::engine::runtime::{Notifier, spawn_stage};
+use crate::engine::net::link::Connector;
+use crate::engine::runtime::{Sender, channel, spawn_stage};
 use crate::engine::{Promise, promise};
-use crate::telemetry::{QUEUE_DEPTH_HELP, metrics};
 
 /// How long [`Client::connect`] waits for a verdict on the first attempt.
 const FIRST_ATTEMPT: Duration = Duration::from_secs(10);
@@ -28,22 +32,18 @@ pub type Pipelined<T> = Promise<Vec<Result<T, Error>>, Error, Vec<Result<Reply, 
 #[derive(Clone)]
 pub struct Client(Arc<Handle>);
 
-struct Handle(Arc<Shared>);
-
-pub(super) struct Shared {
-    /// The load bounds it. Unlike a mailbox, it takes memory only for what is waiting.
-    pub orders: SegQueue<Submission>,
-    pub notifier: Arc<Notifier>,
-    pub load: Load,
-    pub connected: AtomicBool,
-    pub closing: AtomicBool,
+/// Calls only read this, so all threads can keep it in their caches.
+struct Handle {
+    calls: Sender<Call>,
+    is_closed: Arc<AtomicBool>,
+    status: Arc<Status>,
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        // Release pairs with the driver's Acquire, so that it sees every order's load before it decides to end.
-        self.0.closing.store(true, Ordering::Release);
-        self.0.notifier.notify();
+        // Release pairs with the Acquire in `Inbox::has_ended`, so that the IO thread sees every call before it ends.
+        self.is_closed.store(true, Ordering::Release);
+        self.calls.notifier().notify();
     }
 }
 
@@ -55,23 +55,26 @@ impl Client {
 
     /// Starts the IO thread, and waits for its first attempt to connect.
     ///
-    /// It fails if Redis refuses the login or the database. It succeeds if Redis is merely away: the thread
-    /// keeps trying, and commands wait for it until their deadlines.
+    /// It fails if Redis refuses the login or the database, or has a bad certificate. It succeeds if Redis is
+    /// merely away: the thread keeps trying, and commands wait for it until their deadlines.
     pub fn connect_with(settings: Settings) -> Result<Self, Error> {
         settings.check()?;
+        let tls = settings.tls_client()?;
         let cannot_start = |error| Error::NotRun(format!("cannot start the Redis IO thread: {error}"));
         let poller = Poller::new().map_err(cannot_start)?;
-        let shared = Arc::new(Shared {
-            orders: SegQueue::new(),
-            notifier: poller.notifier().clone(),
-            load: Load::default(),
-            connected: AtomicBool::new(false),
-            closing: AtomicBool::new(false),
-        });
-        let depth = |shared: &Shared| shared.load.orders() as f64;
-        metrics::gauge("bidloop_queue_depth", QUEUE_DEPTH_HELP, &[("queue", "redis")], &shared, depth);
-        let (client, (verdict, first_attempt)) = (Self(Arc::new(Handle(shared.clone()))), promise());
-        spawn_stage("redis", move || Driver::new(settings, poller, shared, verdict).run()).map_err(cannot_start)?;
+        let (sender, receiver) = channel(MAX_CALLS, poller.notifier().clone());
+        let inbox = Inbox { calls: receiver, is_closed: Arc::default() };
+        let client =
+            Self(Arc::new(Handle { calls: sender, is_closed: inbox.is_closed.clone(), status: Arc::default() }));
+
+        let (verdict, first_attempt) = promise();
+        let health = Health::new(client.0.status.clone(), settings.contacts.clone(), verdict);
+        let run = move || {
+            let timeout = settings.timeout;
+            let topology = Topology::new(settings, Connector::new(&poller, tls), health);
+            IoThread::new(inbox, poller, topology, timeout).run();
+        };
+        spawn_stage("redis", run).map_err(cannot_start)?;
         first_attempt.wait_timeout(FIRST_ATTEMPT).transpose()?;
         Ok(client)
     }
@@ -94,13 +97,14 @@ impl Client {
     /// Hands `commands` over together. Each succeeds or fails by itself, and in a cluster goes to its own
     /// node. The outer error means that none was sent.
     pub fn pipeline<T: FromReply>(&self, commands: impl IntoIterator<Item = Command>) -> Pipelined<T> {
-        let (commands, (resolver, outcomes)) = (Vec::from_iter(commands), promise());
+        let commands = Vec::from_iter(commands);
+        let (resolver, outcomes) = promise();
         if commands.is_empty() {
             resolver.resolve(Ok(Vec::new()));
-        } else if let Err(error) = commands.iter().try_for_each(Command::check).and_then(|()| self.admit(&commands)) {
+        } else if let Err(error) = commands.iter().try_for_each(Command::check) {
             resolver.resolve(Err(error));
         } else {
-            self.post(Submission::Pipeline(commands, resolver));
+            self.send(Call::Group(commands, resolver));
         }
         outcomes.decoded(|outcomes: Vec<Outcome>| Ok(outcomes.into_iter().map(|one| T::from_reply(one?)).collect()))
     }
@@ -121,28 +125,31 @@ impl Client {
 
     /// Whether a primary is taking commands: in a cluster, at least one. It costs one atomic load.
     pub fn is_connected(&self) -> bool {
-        self.shared().connected.load(Ordering::Relaxed)
+        self.0.status.is_connected()
     }
 
-    fn shared(&self) -> &Shared {
-        &self.0.0
+    /// What is wrong with Redis, if anything: the latest fault of a connection that is not yet well again, or else
+    /// a refusal in the last three seconds that was about the server or the ACL, and not about one command.
+    ///
+    /// It explains failures, and does not predict them: a Redis that is out of memory still serves reads.
+    pub fn trouble(&self) -> Option<Trouble> {
+        self.0.status.trouble(Instant::now())
     }
 
     fn submit<T: FromReply>(&self, command: Result<Command, Error>) -> Pending<T> {
         let (resolver, reply) = promise();
-        match command.and_then(|command| self.admit(std::slice::from_ref(&command)).map(|()| command)) {
-            Ok(command) => self.post(Submission::One(command, resolver)),
+        match command {
+            Ok(command) => self.send(Call::Single(command, resolver)),
             Err(error) => resolver.resolve(Err(error)),
         }
         reply.decoded(T::from_reply)
     }
 
-    fn admit(&self, commands: &[Command]) -> Result<(), Error> {
-        self.shared().load.admit(commands)
-    }
-
-    fn post(&self, order: Submission) {
-        self.shared().orders.push(order);
-        self.shared().notifier.notify();
+    fn send(&self, call: Call) {
+        if call.bytes() > MAX_BYTES {
+            call.refuse(Error::Invalid("a command or pipeline for Redis is over 256 MiB; send it in parts".into()));
+        } else if let Err(call) = self.0.calls.send(call) {
+            call.refuse(Error::Overloaded);
+        }
     }
 }

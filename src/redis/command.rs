@@ -7,14 +7,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::catalog::{self, Effect};
+use super::error::Error;
 use super::resp::{self, Items};
-use super::{Error, Script, slot_of};
+use super::script::Script;
+use super::slot::slot_of;
+use crate::engine::net::buffer_pool;
 use crate::engine::runtime::earliest;
 use crate::text::digits;
 
 /// Room for a usual command. The same buffer carries a small reply back.
-const FIRST_BYTES: usize = 256;
-pub(super) const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
+pub(super) const USUAL_BYTES: usize = 256;
+pub(super) const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
 /// A command with its arguments. Each argument is sent as one string, whatever bytes it holds.
 #[derive(Clone)]
@@ -35,7 +38,7 @@ pub(super) enum Form {
     /// The bytes lack only the array's header.
     Plain,
     /// The bytes start at the count of keys. The IO thread chooses between EVAL and EVALSHA.
-    Script(Script),
+    Script(Arc<Script>),
     /// The bytes are complete, from MULTI to EXEC.
     Transaction,
 }
@@ -46,9 +49,9 @@ impl Command {
         Self::empty(Form::Plain, catalog::effect(name.as_bytes())).arg(name)
     }
 
-    pub(super) fn empty(form: Form, effect: Effect) -> Self {
-        let (bytes, idempotent) = (Vec::with_capacity(FIRST_BYTES), effect == Effect::Reads);
-        Self { bytes, form, count: 0, effect, slot: None, idempotent, deadline: None }
+    fn empty(form: Form, effect: Effect) -> Self {
+        let bytes = buffer_pool::take(USUAL_BYTES);
+        Self { bytes, form, count: 0, effect, slot: None, idempotent: effect == Effect::Reads, deadline: None }
     }
 
     /// Appends a key or another argument.
@@ -58,8 +61,11 @@ impl Command {
     }
 
     /// Appends each of `arguments`.
-    pub fn args(self, arguments: impl IntoIterator<Item: Argument>) -> Self {
-        arguments.into_iter().fold(self, Self::arg)
+    pub fn args(mut self, arguments: impl IntoIterator<Item: Argument>) -> Self {
+        for argument in arguments {
+            self.push(argument);
+        }
+        self
     }
 
     /// Like [`Command::arg`], for loops.
@@ -77,7 +83,7 @@ impl Command {
 
     /// Sets the deadline this far from now.
     pub fn timeout(self, timeout: Duration) -> Self {
-        self.deadline(Instant::now() + timeout.min(LONGEST_TIMEOUT))
+        self.deadline(Instant::now() + timeout.min(MAX_TIMEOUT))
     }
 
     /// Declares that running it twice is harmless, so that it is sent again when a connection dies under it.
@@ -105,6 +111,7 @@ impl Command {
             block.idempotent &= command.idempotent;
             block.slot = block.slot.or_else(|| command.slot());
             block.deadline = earliest(block.deadline, command.deadline);
+            buffer_pool::put(command.bytes);
         }
         block.bytes.extend_from_slice(b"*1\r\n$4\r\nEXEC\r\n");
         Ok(block)
@@ -112,8 +119,12 @@ impl Command {
 
     /// Refuses a command that cannot share a pipeline.
     pub(super) fn check(&self) -> Result<(), Error> {
-        let objection = if self.effect == Effect::Suspect { catalog::objection(self.words()) } else { None };
-        objection.map_or(Ok(()), |why| Err(Error::Invalid(why)))
+        if self.effect == Effect::Suspect
+            && let Some(why) = catalog::objection(self.words())
+        {
+            return Err(Error::Invalid(why));
+        }
+        Ok(())
     }
 
     fn words(&self) -> Items<'_> {
@@ -122,17 +133,23 @@ impl Command {
 
     /// The hash slot, unless it has no key.
     pub(super) fn slot(&self) -> Option<u16> {
-        let key = || match self.form {
+        if self.slot.is_some() {
+            return self.slot;
+        }
+        let key = match self.form {
             Form::Plain => catalog::first_key(self.words()),
             Form::Script(_) => catalog::script_key(self.words().filter_map(|word| word.as_bytes())),
             Form::Transaction => None,
         };
-        self.slot.or_else(|| key().map(slot_of))
+        key.map(slot_of)
     }
 
     /// How many replies Redis gives to it.
-    pub(super) fn replies(&self) -> usize {
-        if let Form::Transaction = self.form { self.count as usize + 2 } else { 1 }
+    pub(super) fn replies(&self) -> u32 {
+        match self.form {
+            Form::Plain | Form::Script(_) => 1,
+            Form::Transaction => self.count + 2,
+        }
     }
 
     pub(super) fn encode(&self, output: &mut Vec<u8>, needs_source: impl FnOnce(&Script) -> bool) {
@@ -145,6 +162,18 @@ impl Command {
             Form::Transaction => {}
         }
         output.extend_from_slice(&self.bytes);
+    }
+}
+
+impl Script {
+    /// Starts a call. Its first `keys` arguments are KEYS, and the rest ARGV.
+    pub fn call(&self, keys: usize) -> Command {
+        Command::empty(Form::Script(self.local_handle()), Effect::Writes).arg(keys)
+    }
+
+    /// The command that compiles it without running it.
+    pub(crate) fn load(&self) -> Command {
+        Command::new("SCRIPT").arg("LOAD").arg(self.source()).idempotent()
     }
 }
 

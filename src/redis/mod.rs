@@ -15,6 +15,9 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! To see how it works, read `io_thread.rs` and then `pipeline.rs`. Finding servers, logging in and trying again
+//! are all in `topology/`, which those two files do not need.
 
 // On the caller's thread.
 mod client;
@@ -23,19 +26,22 @@ mod error;
 mod reply;
 mod script;
 mod settings;
+mod sha1;
 
 // On both sides.
+mod call;
 mod catalog;
 mod resp;
 mod slot;
+mod trouble;
 
 // On the IO thread.
-mod driver;
+mod io_thread;
 mod job;
-mod node;
 mod pipeline;
-mod rejection;
+mod script_cache;
 mod topology;
+mod tracker;
 
 pub use client::{Client, Pending, Pipelined};
 pub use command::{Argument, Command};
@@ -45,3 +51,4 @@ pub use resp::{Items, Value};
 pub use script::Script;
 pub use settings::Settings;
 pub use slot::slot_of;
+pub use trouble::{Cause, Trouble};

@@ -1,176 +1,210 @@
-//! The jobs of one connection, in order. Only the IO thread touches them, and this file sees no socket.
+//! The pipeline of one connection: many commands in one write, and their replies in the same order.
 //!
-//! Redis answers in the order asked, so a reply belongs to the oldest job in flight. All that keeps that
-//! true lives here, and is dropped together with the connection.
+//! ```text
+//!  push ─► waiting ─► write ─► in flight ─► read ─► the caller's promise
+//! ```
+//!
+//! A reply does not say which command it answers. Redis answers in the order asked, so a reply belongs to the
+//! oldest job in flight. Two rules keep that true:
+//!
+//! - A job leaves `in_flight` only with its reply, even if its caller has given up.
+//! - When the connection ends, the socket, both buffers and `in_flight` end together.
+//!
+//! Only the IO thread touches a pipeline.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::mem;
+use std::collections::VecDeque;
 use std::time::Instant;
+use std::{io, mem};
 
-use super::command::Form;
-use super::job::{Job, Recipient, Turn};
-use super::rejection::Rejection;
-use super::resp::{Malformed, Scanner};
-use super::script::Digest;
-use super::{Error, Reply, reply};
+use super::error::Error;
+use super::job::{Job, Recipient};
+use super::reply::{self, Reply};
+use super::resp::{self, Malformed, Scanned, Scanner};
+use super::script_cache::ScriptCache;
+use super::tracker::Tracker;
+use crate::engine::net::link::Link;
 use crate::engine::runtime::earliest;
 
 /// Redis holds unread replies in memory, so only this many jobs are in flight.
 const MAX_IN_FLIGHT: usize = 4096;
-const MAX_SCRIPTS: usize = 4096;
-const TOO_LATE: &str = "its deadline passed before its turn came";
+/// After this much in one write, it is time to read.
+const MAX_UNWRITTEN_BYTES: usize = 256 << 10;
+const TOO_LATE: &str = "its deadline passed before it could be sent";
 
-#[derive(Default)]
 pub(super) struct Pipeline {
-    pub waiting: VecDeque<Job>,
-    /// Written, or in the link's buffer.
-    pub in_flight: VecDeque<Job>,
-    /// How many bytes have been encoded for this connection.
-    encoded: u64,
-    /// The scripts sent in full, each with the last explicit pipeline that sent it.
-    scripts: BTreeMap<Digest, u64>,
+    pub link: Link,
+    waiting: VecDeque<Job>,
+    /// Written to the socket, or to the link's buffer.
+    in_flight: VecDeque<Job>,
     scanner: Scanner,
-    /// How many replies the oldest job has had, and the first error among them with its position.
-    replies: usize,
-    first_error: Option<(usize, String)>,
+    scripts: ScriptCache,
 }
 
-/// What is left to do about a reply.
-pub(super) enum Disposition {
-    Nothing,
-    /// The client itself asked.
-    OwnReply(Reply),
-    Refused(Box<Job>, Rejection),
+/// A reply that the pipeline leaves to its owner.
+pub(super) enum Unsettled {
+    /// The reply to a command that the client itself sent.
+    Answer(Reply),
+    /// An error, which may be for the caller or may call for another attempt.
+    Error(Box<Job>, String),
+}
+
+/// Why the connection cannot be used any more.
+pub(super) enum Broken {
+    Socket(io::Error),
+    Protocol(Malformed),
 }
 
 impl Pipeline {
+    pub fn new(link: Link) -> Self {
+        Self {
+            link,
+            waiting: VecDeque::new(),
+            in_flight: VecDeque::new(),
+            scanner: Scanner::default(),
+            scripts: ScriptCache::default(),
+        }
+    }
+
+    pub fn push(&mut self, job: Job) {
+        self.waiting.push_back(job);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty() && self.in_flight.is_empty()
     }
 
+    pub fn has_callers_jobs(&self) -> bool {
+        self.waiting.iter().chain(&self.in_flight).any(|job| job.load.bytes > 0)
+    }
+
+    /// The job that the next reply belongs to.
+    pub fn oldest_in_flight(&self) -> Option<&Job> {
+        self.in_flight.front()
+    }
+
     pub fn can_send(&self) -> bool {
-        !self.waiting.is_empty() && self.in_flight.len() < MAX_IN_FLIGHT
+        !self.waiting.is_empty() && self.in_flight.len() < MAX_IN_FLIGHT && self.link.unwritten() < MAX_UNWRITTEN_BYTES
     }
 
-    /// Appends the next job to `output`, unless it has expired. Returns how many callers' commands that was.
-    pub fn send(&mut self, output: &mut Vec<u8>, turn: &mut Turn) -> usize {
-        let Some(mut job) = self.waiting.pop_front() else { return 0 };
-        if turn.is_past(&job) {
-            turn.give_up(&mut job, TOO_LATE);
-            return 0;
-        }
-        let before = output.len();
-        if job.asking.is_some() {
-            output.extend_from_slice(b"*1\r\n$6\r\nASKING\r\n");
-        }
-        job.command.encode(output, |script| self.needs_source(script.digest(), &job));
-        job.span = self.encoded..self.encoded + (output.len() - before) as u64;
-        self.encoded = job.span.end;
-        let commands = if job.is_awaited() { job.command.replies() } else { 0 };
-        self.in_flight.push_back(job);
-        commands
-    }
-
-    fn needs_source(&mut self, script: Digest, job: &Job) -> bool {
-        // An explicit pipeline sends the source anew: a call repeated after NOSCRIPT would lose its place.
-        let pipeline = if let Recipient::Part(gather, _) = &job.sink { Some(gather.number) } else { None };
-        let is_known = self.scripts.get(&script).is_some_and(|last| pipeline.is_none_or(|this| this == *last));
-        if is_known && !job.needs_source {
-            return false;
-        }
-        if self.scripts.len() == MAX_SCRIPTS {
-            self.scripts.clear();
-        }
-        self.scripts.insert(script, pipeline.unwrap_or_default());
-        true
-    }
-
-    /// Gives the reply at the front of `input` to the oldest job, and counts the bytes that it took.
-    /// `Ok(None)` means that the reply is unfinished.
-    pub fn receive(&mut self, input: &[u8], turn: &mut Turn) -> Result<Option<(Disposition, usize)>, Malformed> {
-        let oldest = self.in_flight.front_mut().ok_or("a reply came that nobody asked for")?;
-        // Asking for a malformed reply again would cost the next connection too.
-        let scanned = self.scanner.scan(input).inspect_err(|_| oldest.command.idempotent = false)?;
-        let Some(scanned) = scanned else { return Ok(None) };
-        let bytes = &input[..scanned.length];
-        let error = (bytes[0] == b'-').then(|| String::from_utf8_lossy(&bytes[1..bytes.len() - 2]).into_owned());
-        self.replies += 1;
-        // Counted from 1, with 0 for the reply to ASKING.
-        let position = self.replies - usize::from(oldest.asking.is_some());
-        if position < oldest.command.replies() {
-            if position > 0 && self.first_error.is_none() {
-                self.first_error = error.map(|message| (position, message));
+    /// Moves the waiting jobs into the link's buffer, so that one system call can write them all.
+    pub fn send(&mut self, tracker: &mut Tracker) {
+        let mut commands = 0;
+        while self.can_send() {
+            let mut job = self.waiting.pop_front().expect("a job is waiting");
+            if job.has_expired(tracker.now) {
+                tracker.give_up(job, TOO_LATE);
+                continue;
             }
-            return Ok(Some((Disposition::Nothing, bytes.len())));
+            job.span.start = self.link.appended();
+            job.encode(self.link.output(), &mut self.scripts);
+            job.span.end = self.link.appended();
+            if job.is_awaited() {
+                commands += u64::from(job.command.replies());
+            }
+            self.in_flight.push_back(job);
+        }
+        tracker.count_write(commands);
+    }
+
+    /// Reads until the socket is empty, and hands out each whole reply. Says whether any bytes came.
+    pub fn receive(&mut self, tracker: &mut Tracker, unsettled: &mut Vec<Unsettled>) -> Result<bool, Broken> {
+        let mut has_read = false;
+        while self.link.fill().map_err(Broken::Socket)? {
+            has_read = true;
+            while let Some(reply) = self.next_reply().map_err(Broken::Protocol)? {
+                self.deliver(&reply, tracker, unsettled);
+                self.link.consume(reply.length);
+            }
+        }
+        Ok(has_read)
+    }
+
+    /// Finds the end of the first reply in the input. `None` means that more bytes are needed.
+    fn next_reply(&mut self) -> Result<Option<Scanned>, Malformed> {
+        if self.link.input().is_empty() {
+            return Ok(None);
+        }
+        let oldest = self.in_flight.front_mut().ok_or("a reply came that nobody asked for")?;
+        let scanned = self.scanner.scan(self.link.input());
+        if scanned.is_err() {
+            // To ask for a malformed reply again would cost the next connection too.
+            oldest.command.idempotent = false;
+        }
+        scanned
+    }
+
+    /// Gives a reply to the oldest job. The caller decodes it, on its own thread.
+    fn deliver(&mut self, reply: &Scanned, tracker: &mut Tracker, unsettled: &mut Vec<Unsettled>) {
+        let bytes = &self.link.input()[..reply.length];
+        let oldest = self.in_flight.front_mut().expect("a reply is scanned only for a job");
+        if oldest.replies_owed > 1 {
+            oldest.take_early_reply(bytes);
+            return;
         }
         let mut job = self.in_flight.pop_front().expect("it was at the front");
-        let (first_error, mut left) = (self.first_error.take(), Disposition::Nothing);
-        self.replies = 0;
-        match error {
-            _ if matches!(job.sink, Recipient::Node) => left = Disposition::OwnReply(Reply(bytes.into())),
-            _ if scanned.too_deep => turn.finish(&mut job, Err(reply::too_deep())),
-            Some(message) => left = fail(job, first_error, message, turn),
-            None => {
-                let reply = job.reply_from(bytes);
-                turn.finish(&mut job, Ok(reply));
-            }
+        if let Recipient::Topology = job.recipient {
+            unsettled.push(Unsettled::Answer(job.make_reply(bytes)));
+        } else if let Some(message) = resp::error_message(bytes) {
+            unsettled.push(Unsettled::Error(Box::new(job), message));
+        } else {
+            let outcome = if reply.too_deep { Err(reply::too_deep()) } else { Ok(job.make_reply(bytes)) };
+            tracker.finish(job, outcome);
+            self.link.mark_healthy();
         }
-        Ok(Some((left, bytes.len())))
     }
 
-    /// Fails the jobs that are past their deadlines. Returns the next deadline, and whether a reply was overdue.
-    pub fn expire(&mut self, turn: &mut Turn) -> (Option<Instant>, bool) {
-        let (mut next, mut overdue) = (turn.expire_unsent(&mut self.waiting, TOO_LATE), false);
-        for job in self.in_flight.iter_mut().filter(|job| job.is_awaited()) {
-            if turn.is_past(job) {
-                (overdue, job.command.bytes) = (true, Vec::new());
-                turn.answer(job, Err(Error::OutcomeUnknown("no reply came before the deadline".into())));
+    /// Fails the jobs that are past their deadlines.
+    pub fn expire(&mut self, tracker: &mut Tracker) -> Expiry {
+        let mut expiry = Expiry { next: tracker.expire_unsent(&mut self.waiting, TOO_LATE), reply_was_late: false };
+        for job in &mut self.in_flight {
+            if !job.is_awaited() {
+                continue;
+            }
+            if job.has_expired(tracker.now) {
+                // The caller hears now, but the job stays in line to take its reply.
+                tracker.answer(job, Err(Error::OutcomeUnknown("no reply came before the deadline".into())));
+                job.command.bytes = Vec::new();
+                expiry.reply_was_late = true;
             } else {
-                next = earliest(next, job.command.deadline);
+                expiry.next = earliest(expiry.next, job.command.deadline);
             }
         }
-        (next, overdue)
+        expiry
     }
 
-    /// Starts afresh after a connection has ended with `written` bytes sent. It fails each job that may have
-    /// run and must not run twice, and returns the others.
-    pub fn abandon(&mut self, written: u64, why: &str, turn: &mut Turn) -> Vec<Job> {
-        let Self { mut in_flight, waiting, .. } = mem::take(self);
-        in_flight.retain_mut(|job| {
+    /// Drops the connection. Fails each job that may have run and must not run twice, and returns the others.
+    pub fn disconnect(&mut self, why: &str, tracker: &mut Tracker) -> Vec<Job> {
+        let written = self.link.written();
+        self.link.disconnect(tracker.now);
+        self.scanner = Scanner::default();
+        self.scripts = ScriptCache::default();
+
+        let mut to_send_again = Vec::new();
+        for mut job in mem::take(&mut self.in_flight) {
             let was_sent = job.span.start < written;
             if was_sent {
-                (job.may_have_run, job.rejection) = (true, None);
+                job.history().may_have_run = true;
+                job.history().rejection = None;
             }
-            let goes_on = job.is_awaited() && (!was_sent || job.command.idempotent);
-            if !goes_on {
-                turn.give_up(job, why);
+            if job.is_awaited() && (!was_sent || job.command.idempotent) {
+                to_send_again.push(job);
+            } else {
+                tracker.give_up(job, why);
             }
-            goes_on
-        });
-        in_flight.into_iter().chain(waiting).filter(Job::is_awaited).collect()
+        }
+        to_send_again.extend(self.waiting.drain(..).filter(Job::is_awaited));
+        to_send_again
+    }
+
+    /// Gives back the room that a burst took.
+    pub fn shrink(&mut self) {
+        self.waiting.shrink_to_fit();
     }
 }
 
-/// Deals with a job whose last reply is an error. In a transaction, the first error tells the cause.
-fn fail(mut job: Job, first_error: Option<(usize, String)>, last_error: String, turn: &mut Turn) -> Disposition {
-    let error = if let Some((1, why)) = first_error {
-        Error::OutcomeUnknown(format!("MULTI was refused ({why}), so the commands were run singly"))
-    } else {
-        let of_exec = last_error.strip_prefix("EXECABORT Transaction discarded because of: ").map(str::to_owned);
-        let message = first_error.map(|(_, message)| message).or(of_exec).unwrap_or(last_error);
-        match (Rejection::of(&message), &job.command.form) {
-            // A script that names another slot than its own has made the error up.
-            (Some(Rejection::Redirect { slot, .. }), Form::Script(_)) if job.command.slot() != Some(slot) => {
-                Error::Server(message)
-            }
-            (Some(rejection), _) if job.is_awaited() => {
-                job.rejection = Some(message.into());
-                return Disposition::Refused(Box::new(job), rejection);
-            }
-            (_, Form::Transaction) if !job.may_have_run => Error::NotRun(message),
-            _ => Error::Server(message),
-        }
-    };
-    turn.finish(&mut job, Err(error));
-    Disposition::Nothing
+/// What [`Pipeline::expire`] found.
+pub(super) struct Expiry {
+    /// The earliest deadline of the jobs that remain.
+    pub next: Option<Instant>,
+    pub reply_was_late: bool,
 }

@@ -1,11 +1,12 @@
 //! Replies, and their conversion to Rust types on the caller's thread.
 
 use std::any::type_name;
-use std::fmt;
 use std::str::FromStr;
+use std::{fmt, mem};
 
-use super::resp::{Items, Scanner};
-use super::{Error, Value};
+use super::error::Error;
+use super::resp::{Items, Scanner, Value};
+use crate::engine::net::buffer_pool;
 
 /// A reply of any shape, as the bytes that Redis sent.
 #[derive(Clone, PartialEq, Eq)]
@@ -24,6 +25,12 @@ impl Reply {
     /// Looks inside.
     pub fn value(&self) -> Value<'_> {
         Value::of(&self.0)
+    }
+}
+
+impl Drop for Reply {
+    fn drop(&mut self) {
+        buffer_pool::put(mem::take(&mut self.0));
     }
 }
 
@@ -129,9 +136,10 @@ impl FromReply for Vec<u8> {
         }
     }
 
-    fn from_reply(reply: Reply) -> Result<Self, Error> {
+    fn from_reply(mut reply: Reply) -> Result<Self, Error> {
         let Some(length) = reply.value().as_bytes().map(<[u8]>::len) else { return reply.value().parse() };
-        let (end, mut bytes) = (reply.0.len() - 2, reply.0);
+        let mut bytes = mem::take(&mut reply.0);
+        let end = bytes.len() - b"\r\n".len();
         bytes.copy_within(end - length..end, 0);
         bytes.truncate(length);
         Ok(bytes)

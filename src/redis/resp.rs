@@ -41,10 +41,11 @@ pub struct Items<'a> {
 impl<'a> Value<'a> {
     /// `bytes` are one whole value, which a [`Scanner`] has passed.
     pub(super) fn of(bytes: &'a [u8]) -> Self {
-        match head(bytes).ok().flatten().expect("scanned bytes") {
-            (Self::Array(Items { left, .. }), length) => Self::Array(Items { left, bytes: &bytes[length..] }),
-            (scalar, _) => scalar,
+        let (mut value, length) = head(bytes).ok().flatten().expect("scanned bytes");
+        if let Self::Array(items) = &mut value {
+            items.bytes = &bytes[length..];
         }
+        value
     }
 
     pub(super) fn encode(self, output: &mut Vec<u8>) {
@@ -76,10 +77,12 @@ impl<'a> Iterator for Items<'a> {
         self.left = self.left.checked_sub(1)?;
         let (mut value, mut end) = head(self.bytes).ok()??;
         if let Value::Array(items) = &mut value {
-            let (start, mut owed) = (end, items.left);
+            let start = end;
+            let mut owed = items.left;
             while owed > 0 {
                 let (inner, length) = head(&self.bytes[end..]).ok()??;
-                (owed, end) = (owed - 1 + elements(inner), end + length);
+                owed = owed - 1 + elements(inner);
+                end += length;
             }
             items.bytes = &self.bytes[start..end];
         }
@@ -144,6 +147,7 @@ pub(super) struct Scanned {
 impl Scanner {
     /// `Ok(None)` means that the reply is unfinished: keep the bytes and call again with more.
     pub fn scan(&mut self, input: &[u8]) -> Result<Option<Scanned>, Malformed> {
+        // A long status or error has no stated length, so only its new bytes are searched for its end.
         let in_line = self.seen > self.at && matches!(input[self.at], b'+' | b'-');
         if !in_line || input[self.seen..].contains(&b'\n') {
             while let Some((value, length)) = head(&input[self.at..])? {
@@ -153,7 +157,9 @@ impl Scanner {
                 }
                 if self.enter(value) {
                     let scanned = Scanned { length: self.at, too_deep: self.too_deep };
-                    (self.at, self.seen, self.too_deep) = (0, 0, false);
+                    self.at = 0;
+                    self.seen = 0;
+                    self.too_deep = false;
                     return Ok(Some(scanned));
                 }
             }
@@ -179,6 +185,12 @@ impl Scanner {
     }
 }
 
+/// The message of a whole reply, if it is an error.
+pub(super) fn error_message(reply: &[u8]) -> Option<String> {
+    let line = reply.strip_prefix(b"-")?.strip_suffix(b"\r\n")?;
+    Some(String::from_utf8_lossy(line).into_owned())
+}
+
 fn elements(value: Value) -> usize {
     if let Value::Array(items) = value { items.left } else { 0 }
 }
@@ -196,7 +208,8 @@ fn head(input: &[u8]) -> Result<Option<(Value<'_>, usize)>, Malformed> {
         return Err("a value is of no known type");
     }
     let Some((number, length)) = number(rest)? else { return Ok(None) };
-    let (rest, size) = (&rest[length..], number as usize);
+    let rest = &rest[length..];
+    let size = number as usize;
     let (value, body) = match (kind, number) {
         (b':', _) => (Value::Integer(number), 0),
         (b'$', -1) => (Value::Nil, 0),
@@ -218,9 +231,15 @@ fn head(input: &[u8]) -> Result<Option<(Value<'_>, usize)>, Malformed> {
 fn number(input: &[u8]) -> Result<Option<(i64, usize)>, Malformed> {
     const BROKEN: Malformed = "a number is malformed";
     let is_negative = input.first() == Some(&b'-');
-    let (mut rest, mut magnitude, mut digits) = (&input[is_negative.into()..], 0u64, 0);
-    while let ([digit @ b'0'..=b'9', after @ ..], ..MAX_DIGITS) = (rest, digits) {
-        (rest, magnitude, digits) = (after, magnitude * 10 + u64::from(digit - b'0'), digits + 1);
+    let mut rest = &input[usize::from(is_negative)..];
+    let mut magnitude = 0u64;
+    let mut digits = 0;
+    while let [digit @ b'0'..=b'9', after @ ..] = rest
+        && digits < MAX_DIGITS
+    {
+        magnitude = magnitude * 10 + u64::from(digit - b'0');
+        digits += 1;
+        rest = after;
     }
     match rest {
         [b'\r', b'\n', ..] if digits > 0 => {
@@ -247,6 +266,7 @@ pub(super) fn put_number(output: &mut Vec<u8>, kind: u8, number: i64) {
 
 /// Appends what `fill` appends, as one string. Its length is measured afterwards, so it cannot be wrong.
 pub(super) fn put_string(output: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
+    // Room for one digit, which is enough for most strings. A longer string is moved along.
     output.extend_from_slice(b"$0\r\n");
     let start = output.len();
     fill(output);
@@ -256,11 +276,13 @@ pub(super) fn put_string(output: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) 
         output[start - 3] += length as u8;
         return;
     }
-    let (end, more_digits) = (output.len(), length.ilog10() as usize);
+    let end = output.len();
+    let more_digits = length.ilog10() as usize;
     output.resize(end + more_digits, 0);
     output.copy_within(start - 2..end, start - 2 + more_digits);
     for digit in output[start - 3..start - 2 + more_digits].iter_mut().rev() {
-        (*digit, length) = (b'0' + (length % 10) as u8, length / 10);
+        *digit = b'0' + (length % 10) as u8;
+        length /= 10;
     }
 }
 
@@ -272,7 +294,8 @@ mod tests {
     fn hostile_bytes_scan_alike_whole_and_one_at_a_time() {
         let sample = b"*5\r\n+OK\r\n*2\r\n$-1\r\n*0\r\n$4\r\na\r\nb\r\n-ERR no\r\n:-12\r\n";
         for (at, byte) in (0..sample.len()).flat_map(|at| b"\r\n*$:+-019x".map(|byte| (at, byte))) {
-            let (mut bytes, mut scanner) = (*sample, Scanner::default());
+            let mut scanner = Scanner::default();
+            let mut bytes = *sample;
             bytes[at] = byte;
             let resumed = (0..=bytes.len()).map(|end| scanner.scan(&bytes[..end])).find(|found| *found != Ok(None));
             assert_eq!(resumed.unwrap_or(Ok(None)), Scanner::default().scan(&bytes), "{}", bytes.escape_ascii());

@@ -1,10 +1,17 @@
 //! Lua scripts, which Redis knows by their SHA-1.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::catalog::Effect;
-use super::command::Form;
-use super::{Command, Value};
+use super::resp::Value;
+use super::sha1::sha1;
+
+const MAX_LOCAL_HANDLES: usize = 256;
+
+thread_local! {
+    static LOCAL_HANDLES: RefCell<BTreeMap<Digest, Arc<Script>>> = const { RefCell::new(BTreeMap::new()) };
+}
 
 /// A Lua script. Clones share it.
 ///
@@ -28,18 +35,9 @@ impl Script {
     pub fn new(source: impl Into<String>) -> Self {
         let source = source.into();
         let digest = sha1(source.as_bytes());
-        let encode = |words: [&str; 2]| {
-            let mut bytes = Vec::new();
-            words.iter().for_each(|word| Value::Bytes(word.as_bytes()).encode(&mut bytes));
-            bytes
-        };
-        let (eval, evalsha) = (encode(["EVAL", &source]), encode(["EVALSHA", &hex(digest)]));
+        let eval = encode("EVAL", &source);
+        let evalsha = encode("EVALSHA", &hex(digest));
         Self(Arc::new(Prepared { source, digest, eval, evalsha }))
-    }
-
-    /// Starts a call. Its first `keys` arguments are KEYS, and the rest ARGV.
-    pub fn call(&self, keys: usize) -> Command {
-        Command::empty(Form::Script(self.clone()), Effect::Writes).arg(keys)
     }
 
     /// The Lua text.
@@ -52,9 +50,18 @@ impl Script {
         hex(self.0.digest)
     }
 
-    /// The command that compiles it without running it.
-    pub(crate) fn load(&self) -> Command {
-        Command::new("SCRIPT").arg("LOAD").arg(self.source()).idempotent()
+    /// A handle for a command to hold. Each thread counts references of its own, because to clone the script
+    /// for every call would be a write to a cache line that all threads share.
+    pub(super) fn local_handle(&self) -> Arc<Self> {
+        let found = LOCAL_HANDLES.try_with(|handles| {
+            let mut handles = handles.borrow_mut();
+            if handles.len() > MAX_LOCAL_HANDLES {
+                handles.clear();
+            }
+            handles.entry(self.digest()).or_insert_with(|| Arc::new(self.clone())).clone()
+        });
+        // The table is gone if the thread is ending.
+        found.unwrap_or_else(|_| Arc::new(self.clone()))
     }
 
     pub(super) fn digest(&self) -> Digest {
@@ -70,28 +77,9 @@ fn hex(digest: Digest) -> String {
     digest.map(|word| format!("{word:08x}")).concat()
 }
 
-/// SHA-1 as in RFC 3174. Here it is a name, not a defence.
-fn sha1(message: &[u8]) -> Digest {
-    let mut padded = [message, &[0x80]].concat();
-    padded.resize((padded.len() + 8).next_multiple_of(64) - 8, 0);
-    padded.extend((message.len() as u64 * 8).to_be_bytes());
-    let mut digest: Digest = [0x6745_2301, 0xefcd_ab89, 0x98ba_dcfe, 0x1032_5476, 0xc3d2_e1f0];
-    for block in padded.chunks(64) {
-        let mut words = Vec::from_iter(block.as_chunks().0.iter().copied().map(u32::from_be_bytes));
-        for at in 16..80 {
-            words.push((words[at - 3] ^ words[at - 8] ^ words[at - 14] ^ words[at - 16]).rotate_left(1));
-        }
-        let mixed = words.into_iter().enumerate().fold(digest, |[a, b, c, d, e], (round, word)| {
-            let (mix, constant) = match round / 20 {
-                0 => (b & c | !b & d, 0x5a82_7999),
-                1 => (b ^ c ^ d, 0x6ed9_eba1),
-                2 => (b & c | b & d | c & d, 0x8f1b_bcdc),
-                _ => (b ^ c ^ d, 0xca62_c1d6),
-            };
-            let sum = [mix, e, constant, word].into_iter().fold(a.rotate_left(5), u32::wrapping_add);
-            [sum, a, b.rotate_left(30), c, d]
-        });
-        digest = std::array::from_fn(|at| digest[at].wrapping_add(mixed[at]));
-    }
-    digest
+fn encode(command: &str, argument: &str) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    Value::Bytes(command.as_bytes()).encode(&mut bytes);
+    Value::Bytes(argument.as_bytes()).encode(&mut bytes);
+    bytes
 }

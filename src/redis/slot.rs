@@ -10,10 +10,11 @@ pub fn slot_of(key: &[u8]) -> u16 {
         Some(end) => &after_brace[..end],
     };
     // CRC-16/XMODEM, a byte at a time.
-    let crc = hashed.iter().fold(0u16, |crc, byte| {
-        let mixed = (crc >> 8) ^ u16::from(*byte);
-        let mixed = mixed ^ (mixed >> 4);
-        (crc << 8) ^ (mixed << 12) ^ (mixed << 5) ^ mixed
-    });
+    let mut crc = 0u16;
+    for byte in hashed {
+        let mut mixed = (crc >> 8) ^ u16::from(*byte);
+        mixed ^= mixed >> 4;
+        crc = (crc << 8) ^ (mixed << 12) ^ (mixed << 5) ^ mixed;
+    }
     crc % SLOTS
 }

@@ -109,7 +109,8 @@ fn the_last_handle_ends_the_thread_once_its_commands_are_answered() {
 #[test]
 fn an_unusable_url_is_refused_with_its_cure_and_is_not_quoted() {
     for (url, advice) in [
-        ("rediss://:hunter2@host", "TLS"),
+        ("redis://:hunter2@host?tls_cert=a&tls_key=b", "rediss://"),
+        ("rediss://:hunter2@host?tls_cert=a", "go together"),
         ("http://:hunter2@host", "redis://"),
         ("hunter2:6379", "scheme"),
         ("redis://:hunter2@", "NAME:PORT"),

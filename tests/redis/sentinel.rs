@@ -48,7 +48,7 @@ fn sentinels_that_are_dead_silent_ignorant_or_wrong_are_passed_over_and_not_aske
     silent.hold_replies(true);
     let client = connect(&url(&[dead.port, silent.port, ignorant.port, wrong.port, right.port]));
     assert_eq!(run(&client, "INCR n").unwrap(), "1");
-    assert!(replica.cli(&["info", "commandstats"]).contains("cmdstat_role"));
+    assert!(replica.cli(&["info", "commandstats"]).contains("cmdstat_hello"));
     assert!(!replica.cli(&["info", "errorstats"]).contains("READONLY"));
     // On a busy machine even the right one may be late, so some reconnection must do without the others.
     wait_until("a reconnection that asks the last good sentinel", || {

@@ -4,15 +4,22 @@ use std::mem;
 
 use super::buffer_pool;
 
-/// Bytes join at the back and leave at the front. An empty buffer holds no memory.
+/// Bytes join at the back and leave at the front. By default, an empty buffer holds no memory.
 #[derive(Default)]
 pub struct Buffer {
     bytes: Vec<u8>,
     /// The bytes before this have left.
     start: usize,
+    /// How much memory it may keep while it is empty.
+    kept_bytes: usize,
 }
 
 impl Buffer {
+    /// A buffer that keeps up to `kept_bytes` of memory while it is empty, for a socket that is always busy.
+    pub fn keeping(kept_bytes: usize) -> Self {
+        Self { kept_bytes, ..Self::default() }
+    }
+
     /// The bytes that have not left.
     pub fn as_slice(&self) -> &[u8] {
         &self.bytes[self.start..]
@@ -57,7 +64,10 @@ impl Buffer {
         assert!(count <= self.len(), "more bytes were consumed than the buffer holds");
         self.start += count;
         if self.is_empty() {
-            buffer_pool::put(mem::take(&mut self.bytes));
+            self.bytes.clear();
+            if self.bytes.capacity() > self.kept_bytes {
+                buffer_pool::put(mem::take(&mut self.bytes));
+            }
             self.start = 0;
         } else if self.start > self.len() {
             // Moving only once most has left keeps the time linear.

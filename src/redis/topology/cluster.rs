@@ -1,35 +1,38 @@
-//! Redis Cluster: the map from hash slots to primaries. Only the IO thread touches it.
+//! Redis Cluster: the map from hash slots to primaries.
 //!
 //! A wrong map costs a redirect, never a wrong result. But a dead primary redirects nobody, so the map is
-//! also read again from the other nodes in turn: often while something is amiss, and otherwise now and then.
+//! also read again from the other nodes in turn: often while it is stale, and otherwise now and then.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use super::fault::Fault;
+use super::nodes::{Availability, Nodes};
 use crate::engine::net::link::Address;
-use crate::redis::node::Fault;
+use crate::redis::command::Command;
+use crate::redis::reply::Reply;
+use crate::redis::resp::Value;
 use crate::redis::slot::SLOTS;
-use crate::redis::topology::Nodes;
-use crate::redis::{Command, Reply, Value};
+use crate::redis::trouble::Cause;
 
 const MAX_NODES: usize = 1000;
-const SURVEY_IN_DOUBT: Duration = Duration::from_millis(200);
-const SURVEY_AT_REST: Duration = Duration::from_secs(5);
+const REFRESH_WHILE_STALE: Duration = Duration::from_millis(200);
+const REFRESH_AT_REST: Duration = Duration::from_secs(5);
 
-pub(in crate::redis) struct Cluster {
+pub(super) struct Cluster {
     /// For each slot, its node's key.
     owners: Vec<Option<u16>>,
     /// The keys that stand in `owners`, or did at the last refresh.
     primaries: BTreeSet<usize>,
     /// Whom to ask when no primary answers.
     replicas: Vec<Address>,
-    pub in_doubt: bool,
-    surveyed: Instant,
-    surveys: usize,
+    is_stale: bool,
+    refreshed_at: Instant,
+    refreshes: usize,
 }
 
 /// A row of CLUSTER SLOTS.
-struct Range {
+struct SlotRange {
     first: u16,
     last: u16,
     primary: Address,
@@ -38,8 +41,14 @@ struct Range {
 
 impl Cluster {
     pub fn new(now: Instant) -> Self {
-        let (owners, surveyed) = (vec![None; SLOTS.into()], now - SURVEY_IN_DOUBT);
-        Self { owners, primaries: BTreeSet::new(), replicas: Vec::new(), in_doubt: true, surveyed, surveys: 0 }
+        Self {
+            owners: vec![None; SLOTS.into()],
+            primaries: BTreeSet::new(),
+            replicas: Vec::new(),
+            is_stale: true,
+            refreshed_at: now - REFRESH_WHILE_STALE,
+            refreshes: 0,
+        }
     }
 
     pub fn question() -> Command {
@@ -54,75 +63,99 @@ impl Cluster {
         }
     }
 
-    pub fn readiness(&self, nodes: &Nodes) -> (bool, bool) {
-        let ready = self.primaries.iter().filter(|key| nodes.is_ready(**key)).count();
-        (ready > 0, ready > 0 && ready == self.primaries.len())
+    pub fn availability(&self, nodes: &Nodes) -> Availability {
+        match self.primaries.iter().filter(|key| nodes.is_ready(**key)).count() {
+            0 => Availability::None,
+            ready if ready < self.primaries.len() => Availability::Partial,
+            _ => Availability::Full,
+        }
     }
 
-    pub fn deadline(&self) -> Instant {
-        self.surveyed + if self.in_doubt { SURVEY_IN_DOUBT } else { SURVEY_AT_REST }
+    pub fn mark_stale(&mut self) {
+        self.is_stale = true;
     }
 
+    pub fn refresh_at(&self) -> Instant {
+        self.refreshed_at + if self.is_stale { REFRESH_WHILE_STALE } else { REFRESH_AT_REST }
+    }
+
+    /// Asks the next node for the map.
     pub fn refresh(&mut self, nodes: &mut Nodes, now: Instant) {
-        let (any_ready, all_ready) = self.readiness(nodes);
-        (self.surveyed, self.surveys, self.in_doubt) = (now, self.surveys + 1, !all_ready);
-        if all_ready {
-            nodes.slab.retain(|key, node| self.primaries.contains(&key) || !node.pipeline.is_empty());
-        } else if !any_ready {
-            for address in [nodes.settings.contacts.clone(), self.replicas.clone()].concat() {
-                node_at(address, nodes);
+        let availability = self.availability(nodes);
+        self.is_stale = availability != Availability::Full;
+        self.refreshed_at = now;
+        self.refreshes += 1;
+        match availability {
+            Availability::Full => {
+                nodes.slab.retain(|key, node| self.primaries.contains(&key) || !node.pipeline.is_empty());
+            }
+            Availability::Partial => {}
+            Availability::None => {
+                for address in [nodes.settings.contacts.clone(), self.replicas.clone()].concat() {
+                    find_or_add(address, nodes);
+                }
             }
         }
         let ready = Vec::from_iter(nodes.slab.iter().filter(|(_, node)| node.is_ready()).map(|(key, _)| key));
-        if let Some(turn) = self.surveys.checked_rem(ready.len()) {
-            nodes.slab[ready[turn]].ask(now);
+        if !ready.is_empty() {
+            nodes.slab[ready[self.refreshes % ready.len()]].ask(now);
         }
     }
 
     /// Takes in a node's map. Slots that it does not mention keep their owners.
     pub fn learn(&mut self, key: usize, answer: &Reply, nodes: &mut Nodes) -> Result<(), Fault> {
-        let origin = nodes.slab[key].link.address();
-        let rows = answer.value().items().filter(|rows| rows.len() <= SLOTS.into());
-        let ranges = rows.and_then(|rows| rows.map(|row| Range::read(row, origin)).collect::<Option<Vec<_>>>());
-        let mut ranges = match (ranges, answer.value().error()) {
-            (Some(ranges), _) if !ranges.is_empty() => ranges,
-            (_, Some(error)) if self.primaries.is_empty() => {
-                return Err(Fault::lasting(format_args!("it is not in a cluster ({error}); give one host alone")));
-            }
-            _ if self.primaries.is_empty() => return Err(Fault::passing("its cluster has no usable slots yet")),
-            _ => return Ok(()),
-        };
-        for range in &ranges {
-            let owner = node_at(range.primary.clone(), nodes).map(|key| key as u16);
-            self.owners[range.first.into()..=range.last.into()].fill(owner);
+        let ranges = read_map(answer, nodes.slab[key].address()).unwrap_or_default();
+        if !ranges.is_empty() {
+            self.apply(ranges, nodes);
+            return Ok(());
         }
-        self.primaries = self.owners.chunk_by(Option::eq).filter_map(|run| run[0]).map(usize::from).collect();
-        self.replicas.clear();
-        for replica in ranges.iter_mut().flat_map(|range| range.replicas.drain(..)) {
-            if self.replicas.len() < MAX_NODES && !self.replicas.contains(&replica) {
-                self.replicas.push(replica);
-            }
+        if !self.primaries.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        Err(match answer.value().error() {
+            Some(error) => {
+                Fault::permanent(Cause::Misconfigured, format!("it is not in a cluster ({error}); give one host alone"))
+            }
+            None => Fault::transient(Cause::NoPrimary, "its cluster has no usable slots yet"),
+        })
     }
 
-    /// Follows MOVED. Says whether that was events.
+    fn apply(&mut self, ranges: Vec<SlotRange>, nodes: &mut Nodes) {
+        self.replicas.clear();
+        for range in ranges {
+            let owner = find_or_add(range.primary, nodes).map(|key| key as u16);
+            self.owners[range.first.into()..=range.last.into()].fill(owner);
+            for replica in range.replicas {
+                if self.replicas.len() < MAX_NODES && !self.replicas.contains(&replica) {
+                    self.replicas.push(replica);
+                }
+            }
+        }
+        self.primaries = self.owners.chunk_by(Option::eq).filter_map(|run| run[0]).map(usize::from).collect();
+    }
+
+    /// Follows MOVED. Says whether the slot's owner has changed.
     pub fn reassign(&mut self, slot: u16, key: usize) -> bool {
-        self.in_doubt = true;
+        self.is_stale = true;
         self.primaries.insert(key);
-        self.owners[usize::from(slot)].replace(key as u16) != Some(key as u16)
+        let old_owner = self.owners[usize::from(slot)].replace(key as u16);
+        old_owner != Some(key as u16)
     }
 }
 
-/// The node with this address, added if it is new and there is room.
-pub(in crate::redis) fn node_at(address: Address, nodes: &mut Nodes) -> Option<usize> {
-    let known = nodes.slab.iter().find(|(_, node)| *node.link.address() == address).map(|(key, _)| key);
-    let has_room = nodes.slab.len() < MAX_NODES;
-    known.or_else(|| has_room.then(|| nodes.add(address, nodes.settings.login.clone(), Cluster::question())))
+/// The key of the node with this address, which is added if it is new and there is room.
+pub(super) fn find_or_add(address: Address, nodes: &mut Nodes) -> Option<usize> {
+    if let Some((key, _)) = nodes.slab.iter().find(|(_, node)| *node.address() == address) {
+        return Some(key);
+    }
+    if nodes.slab.len() >= MAX_NODES {
+        return None;
+    }
+    Some(nodes.add_server(address, Cluster::question()))
 }
 
 /// An address as `origin` gave it. A node that does not know a host's name means its own.
-pub(in crate::redis) fn address_from(origin: &Address, host: &str, port: u16) -> Address {
+pub(super) fn address_from(origin: &Address, host: &str, port: u16) -> Address {
     match (host, origin) {
         ("" | "?", Address::Tcp(own_host, _)) => Address::Tcp(own_host.clone(), port),
         ("" | "?", Address::Unix(_)) => Address::Tcp("localhost".into(), port),
@@ -130,17 +163,34 @@ pub(in crate::redis) fn address_from(origin: &Address, host: &str, port: u16) ->
     }
 }
 
-impl Range {
+/// The rows of CLUSTER SLOTS, if all of them make sense.
+fn read_map(answer: &Reply, origin: &Address) -> Option<Vec<SlotRange>> {
+    let rows = answer.value().items()?;
+    if rows.len() > SLOTS.into() {
+        return None;
+    }
+    rows.map(|row| SlotRange::read(row, origin)).collect()
+}
+
+impl SlotRange {
     fn read(row: Value, origin: &Address) -> Option<Self> {
         let mut row = row.items()?;
-        let (first, last) = (row.next()?.parse().ok()?, row.next()?.parse().ok()?);
-        let mut addresses = row.map(|server| {
-            let mut server = server.items()?;
-            Some(address_from(origin, server.next()?.as_str().unwrap_or_default(), server.next()?.parse().ok()?))
-        });
-        let primary = addresses.next()??;
-        (first <= last && last < SLOTS).then(|| Self { first, last, primary, replicas: addresses.flatten().collect() })
+        let first = row.next()?.parse().ok()?;
+        let last = row.next()?.parse().ok()?;
+        if first > last || last >= SLOTS {
+            return None;
+        }
+        let primary = read_address(row.next()?, origin)?;
+        let replicas = row.filter_map(|server| read_address(server, origin)).collect();
+        Some(Self { first, last, primary, replicas })
     }
+}
+
+fn read_address(server: Value, origin: &Address) -> Option<Address> {
+    let mut fields = server.items()?;
+    let host = fields.next()?.as_str().unwrap_or_default();
+    let port = fields.next()?.parse().ok()?;
+    Some(address_from(origin, host, port))
 }
 
 #[cfg(test)]
@@ -151,7 +201,7 @@ mod tests {
     fn a_hostile_row_of_the_map_never_reaches_outside_the_slots() {
         let sample = b"*4\r\n:10000\r\n:16383\r\n*2\r\n$1\r\na\r\n:7000\r\n*2\r\n$-1\r\n:7001\r\n";
         let read =
-            |bytes: &[u8]| Range::read(Reply::from_wire(bytes.into()).ok()?.value(), &Address::Tcp("b".into(), 1));
+            |bytes: &[u8]| SlotRange::read(Reply::from_wire(bytes.into()).ok()?.value(), &Address::Tcp("b".into(), 1));
         assert_eq!(read(sample).unwrap().replicas, [Address::Tcp("b".into(), 7001)]);
         let setting = |name, default| std::env::var(name).map_or(default, |number| number.parse().unwrap());
         let mut random = fastrand::Rng::with_seed(setting("BIDLOOP_FUZZ_SEED", 1));

@@ -1,116 +1,279 @@
-//! Which servers there are, and which of them gets a command. Only the IO thread touches this.
+//! Which servers there are, which of them gets a job, and what to do when one fails or turns a job away.
+//!
+//! Only the IO thread touches any of this. A job is always in exactly one place: in a node's pipeline, parked
+//! until its node is ready, or delayed after a rejection.
 
-pub(super) mod cluster;
+mod cluster;
+mod fault;
+mod handshake;
+mod health;
+mod layout;
+mod node;
+mod nodes;
+mod rejection;
 mod sentinel;
 
-use std::time::Instant;
+use std::collections::VecDeque;
+use std::mem;
+use std::time::{Duration, Instant};
 
-use mio::Token;
-use slab::Slab;
+use mio::event::Event;
 
-use super::node::{Fault, Node};
-use super::settings::Login;
-use super::{Command, Reply, Settings};
-use crate::engine::net::Poller;
-use crate::engine::net::link::{Address, Link};
-use cluster::Cluster;
-use sentinel::Group;
+use super::command::Form;
+use super::error::Error;
+use super::job::Job;
+use super::settings::Settings;
+use super::tracker::Tracker;
+use super::trouble::Cause;
+use crate::engine::net::link::Connector;
+use crate::engine::runtime::earliest;
+use fault::Fault;
+pub(super) use health::Health;
+use layout::Layout;
+use node::NodeEvent;
+use nodes::{Availability, Nodes};
+use rejection::{Redirect, Rejection, Verdict};
 
-/// The connections. A node's key is its token.
-pub(super) struct Nodes {
-    pub slab: Slab<Node>,
-    pub poller: Poller,
-    pub settings: Settings,
-}
+const MAX_REDIRECTS: u8 = 16;
+/// Two nodes that point at each other need time to agree, so only this many redirects are followed at once.
+const PROMPT_REDIRECTS: u8 = 2;
+const RETRY_DELAY: Duration = Duration::from_millis(20);
 
-impl Nodes {
-    pub fn add(&mut self, address: Address, login: Login, question: Command) -> usize {
-        let link = Link::new(address, Token(self.slab.vacant_key()), &self.poller);
-        self.slab.insert(Node::new(link, login, question, self.settings.silence))
-    }
-
-    pub fn is_ready(&self, key: usize) -> bool {
-        self.slab.get(key).is_some_and(Node::is_ready)
-    }
-}
-
-pub(super) enum Topology {
-    /// The only node. It may yet turn out to belong to a cluster.
-    Single(usize),
-    Cluster(Cluster),
-    Sentinel(Group),
+pub(super) struct Topology {
+    nodes: Nodes,
+    layout: Layout,
+    health: Health,
+    /// Jobs whose node is unknown or not ready.
+    parked: VecDeque<Job>,
+    /// Jobs that Redis has turned away for now.
+    delayed: VecDeque<Job>,
+    retry_at: Option<Instant>,
+    /// A node or the map has changed since the parked jobs were last routed.
+    has_changed: bool,
 }
 
 impl Topology {
-    pub fn new(nodes: &mut Nodes, now: Instant) -> Self {
-        match (nodes.settings.group.clone(), &nodes.settings.contacts[..]) {
-            (Some(name), sentinels) => Self::Sentinel(Group::new(name, sentinels, now)),
-            (None, [only]) => Self::Single(nodes.add(only.clone(), nodes.settings.login.clone(), Cluster::question())),
-            (None, _) => Self::Cluster(Cluster::new(now)),
+    pub fn new(settings: Settings, connector: Connector, health: Health) -> Self {
+        let mut nodes = Nodes::new(settings, connector);
+        let layout = Layout::new(&mut nodes, Instant::now());
+        Self {
+            nodes,
+            layout,
+            health,
+            parked: VecDeque::new(),
+            delayed: VecDeque::new(),
+            retry_at: None,
+            has_changed: false,
         }
     }
 
-    /// The node that should get `command`, ready or not.
-    pub fn owner(&self, command: &Command, nodes: &Nodes) -> Option<usize> {
-        match self {
-            Self::Single(key) => Some(*key),
-            Self::Cluster(cluster) => cluster.owner(command, nodes),
-            Self::Sentinel(group) => group.primary,
+    /// When there is next something to do without an event from a socket.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        let mut deadline = earliest(self.retry_at, self.layout.refresh_at());
+        for (_, node) in &self.nodes.slab {
+            deadline = earliest(deadline, node.deadline(now));
+        }
+        deadline
+    }
+
+    pub fn notice(&mut self, event: &Event) {
+        if let Some(node) = self.nodes.slab.get_mut(event.token().0) {
+            node.pipeline.link.notice(event);
         }
     }
 
-    /// Whether some primary is ready, and whether all is well.
-    pub fn readiness(&self, nodes: &Nodes) -> (bool, bool) {
-        match self {
-            Self::Single(key) => (nodes.is_ready(*key), nodes.is_ready(*key)),
-            Self::Cluster(cluster) => cluster.readiness(nodes),
-            Self::Sentinel(group) => group.readiness(nodes),
+    /// Puts a job into its node's pipeline, or parks it.
+    pub fn route(&mut self, mut job: Job) {
+        if job.asking().is_some_and(|key| !self.nodes.slab.contains(key)) {
+            job.history().asking = None;
+        }
+        match job.asking().or_else(|| self.layout.owner(&job.command, &self.nodes)) {
+            Some(key) if self.nodes.is_ready(key) => self.nodes.slab[key].pipeline.push(job),
+            _ => self.parked.push_back(job),
         }
     }
 
-    /// Takes in a node's answer to its question.
-    pub fn learn(&mut self, key: usize, answer: &Reply, nodes: &mut Nodes, now: Instant) -> Result<(), Fault> {
-        if let (Self::Single(_), Some(_)) = (&self, answer.value().items()) {
-            *self = Self::Cluster(Cluster::new(now));
+    /// Lets each node read its replies and write its waiting jobs.
+    pub fn read_and_write(&mut self, tracker: &mut Tracker) {
+        // By key, because one node's events may add or remove others.
+        for key in 0..self.nodes.slab.capacity() {
+            let Some(node) = self.nodes.slab.get_mut(key) else { continue };
+            let mut events = Vec::new();
+            node.work(tracker, &mut events);
+            if !events.is_empty() {
+                self.handle_events(key, events, tracker);
+            }
         }
-        match self {
-            Self::Single(_) => Ok(()),
-            Self::Cluster(cluster) => cluster.learn(key, answer, nodes),
-            Self::Sentinel(group) => group.learn(key, answer, nodes, now),
+        self.retry_delayed_jobs(tracker.now);
+        self.refresh_layout(tracker);
+    }
+
+    /// Fails the jobs that are past their deadlines, and returns the next deadline.
+    pub fn expire(&mut self, tracker: &mut Tracker) -> Option<Instant> {
+        let mut next = None;
+        for jobs in [&mut self.parked, &mut self.delayed] {
+            if !jobs.is_empty() {
+                next = earliest(next, tracker.expire_unsent(jobs, &self.health.obstacle()));
+            }
+        }
+        for (_, node) in &mut self.nodes.slab {
+            let expiry = node.pipeline.expire(tracker);
+            next = earliest(next, expiry.next);
+            if expiry.reply_was_late {
+                self.layout.mark_stale();
+            }
+        }
+        next
+    }
+
+    fn retry_delayed_jobs(&mut self, now: Instant) {
+        if self.retry_at.is_some_and(|retry_at| retry_at <= now) {
+            self.retry_at = None;
+            for job in mem::take(&mut self.delayed) {
+                self.route(job);
+            }
         }
     }
 
-    /// Hears that a node's connection has ended.
-    pub fn lose(&mut self, key: usize, nodes: &mut Nodes, now: Instant) {
-        match self {
-            Self::Sentinel(group) => group.lose(key, nodes, now),
-            _ => self.mark_stale(),
+    fn refresh_layout(&mut self, tracker: &mut Tracker) {
+        if self.layout.refresh_at().is_none_or(|refresh_at| tracker.now < refresh_at) {
+            return;
+        }
+        if let Some(overdue) = self.layout.refresh(&mut self.nodes, tracker.now) {
+            let fault = Fault::transient(Cause::Away, "it did not answer in time");
+            let lost = self.nodes.slab[overdue].close(fault, tracker);
+            self.handle_events(overdue, vec![lost], tracker);
         }
     }
 
-    /// Hears of a sign that the primaries may have changed.
-    pub fn mark_stale(&mut self) {
-        if let Self::Cluster(cluster) = self {
-            cluster.in_doubt = true;
+    fn handle_events(&mut self, key: usize, events: Vec<NodeEvent>, tracker: &mut Tracker) {
+        let mut is_closed = matches!(events.last(), Some(NodeEvent::Lost(..)));
+        let mut events = VecDeque::from(events);
+        while let Some(event) = events.pop_front() {
+            match event {
+                NodeEvent::Error(job, message) => self.handle_error(key, *job, message, tracker),
+                NodeEvent::Answer(_) if is_closed => {}
+                NodeEvent::Answer(reply) => {
+                    self.has_changed = true;
+                    if let Err(fault) = self.layout.learn(key, &reply, &mut self.nodes, tracker.now) {
+                        events.push_back(self.nodes.slab[key].close(fault, tracker));
+                        is_closed = true;
+                    }
+                }
+                NodeEvent::NotReady(fault) => self.health.report_fault(self.nodes.slab[key].address(), fault),
+                NodeEvent::Lost(fault, jobs) => self.handle_loss(key, fault, jobs, tracker.now),
+            }
+        }
+        if self.has_changed {
+            self.route_parked_jobs();
         }
     }
 
-    /// Asks around when it is time to. Returns a node that has taken too long over its answer.
-    pub fn tick(&mut self, nodes: &mut Nodes, now: Instant) -> Option<usize> {
-        match self {
-            _ if self.deadline().is_none_or(|deadline| now < deadline) => {}
-            Self::Single(_) => {}
-            Self::Cluster(cluster) => cluster.refresh(nodes, now),
-            Self::Sentinel(group) => return group.refresh(nodes, now),
+    fn handle_loss(&mut self, key: usize, fault: Fault, jobs: Vec<Job>, now: Instant) {
+        self.health.report_fault(self.nodes.slab[key].address(), fault);
+        // They are older than any parked job, so they go in front.
+        for mut job in jobs.into_iter().rev() {
+            job.history().asking = None;
+            self.parked.push_front(job);
         }
-        None
+        self.layout.lose(key, &mut self.nodes, now);
+        self.has_changed = true;
     }
 
-    pub fn deadline(&self) -> Option<Instant> {
-        match self {
-            Self::Single(_) => None,
-            Self::Cluster(cluster) => Some(cluster.deadline()),
-            Self::Sentinel(group) => Some(group.deadline),
+    fn route_parked_jobs(&mut self) {
+        self.has_changed = false;
+        let availability = self.layout.availability(&self.nodes);
+        self.health.set_availability(availability);
+        if availability != Availability::None {
+            for job in mem::take(&mut self.parked) {
+                self.route(job);
+            }
         }
     }
+
+    fn handle_error(&mut self, key: usize, mut job: Job, last_error: String, tracker: &mut Tracker) {
+        let message = match rejection::first_error(&mut job, last_error) {
+            Ok(message) => message,
+            Err(error) => return tracker.finish(job, Err(error)),
+        };
+        // The PING of an idle connection is nobody's command, and an ACL may well forbid it.
+        if let Some(cause) = rejection::cause_of(&message)
+            && (job.is_awaited() || cause != Cause::Denied)
+        {
+            self.health.report_refusal(self.nodes.slab[key].address(), cause, &message, tracker.now);
+        }
+        match rejection::judge(&mut job, message) {
+            Verdict::Fail(error) => {
+                self.nodes.slab[key].pipeline.link.mark_healthy();
+                tracker.finish(job, Err(error));
+            }
+            Verdict::Retry(rejection) => self.retry(key, job, rejection, tracker),
+        }
+    }
+
+    /// Finds the way on for a job that the node with `key` did not run.
+    fn retry(&mut self, key: usize, mut job: Job, rejection: Rejection, tracker: &mut Tracker) {
+        job.history().asking = None;
+        match rejection {
+            Rejection::NoScript => self.resend_with_source(job, tracker),
+            Rejection::Redirect(redirect) => self.follow_redirect(key, job, redirect, tracker),
+            Rejection::Later => self.start_over(job, tracker.now),
+            Rejection::ClusterDown => {
+                self.layout.mark_stale();
+                self.start_over(job, tracker.now);
+            }
+            Rejection::ReadOnly => {
+                self.layout.mark_stale();
+                self.nodes.slab[key].leave();
+                self.has_changed = true;
+                self.start_over(job, tracker.now);
+            }
+        }
+    }
+
+    fn resend_with_source(&mut self, mut job: Job, tracker: &mut Tracker) {
+        if !matches!(job.command.form, Form::Script(_)) || job.history().needs_source {
+            return pass_rejection_on(job, tracker);
+        }
+        job.history().needs_source = true;
+        job.history().rejection = None;
+        self.route(job);
+    }
+
+    fn follow_redirect(&mut self, key: usize, mut job: Job, redirect: Redirect, tracker: &mut Tracker) {
+        let Layout::Cluster(cluster) = &mut self.layout else {
+            return pass_rejection_on(job, tracker);
+        };
+        if job.history().redirects == MAX_REDIRECTS {
+            return tracker.give_up(job, "too many redirects");
+        }
+        let address = cluster::address_from(self.nodes.slab[key].address(), &redirect.host, redirect.port);
+        match cluster::find_or_add(address, &mut self.nodes) {
+            Some(target) if redirect.is_permanent => self.has_changed |= cluster.reassign(redirect.slot, target),
+            target => job.history().asking = target,
+        }
+        job.command.slot = Some(redirect.slot);
+        job.history().redirects += 1;
+        if job.history().redirects <= PROMPT_REDIRECTS {
+            self.route(job);
+        } else {
+            self.delay(job, tracker.now);
+        }
+    }
+
+    fn start_over(&mut self, mut job: Job, now: Instant) {
+        job.history().redirects = 0;
+        self.delay(job, now);
+    }
+
+    fn delay(&mut self, job: Job, now: Instant) {
+        self.retry_at.get_or_insert(now + RETRY_DELAY);
+        self.delayed.push_back(job);
+    }
+}
+
+/// Gives the caller a rejection that no further attempt can mend.
+fn pass_rejection_on(mut job: Job, tracker: &mut Tracker) {
+    let message = job.history().rejection.take().expect("the job was rejected");
+    tracker.finish(job, Err(Error::Server(message)));
 }

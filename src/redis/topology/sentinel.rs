@@ -1,118 +1,149 @@
-//! Sentinel: finding a group's primary, and noticing a new one. Only the IO thread touches this.
+//! Sentinel: finding a group's primary, and noticing a new one.
 //!
 //! One sentinel is asked at a time: before each connection to a primary, and every second besides, because
 //! a deposed primary goes on taking writes until somebody tells it.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::time::{Duration, Instant};
 
+use super::fault::Fault;
+use super::handshake::{hello, hello_field};
+use super::nodes::{Availability, Nodes};
 use crate::engine::net::link::Address;
 use crate::engine::runtime::Backoff;
-use crate::redis::node::Fault;
-use crate::redis::topology::Nodes;
-use crate::redis::{Command, Reply, Value};
+use crate::redis::command::Command;
+use crate::redis::reply::Reply;
+use crate::redis::trouble::Cause;
 
-const SURVEY_EVERY: Duration = Duration::from_secs(1);
-const ANSWER_WITHIN: Duration = Duration::from_secs(1);
+const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(in crate::redis) struct Group {
+pub(super) struct SentinelGroup {
+    /// The name under which the sentinels know the primary.
     name: String,
     /// The first is the one to ask. One that fails goes to the back.
-    sentinels: VecDeque<Address>,
-    /// The keys of the two nodes.
+    addresses: VecDeque<Address>,
+    /// The key of the sentinel's node.
     sentinel: Option<usize>,
-    pub primary: Option<usize>,
+    /// The key of the primary's node.
+    primary: Option<usize>,
     awaits_answer: bool,
     /// The link has time limits of its own, so the time for an answer counts from when it is up.
     was_connecting: bool,
-    pub deadline: Instant,
+    refresh_at: Instant,
     backoff: Backoff,
 }
 
-impl Group {
-    pub fn new(name: String, sentinels: &[Address], now: Instant) -> Self {
-        let backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(500));
-        let sentinels = sentinels.iter().cloned().collect();
-        let (awaits_answer, was_connecting) = (false, false);
-        Self { name, sentinels, sentinel: None, primary: None, awaits_answer, was_connecting, deadline: now, backoff }
+impl SentinelGroup {
+    pub fn new(name: String, addresses: Vec<Address>, now: Instant) -> Self {
+        Self {
+            name,
+            addresses: addresses.into(),
+            sentinel: None,
+            primary: None,
+            awaits_answer: false,
+            was_connecting: false,
+            refresh_at: now,
+            backoff: Backoff::new(Duration::from_millis(10), Duration::from_millis(500)),
+        }
     }
 
-    pub fn readiness(&self, nodes: &Nodes) -> (bool, bool) {
-        let [primary, sentinel] = [self.primary, self.sentinel].map(|key| key.is_some_and(|key| nodes.is_ready(key)));
-        (primary, primary && sentinel)
+    pub fn primary(&self) -> Option<usize> {
+        self.primary
     }
 
-    /// Returns the sentinel's key if its answer is overdue.
+    pub fn refresh_at(&self) -> Instant {
+        self.refresh_at
+    }
+
+    pub fn availability(&self, nodes: &Nodes) -> Availability {
+        let is_ready = |key: Option<usize>| key.is_some_and(|key| nodes.is_ready(key));
+        match (is_ready(self.primary), is_ready(self.sentinel)) {
+            (true, true) => Availability::Full,
+            (true, false) => Availability::Partial,
+            (false, _) => Availability::None,
+        }
+    }
+
+    /// Asks a sentinel for the primary's address. Returns the sentinel's key if its last answer is overdue.
     pub fn refresh(&mut self, nodes: &mut Nodes, now: Instant) -> Option<usize> {
-        let is_connecting = self.sentinel.is_some_and(|key| !nodes.slab[key].link.is_up());
-        let has_had_its_time = !mem::replace(&mut self.was_connecting, is_connecting) && !is_connecting;
+        let is_connecting = self.sentinel.is_some_and(|key| !nodes.slab[key].pipeline.link.is_up());
+        let has_had_its_time = !self.was_connecting && !is_connecting;
+        self.was_connecting = is_connecting;
         match self.sentinel {
             Some(key) if self.awaits_answer && has_had_its_time => return Some(key),
             Some(_) if self.awaits_answer => {}
             Some(key) => nodes.slab[key].ask(now),
             None => {
                 let question = Command::new("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(&self.name);
-                let login = nodes.settings.sentinel_login.clone();
-                self.sentinel = Some(nodes.add(self.sentinels[0].clone(), login, question));
+                self.sentinel = Some(nodes.add_sentinel(self.addresses[0].clone(), question));
             }
         }
-        (self.awaits_answer, self.deadline) = (true, now + ANSWER_WITHIN);
+        self.awaits_answer = true;
+        self.refresh_at = now + ANSWER_TIMEOUT;
         None
     }
 
     pub fn learn(&mut self, key: usize, answer: &Reply, nodes: &mut Nodes, now: Instant) -> Result<(), Fault> {
         if Some(key) == self.primary {
-            return self.confirm(answer, nodes);
+            return self.confirm_role(answer, nodes);
         }
         let Ok((host, port)) = answer.value().parse() else {
             let why = answer.value().error().unwrap_or_else(|| format!("it watches no primary named {}", self.name));
-            return Err(Fault::lasting(format_args!("{why}; check the URL against the sentinels")));
+            return Err(Fault::permanent(Cause::Misconfigured, format!("{why}; check the URL against the sentinels")));
         };
-        let address = Address::Tcp(host, port);
-        (self.awaits_answer, self.deadline) = (false, now + SURVEY_EVERY);
-        match self.primary.map(|key| (key, &mut nodes.slab[key])) {
-            Some((_, primary)) if *primary.link.address() == address => return Ok(()),
-            // Its end leads to the next refresh.
-            Some((_, primary)) if primary.is_in_use() && !primary.pipeline.is_empty() => {
-                primary.leave();
-                return Ok(());
-            }
-            Some((key, _)) => drop(nodes.slab.remove(key)),
-            None => {}
-        }
-        self.primary = Some(nodes.add(address, nodes.settings.login.clone(), Command::new("ROLE")));
+        self.awaits_answer = false;
+        self.refresh_at = now + REFRESH_INTERVAL;
+        self.follow(Address::Tcp(host, port), nodes);
         Ok(())
     }
 
-    /// A sentinel may be behind the times, so the server itself has the last word.
-    fn confirm(&mut self, role: &Reply, nodes: &mut Nodes) -> Result<(), Fault> {
-        if let Some(error) = role.value().error() {
-            return Err(Fault::lasting(format_args!("it refuses ROLE ({error}); allow that command")));
+    fn follow(&mut self, address: Address, nodes: &mut Nodes) {
+        if let Some(key) = self.primary {
+            let old = &mut nodes.slab[key];
+            if *old.address() == address {
+                return;
+            }
+            if old.is_in_use() && !old.pipeline.is_empty() {
+                // Its end leads to the next refresh.
+                old.leave();
+                return;
+            }
+            nodes.remove(key);
         }
-        if role.value().items().and_then(|mut role| role.next()) != Some(Value::Bytes(b"master")) {
+        self.primary = Some(nodes.add_server(address, hello()));
+    }
+
+    /// A sentinel may be behind the times, so the server itself has the last word.
+    fn confirm_role(&mut self, hello: &Reply, nodes: &mut Nodes) -> Result<(), Fault> {
+        if let Some(error) = hello.value().error() {
+            let why = format!("it refuses HELLO ({error}); Sentinel needs Redis 6.0 or later");
+            return Err(Fault::permanent(Cause::Misconfigured, why));
+        }
+        if hello_field(hello, "role") != Some("master") {
             self.pass_over_sentinel(nodes);
-            return Err(Fault::passing("a sentinel named it, but it is not a primary"));
+            return Err(Fault::transient(Cause::NoPrimary, "a sentinel named it, but it is not a primary"));
         }
         self.backoff.reset();
         Ok(())
     }
 
     pub fn lose(&mut self, key: usize, nodes: &mut Nodes, now: Instant) {
-        if self.primary.take_if(|primary| *primary == key).is_some() {
-            nodes.slab.remove(key);
+        if self.primary == Some(key) {
+            self.primary = None;
+            nodes.remove(key);
         } else {
             self.pass_over_sentinel(nodes);
         }
         if !self.awaits_answer {
-            self.deadline = now + self.backoff.delay();
+            self.refresh_at = now + self.backoff.delay();
         }
     }
 
     fn pass_over_sentinel(&mut self, nodes: &mut Nodes) {
         if let Some(key) = self.sentinel.take() {
-            nodes.slab.remove(key);
-            self.sentinels.rotate_left(1);
+            nodes.remove(key);
+            self.addresses.rotate_left(1);
         }
         self.awaits_answer = false;
     }

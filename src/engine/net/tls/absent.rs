@@ -16,6 +16,11 @@ pub fn is_tls_failure(_: &io::Error) -> bool {
     false
 }
 
+/// Never called, since no handshake begins.
+pub fn handshake_timed_out() -> io::Error {
+    missing_feature()
+}
+
 /// A certificate and its key.
 #[derive(Clone, Debug)]
 pub enum Identity {}
@@ -41,6 +46,10 @@ impl Identity {
 #[allow(missing_docs, reason = "the real type has them")]
 impl Client {
     pub fn new(_: Trust, _: Option<&Identity>) -> io::Result<Self> {
+        Err(missing_feature())
+    }
+
+    pub fn with_aliases(_: Trust, _: Option<&Identity>, _aliases: &[&str]) -> io::Result<Self> {
         Err(missing_feature())
     }
 

@@ -25,11 +25,21 @@ pub struct Client(Arc<ClientConfig>);
 impl Client {
     /// Reads the authorities that `trust` names. The client shows `identity` to a server that asks for one.
     pub fn new(trust: Trust, identity: Option<&Identity>) -> io::Result<Self> {
+        Self::with_aliases(trust, identity, &[])
+    }
+
+    /// Like [`Client::new`], but a certificate for one of `aliases` is good for every host. A hosted cluster often
+    /// has one certificate, for the name that its users know, and announces its nodes by their IP addresses.
+    pub fn with_aliases(trust: Trust, identity: Option<&Identity>, aliases: &[&str]) -> io::Result<Self> {
+        let mut verifier = Verifier::new(trust)?;
+        for alias in aliases {
+            verifier.aliases.push(server_name(alias)?);
+        }
         let builder = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .map_err(explain)?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier::new(trust)?));
+            .with_custom_certificate_verifier(Arc::new(verifier));
         let config = match identity {
             Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.0.clone()))),
             None => builder.with_no_client_auth(),
@@ -40,10 +50,7 @@ impl Client {
     /// Wraps a non-blocking socket that is connected to `host`, a name or an IP address.
     /// Call [`Stream::handshake`] next.
     pub fn connect<S: Read + Write>(&self, host: &str, socket: S) -> io::Result<Stream<S>> {
-        let Ok(name) = ServerName::try_from(host.to_owned()) else {
-            return Err(failure(format!("no certificate can have the name {host:?}")));
-        };
-        let session = ClientConnection::new(self.0.clone(), name).map_err(explain)?;
+        let session = ClientConnection::new(self.0.clone(), server_name(host)?).map_err(explain)?;
         Ok(Stream::new(session.into(), socket))
     }
 
@@ -56,10 +63,15 @@ impl Client {
     }
 }
 
+fn server_name(host: &str) -> io::Result<ServerName<'static>> {
+    ServerName::try_from(host.to_owned()).map_err(|_| failure(format!("no certificate can have the name {host:?}")))
+}
+
 #[derive(Debug)]
 struct Verifier {
     checks_authority: bool,
     checks_name: bool,
+    aliases: Vec<ServerName<'static>>,
     authorities: RootCertStore,
     /// The certificates in the user's file.
     listed: Vec<CertificateDer<'static>>,
@@ -71,6 +83,7 @@ impl Verifier {
         let mut verifier = Self {
             checks_authority: !matches!(trust, Trust::Anyone),
             checks_name: matches!(trust, Trust::System(_) | Trust::File(_)),
+            aliases: Vec::new(),
             authorities: RootCertStore::empty(),
             listed: Vec::new(),
             algorithms: provider().signature_verification_algorithms,
@@ -115,7 +128,8 @@ impl ServerCertVerifier for Verifier {
                 verdict => verdict?,
             }
         }
-        if self.checks_name {
+        let is_for_alias = self.aliases.iter().any(|alias| verify_server_name(&parsed, alias).is_ok());
+        if self.checks_name && !is_for_alias {
             verify_server_name(&parsed, name)?;
         }
         Ok(ServerCertVerified::assertion())

@@ -19,13 +19,24 @@ impl fmt::Display for Failure {
 
 impl error::Error for Failure {}
 
-/// Whether the error came from TLS itself, and not from the socket under it.
+/// Whether the error came from TLS itself, and not from the socket under it. Its kind is then
+/// `InvalidData`, unless the handshake merely broke off.
 pub fn is_tls_failure(error: &io::Error) -> bool {
     error.get_ref().is_some_and(|inner| inner.is::<Failure>())
 }
 
 pub(super) fn failure(cause: impl Into<String>) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, Failure(cause.into()))
+}
+
+/// The error for a caller to give when it stops waiting for a handshake.
+pub fn handshake_timed_out() -> io::Error {
+    io::Error::new(ErrorKind::TimedOut, Failure("the peer did not finish the handshake; it may not speak TLS".into()))
+}
+
+pub(super) fn closed_in_handshake() -> io::Error {
+    let cause = "the peer closed the connection during the handshake; it may not speak TLS";
+    io::Error::new(ErrorKind::UnexpectedEof, Failure(cause.into()))
 }
 
 pub(super) fn explain(error: Error) -> io::Error {

@@ -21,7 +21,10 @@ mod stream;
 mod trust;
 
 #[cfg(not(feature = "tls"))]
-pub use absent::{Client, Identity, Server, Stream, is_tls_failure};
+pub use absent::{Client, Identity, Server, Stream, handshake_timed_out, is_tls_failure};
 pub use trust::Trust;
 #[cfg(feature = "tls")]
-pub use {client::Client, errors::is_tls_failure, identity::Identity, server::Server, stream::Stream};
+pub use {
+    client::Client, errors::handshake_timed_out, errors::is_tls_failure, identity::Identity, server::Server,
+    stream::Stream,
+};

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 
 use rustls::Connection;
 
-use super::errors::{explain, failure};
+use super::errors::{closed_in_handshake, explain};
 
 /// An encrypted socket, which keeps the two promises that a loop over edge-triggered epoll relies on:
 ///
@@ -61,7 +61,7 @@ impl<S: Read + Write> Stream<S> {
         while self.session.is_handshaking() {
             self.flush()?;
             if self.receive()? == Input::Ended {
-                return Err(failure("the peer closed the connection during the handshake; it may not speak TLS"));
+                return Err(closed_in_handshake());
             }
         }
         self.flush()
