@@ -226,6 +226,23 @@ fn a_click_script_is_added_only_on_request_and_never_where_scripts_are_barred() 
 }
 
 #[test]
+fn where_only_the_ad_can_report_its_bill_an_ad_that_cannot_carry_the_tracker_does_not_bid() {
+    let native = json!({"creatives.0": {"id": "n", "native": {"title": "Shoes", "link": "https://shoes.example/"}}});
+    let native = at(json!({"preset": "openx"}), file(native));
+    let asking = |method: u32| {
+        let request = json!({"assets": [{"id": 1, "title": {}}], "eventtrackers": [{"event": 1, "methods": [method]}]});
+        json!({"imp.0": {"id": "1", "native": {"request": request}}})
+    };
+    let adm: Value = serde_json::from_str(first_bid(&native, asking(1))["adm"].as_str().unwrap()).unwrap();
+    assert_eq!(adm["eventtrackers"][0]["url"], "https://bidder.example/bill?t=TOKEN&price=${AUCTION_PRICE:OXCRYPT}");
+    assert_eq!(respond(&native, asking(2)), "exchange_rule");
+
+    let cut_short = json!({"creatives.0": {"id": "v", "video": {"mimes": ["video/mp4"]}, "adm": "<VAST><Ad>"}});
+    let video = json!({"imp.0": {"id": "1", "video": {"mimes": ["video/mp4"]}}});
+    assert_eq!(respond(&at(json!({"preset": "openx"}), file(cut_short)), video), "exchange_rule");
+}
+
+#[test]
 fn dsa_is_sent_where_it_is_asked_for_and_a_bid_that_would_be_rejected_is_not_made() {
     let asking = |level: u32, pubrender: Value| json!({"regs.ext.dsa": {"dsarequired": level, "pubrender": pubrender}});
     let (quiet, showing) = (json!({"dsa": {"paid": "A \"B\""}}), json!({"dsa": {"paid": "A", "adrender": true}}));

@@ -16,7 +16,8 @@ pub(super) fn put_markup(out: &mut Vec<u8>, auction: &Auction, candidate: &Candi
         Media::Banner(ad) => put_banner(out, auction, ad, links),
         Media::Video(ad) | Media::Audio(ad) => ad.adm.write(out, &fill),
         Media::Native(ad) => {
-            native::write(out, imp.native.as_ref().expect("the creative fits"), ad, false, false, &fill)
+            let (slot, exchange) = (imp.native.as_ref().expect("the creative fits"), auction.exchange);
+            native::write(out, slot, ad, exchange.native_wrapper, exchange.notices.markup, &fill);
         }
     }
     out.push(b'"');

@@ -1,6 +1,6 @@
 //! What an exchange, or the law, demands of a bid beyond OpenRTB's own restrictions.
 
-use super::{Auction, Reason};
+use super::{Auction, Reason, native};
 use crate::bidder::campaigns::creative::Media;
 use crate::bidder::campaigns::{Campaign, Creative, MediaType};
 use crate::bidder::exchanges::Exchange;
@@ -49,8 +49,12 @@ pub(super) fn check_creative(
 }
 
 /// Whether a tracker that calls the bill URL can be added to the ad, and would be called.
-fn can_carry_tracker(_imp: &Imp, creative: &Creative) -> bool {
-    !matches!(creative.media, Media::Native(_))
+fn can_carry_tracker(imp: &Imp, creative: &Creative) -> bool {
+    match &creative.media {
+        Media::Banner(_) => true,
+        Media::Video(ad) | Media::Audio(ad) => ad.adm.has_place_for_tracker(),
+        Media::Native(_) => imp.native.as_ref().is_some_and(|slot| native::takes_pixels(slot.request())),
+    }
 }
 
 /// Whether banners are followed by the script that reports their clicks to the exchange.

@@ -132,19 +132,20 @@ impl<'a> BidResponse<'a> {
         let has_multiplier = candidate.multiplier() != Multiplier::ONE;
         let links = Links { base: self.auction.notices, exchange, tokens, has_multiplier };
         let is_vast = matches!(candidate.creative().media_type(), MediaType::Video | MediaType::Audio);
-        if is_vast && exchange.vast_by_url {
+        let is_served_by_url = is_vast && exchange.vast_by_url;
+        if is_served_by_url {
             put_url(out, b",\"nurl\":\"", |out| links.put_vast(out));
-        } else {
-            ad::put_markup(out, self.auction, candidate, &links);
-            if exchange.notices.nurl {
-                put_url(out, b",\"nurl\":\"", |out| links.put_win(out));
-            }
+        } else if exchange.notices.nurl {
+            put_url(out, b",\"nurl\":\"", |out| links.put_win(out));
         }
         if exchange.notices.burl {
             put_url(out, b",\"burl\":\"", |out| links.put_bill(out, b"&"));
         }
         if exchange.notices.lurl {
             put_url(out, b",\"lurl\":\"", |out| links.put_loss(out));
+        }
+        if !is_served_by_url {
+            ad::put_markup(out, self.auction, candidate, &links);
         }
     }
 

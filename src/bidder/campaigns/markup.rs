@@ -61,6 +61,11 @@ impl Markup {
         self.text.len()
     }
 
+    /// Whether it has a [`Blank::Impression`]. VAST that is not well-formed has none.
+    pub fn has_place_for_tracker(&self) -> bool {
+        self.blanks.iter().any(|(_, blank)| matches!(blank, Blank::Impression))
+    }
+
     /// Appends the markup, calling `fill` at each blank.
     pub fn write(&self, out: &mut Vec<u8>, fill: &impl Fn(&mut Vec<u8>, Blank)) {
         let mut written = 0;

@@ -39,6 +39,10 @@ async function render(bid) {
     pbjs.onEvent("adRenderFailed", (event) => reject(new Error(event.message)));
     pbjs.renderAd(frame.contentDocument, bid.adId);
   });
+  // The ad is in a frame of its own, which may still be loading. The driver gives up if it never does.
+  while (!textOf(frame.contentDocument)) {
+    await new Promise((resolve) => setTimeout(resolve, 50));
+  }
   return textOf(frame.contentDocument);
 }
 
