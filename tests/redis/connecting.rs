@@ -139,6 +139,12 @@ fn a_dead_host_beside_it_does_not_hide_a_refused_login() {
     assert_fails!(Client::connect(&url), Invalid, "refuses the login");
 }
 
+#[cfg(not(feature = "tls"))]
+#[test]
+fn a_build_without_tls_refuses_rediss_by_the_features_name() {
+    assert_fails!(Client::connect("rediss://127.0.0.1:1"), Invalid, "the feature `tls`");
+}
+
 #[test]
 fn several_hosts_must_be_a_cluster() {
     let servers = [Redis::start(), Redis::start()];

@@ -3,11 +3,11 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use bidloop::redis::{Client, Command, Error};
+use bidloop::redis::{Cause, Client, Command, Error};
 
 use crate::support::proxy::Proxy;
 use crate::support::{Redis, wait_for, wait_until};
-use crate::{assert_fails, command, connect, connection_id, direct, patient, proxied, run};
+use crate::{assert_fails, cause, command, connect, connection_id, direct, patient, proxied, run};
 
 const BRIEFLY: Duration = Duration::from_millis(50);
 
@@ -173,6 +173,7 @@ fn commands_wait_while_redis_loads() {
     run(&client, "SAVE").unwrap();
     server.restart();
     assert!(!wait_for_error(&client, "INCR n", "LOADING").may_have_run());
+    assert_eq!(cause(&client), Some(Cause::Loading));
     assert!(!client.is_connected());
     let waiting = client.call::<i64>(command("INCR n"));
     server.cli(&["config", "set", "key-load-delay", "0"]);
@@ -189,6 +190,7 @@ fn commands_wait_out_a_busy_script_on_the_same_connection() {
         wait_until("the script to run", || server.cli(&["ping"]).starts_with("BUSY"));
         let (single, block) = (client.call(command("INCR a")), client.transaction(["INCR b", "INCR b"].map(command)));
         let error = wait_for_error(&client, "GET a", "BUSY");
+        wait_until("the cause to be known", || cause(&client) == Some(Cause::Busy));
         server.cli(&["script", "kill"]);
         assert_eq!((error.may_have_run(), single.wait(), block.wait()), (false, Ok(1), Ok((1, 2))));
     });

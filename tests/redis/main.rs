@@ -8,11 +8,16 @@ mod commands;
 mod connecting;
 mod faults;
 mod hostile;
+mod private;
 mod programs;
+mod resolver;
 mod scripts;
 mod sentinel;
+#[cfg(feature = "tls")]
+mod tls;
+mod trouble;
 
-use bidloop::redis::{Client, Command, Error, Settings};
+use bidloop::redis::{Cause, Client, Command, Error, Settings};
 use support::proxy::Proxy;
 use support::{Redis, TIMEOUT};
 
@@ -46,6 +51,10 @@ fn command(line: &str) -> Command {
 
 fn run(client: &Client, line: &str) -> Result<String, Error> {
     client.call(command(line)).wait()
+}
+
+fn cause(client: &Client) -> Option<Cause> {
+    client.trouble().map(|trouble| trouble.cause)
 }
 
 /// Tells the client's connections to one server apart.
