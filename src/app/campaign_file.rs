@@ -6,7 +6,7 @@ use crate::bidder::campaigns::Book;
 use crate::telemetry::log;
 
 /// The most warnings that one reading puts in the log.
-const MAX_LOGGED: usize = 20;
+const MAX_LOGGED: usize = 8;
 
 /// Reads the file, and logs its warnings.
 pub fn read(path: &Path) -> Result<Book, String> {
@@ -14,8 +14,8 @@ pub fn read(path: &Path) -> Result<Book, String> {
     let warnings = book.warnings();
     if !warnings.is_empty() {
         let shown: Vec<String> = warnings.iter().take(MAX_LOGGED).map(ToString::to_string).collect();
-        let more = if warnings.len() > MAX_LOGGED { "\n`bidloop check` lists the rest" } else { "" };
-        log::warn("campaign_warnings", format_args!("{} loads, but:\n{}{more}", path.display(), shown.join("\n")));
+        let summary = format!("{} loads with warnings, all of which `bidloop check` lists", path.display());
+        log::warn("campaign_warnings", format_args!("{summary}:\n{}", shown.join("\n")));
     }
     Ok(book)
 }

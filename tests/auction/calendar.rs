@@ -1,7 +1,6 @@
 //! Days, hours and weekdays on a local clock.
 
 use bidloop::bidder::campaigns::Zone;
-use bidloop::text::time::parse_rfc3339;
 use fastrand::Rng;
 use serde_json::json;
 
@@ -10,7 +9,7 @@ use crate::fixtures::*;
 const HOUR_MS: i64 = 3_600_000;
 
 fn moment(text: &str) -> i64 {
-    parse_rfc3339(text).unwrap()
+    text.parse::<jiff::Timestamp>().unwrap().as_millisecond()
 }
 
 #[test]

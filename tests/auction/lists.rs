@@ -28,6 +28,7 @@ fn a_list_reads_the_same_however_it_was_saved() {
         b"a.example\rb.example\r123456\r",
         b"sep=;\nSite / App ID;Note\na.example;Z\xfcrich\n\"b.example\";\"two\nlines; \"\"quoted\"\"\"\n;;\n123456.0;\n",
         b"URL\tCPM\nhttps://a.example/\t1,50\n*.b.example\t2\n=\"123456\"\t3\n",
+ b"Spring sites\nExported 2027-01-04\n\nPlacements,\nDomain,Spend\na.example,1\nb.example,2\n123456,3\nTotal,6\n",
         b"# Approved in May\n\xc2\xa0a.example,\nb.example\xe2\x80\x8b,\n123456,\n",
     ] {
         let book = read("site", saved, 1).unwrap();
@@ -47,6 +48,7 @@ fn a_list_that_could_be_misread_names_the_line_and_the_cure() {
         ("site", b"a.example\n\"b.example\nc.example\n", "line 2: a quote is never closed"),
         ("site", b"\xff\xfea\0.\0", "save it as CSV UTF-8"),
         ("city", b"Z\xfcrich\nBern\n", "line 1: found \"Z\u{fffd}rich\"; write the file as CSV UTF-8"),
+        ("site", b"cpm,site\n1.50,a.example\n", "write the sites in the first column"),
         ("site", b"Domain\n\n", "has no values"),
         ("country", b"US\nGermany\n", "line 2: found \"Germany\"; write one ISO 3166 code"),
     ] {
@@ -57,6 +59,7 @@ fn a_list_that_could_be_misread_names_the_line_and_the_cure() {
         ("site", "Sites for spring\na.example\n", "line 1: found \"Sites for spring\", and took it for a heading"),
         ("site", "a.example, b.example\n", "put one value on each line"),
         ("site", ",domain\n0,a.example\n1,b.example\n2,c.example\n", "seems to number its rows"),
+        ("site", "name,site\nNews,a.example\n", "looks like a name"),
         ("zip", "zip\n2134\n73301\n", "write \"02134\""),
     ] {
         let warnings = format!("{}", read(key, saved.as_bytes(), 1).unwrap().warnings()[0]);

@@ -56,11 +56,6 @@ impl Markup {
         builder.finish()
     }
 
-    /// The bytes it takes, without its blanks.
-    pub fn fixed_len(&self) -> usize {
-        self.text.len()
-    }
-
     /// Whether it has a [`Blank::Impression`]. VAST that is not well-formed has none.
     pub fn has_place_for_tracker(&self) -> bool {
         self.blanks.iter().any(|(_, blank)| matches!(blank, Blank::Impression))

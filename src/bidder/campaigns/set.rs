@@ -84,14 +84,6 @@ impl Set {
         }
     }
 
-    /// The members that fall in block `number`.
-    #[inline]
-    pub fn block(&self, number: usize) -> Block {
-        let mut block = Block::default();
-        self.add_to(&mut block, number);
-        block
-    }
-
     /// Campaigns must come in order of index, and before [`Self::compact`].
     pub(super) fn push(&mut self, campaign: u32) {
         let Self::Sparse(members) = self else { unreachable!("sets are compacted last") };
@@ -105,7 +97,9 @@ impl Set {
             && members.len() * 32 >= blocks.max(1) * size_of::<Block>()
         {
             let mut dense = vec![Block::default(); blocks];
-            members.iter().for_each(|&member| dense[member as usize / Block::CAMPAIGNS].insert(member as usize));
+            for &member in members.iter() {
+                dense[member as usize / Block::CAMPAIGNS].insert(member as usize);
+            }
             *self = Self::Dense(dense.into());
         }
     }

@@ -16,6 +16,8 @@ use crate::bidder::document::{MAX_NAME_BYTES, Node, Replacements, shorten};
 const MAX_LIST_BYTES: usize = 64 << 20;
 /// After this many faults in one list, the rest are usually the same mistake.
 const MAX_FAULTS: usize = 10;
+/// How far down a heading may be, under titles and dates.
+const MAX_HEADING_ROWS: usize = 6;
 
 /// The words that headings are made of.
 const HEADING_WORDS: &str = "\
@@ -121,6 +123,16 @@ fn fetch<'s>(source: Source<'s>, path: &str) -> Result<Cow<'s, str>, String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned().into())
 }
 
+/// Leaves out the row of sums that ends an exported report.
+fn without_total(rows: &[Row]) -> &[Row] {
+    let is_total =
+        |row: &Row| ["total", "totals", "grand total"].contains(&row.first_cell.to_lowercase().trim_end_matches(':'));
+    match rows.split_last() {
+        Some((last, others)) if last.has_more && is_total(last) => others,
+        _ => rows,
+    }
+}
+
 /// One list being read for one use.
 struct Reading<'a> {
     /// Where faults and warnings are placed.
@@ -140,7 +152,7 @@ impl Reading<'_> {
             }
         };
         self.check_shape(&rows);
-        let rows = self.without_heading(&rows);
+        let rows = without_total(self.without_heading(&rows));
         let mut values = Vec::new();
         let mut faults = 0;
         for row in rows {
@@ -192,14 +204,20 @@ impl Reading<'_> {
             return Err("all of its digits, with the column formatted as text");
         }
         let whole = cell.strip_suffix(".0").filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()));
+        let is_amount = whole.is_none() && cell.contains('.') && cell.parse::<f64>().is_ok();
+        if is_amount && matches!(self.about, Trait::Site | Trait::Domain | Trait::Bundle) {
+            return Err("the sites in the first column, and amounts in later ones");
+        }
         values::spell(whole.unwrap_or(cell), self.about, self.side)
     }
 
     fn without_heading<'r>(&self, rows: &'r [Row]) -> &'r [Row] {
-        let Some((first, rest)) = rows.split_first() else { return rows };
-        if self.is_heading(first) {
-            return rest;
+        let top =
+            rows.iter().take(MAX_HEADING_ROWS).take_while(|row| self.is_heading(row) || !self.is_plainly_a_value(row));
+        if let Some((position, _)) = top.enumerate().filter(|(_, row)| self.is_heading(row)).last() {
+            return &rows[position + 1..];
         }
+        let Some((first, rest)) = rows.split_first() else { return rows };
         // A mistyped domain has a dot; a heading in words of the user's own rarely does.
         if !first.first_cell.contains(['.', char::REPLACEMENT_CHARACTER])
             && self.spell(first).is_err()
@@ -209,6 +227,10 @@ impl Reading<'_> {
             return rest;
         }
         rows
+    }
+
+    fn is_plainly_a_value(&self, row: &Row) -> bool {
+        self.spell(row).is_ok() && !(self.about == Trait::Site && values::is_word(&row.first_cell))
     }
 
     fn is_heading(&self, row: &Row) -> bool {

@@ -137,8 +137,8 @@ fn warn_of_contradictions(format: &Object, stated: &Stated, vast: &Vast) {
     let may_have = |ad: &vast::Ad, mime: &str| {
         ad.is_overlay || ad.files.is_empty() || ad.files.iter().any(|file| file.mime.is_empty() || *file.mime == *mime)
     };
-    let is_absent = |mime: &&Box<str>| !vast.ads.is_empty() && !vast.ads.iter().any(|ad| may_have(ad, mime));
-    if let Some(mime) = stated.mimes.iter().find(is_absent) {
+    let is_absent = |mime: &str| !vast.ads.is_empty() && !vast.ads.iter().any(|ad| may_have(ad, mime));
+    if let Some(mime) = stated.mimes.iter().find(|mime| is_absent(mime)) {
         warn("mimes", format!("the VAST has no file of type {mime}; remove this key, and its own types are used"));
     }
 }

@@ -59,6 +59,7 @@ pub(super) fn doubt(text: &str, about: Trait, side: Side) -> Option<String> {
         Trait::Domain | Trait::Site if side == Side::Exclude && has_path(text) && store_id(text).is_none() => {
             Some("pages cannot be told apart, so the whole domain is excluded".into())
         }
+        Trait::Site if is_word(text) => Some("this looks like a name, and requests give a domain or a store id".into()),
         Trait::Region if text.rsplit('-').next()?.len() > 3 => {
             Some("requests name a region by its ISO 3166-2 code, such as \"TX\"; write that".into())
         }
@@ -74,6 +75,10 @@ pub(super) fn doubt(text: &str, about: Trait, side: Side) -> Option<String> {
         }
         _ => None,
     }
+}
+
+pub(super) fn is_word(text: &str) -> bool {
+    text.chars().all(char::is_alphabetic)
 }
 
 /// Why valid values, taken together, are probably not what was meant.
