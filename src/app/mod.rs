@@ -14,6 +14,7 @@ mod init;
 mod options;
 mod redis;
 mod serve;
+mod servers;
 mod simulate;
 mod status;
 mod storage;

@@ -9,13 +9,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::engine::{Config, Priority, Server};
+use crate::engine::Priority;
 use crate::http::{Response, Router};
 use crate::sys::{Signal, Signals};
 use crate::telemetry::log;
 
 use super::bidding::Bidding;
 use super::functions::Served;
+use super::servers::Servers;
 use super::storage::Storage;
 use super::{Command, Options, Result, access, discovery, flags, redis, status};
 
@@ -44,7 +45,7 @@ fn run(options: &Options) -> Result {
 fn serve(options: &Options) -> Result {
     // Declared first and so dropped last: a second signal must not cut the stopping short.
     let mut signals;
-    let mut server = Server::new(engine_config(options)?);
+    let mut servers = Servers::new(options)?;
     let drain_delay = Duration::from_secs_f64(options.number("drain-delay", 0.0..=3600.0)?);
     let (public, private, rpc) = (bind(options, "listen")?, bind(options, "private")?, bind(options, "rpc")?);
     let guard = access::private_guard(options, private.local_addr()?)?;
@@ -59,12 +60,12 @@ fn serve(options: &Options) -> Result {
     bidding.register(&served.functions);
 
     let draining = Arc::new(AtomicBool::new(false));
-    let public = server.listen_on(public, bidding.routes().merge(health_routes(&draining, &bidding)))?;
+    let public = servers.exchanges.listen_on(public, bidding.routes().merge(health_routes(&draining, &bidding)))?;
     let operator_routes = status::routes(bidding.metrics())?.merge(served.routes());
-    let private = server.listen_on(private, operator_routes.guard(guard).body_limit(PRIVATE_BODY_BYTES))?;
-    let rpc = served.listen(options, &mut server, rpc)?;
+    let private = servers.operators.listen_on(private, operator_routes.guard(guard).body_limit(PRIVATE_BODY_BYTES))?;
+    let rpc = served.listen(options, &mut servers.operators, rpc)?;
     signals = Signals::catch()?;
-    let running = server.start()?;
+    let running = servers.start()?;
     let announcement = discovery::announce(options, &redis.client, &served.functions, rpc)?;
     // The warnings of the start come before the greeting.
     log::flush();
@@ -92,18 +93,6 @@ fn start_logging(options: &Options) -> Result<bool> {
         _ => return Err("--log-format is `text` or `json`".into()),
     }
     Ok(true)
-}
-
-fn engine_config(options: &Options) -> Result<Config> {
-    let default = Config::default();
-    Ok(Config {
-        workers: options.optional_number("workers", 1..=1024)?.unwrap_or(default.workers),
-        threads: options.optional_number("threads", 1..=1024)?.unwrap_or(default.threads),
-        blocking_threads: options.number("blocking-threads", 1..=10_000)?,
-        max_connections: options.number("max-connections", 1..=100_000_000)?,
-        backlog: options.number("backlog", 1..=1_000_000)?,
-        ..default
-    })
 }
 
 fn bind(options: &Options, flag: &str) -> Result<TcpListener> {

@@ -20,7 +20,7 @@ pub(crate) use calendar::{Civil, from_civil, to_civil};
 pub(crate) use exit::at_exit;
 pub use mutex::lock;
 pub use process::{end_with_parent, kill_with_parent, send_signal};
-pub(crate) use scheduling::{run_in_batches, runs_in_batches, stop_running_in_batches};
+pub(crate) use scheduling::{lower_priority, run_in_batches, runs_in_batches, stop_running_in_batches};
 pub use signals::{Signal, Signals};
 pub(crate) use sockets::{raise_open_file_limit, tune_listener};
 

@@ -31,3 +31,9 @@ fn set_policy(policy: libc::c_int) {
     // SAFETY: the call reads one `sched_param`, a live local, and keeps no pointer.
     unsafe { libc::sched_setscheduler(0, policy, &priority) };
 }
+
+/// Adds to this thread's niceness, so that it gets less of a core that others want too.
+pub(crate) fn lower_priority(niceness: u8) {
+    // SAFETY: the call takes an integer and touches no memory. On Linux it affects only the calling thread.
+    unsafe { libc::nice(niceness.into()) };
+}

@@ -7,6 +7,7 @@ mod access;
 mod browser;
 mod command_line;
 mod install;
+mod isolation;
 mod logs;
 mod metrics;
 mod players;

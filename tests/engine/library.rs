@@ -144,15 +144,21 @@ fn a_body_rendered_in_place_gets_a_true_head_of_any_length() {
 #[cfg(feature = "rpc")]
 #[test]
 fn the_service_example_keeps_each_users_notes() {
+    use std::io::Read;
+    use std::net::SocketAddr;
+    use std::process::Stdio;
+
     use crate::support::http::Client;
-    use crate::support::{Redis, example, wait_until};
+    use crate::support::{Redis, example, free_port, wait_for};
 
     let redis = Redis::start();
     redis.cli(&["MSET", "token:one", "ann", "token:two", "bob"]);
+    let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
     let mut command = example("service");
-    command.arg(redis.port.to_string());
-    let (mut process, address) = crate::examples::start_example(command);
-    let mut client = Client::connect(address).unwrap();
+    command.args([redis.port, address.port()].map(|port| port.to_string()));
+    // It ends when its input does, so it cannot outlive this test.
+    let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut client = wait_for("the example to listen", || Client::connect(address).ok());
     let mut ask = |method, target, token: &str, body| {
         client.request(method, target, &[("authorization", &format!("Bearer {token}"))], body).unwrap()
     };
@@ -169,8 +175,12 @@ fn the_service_example_keeps_each_users_notes() {
     let wrong = ask("POST", "/notes/1", "one", "{}");
     assert!(wrong.status == 400 && wrong.text().contains("missing field `text`"), "{}", wrong.text());
     assert_eq!(ask("GET", "/notes/1", "three", "").status, 403);
-    wait_until("the sink to get the peer", || process.log().contains("[unknown_token] 127.0.0.1\n"));
 
-    process.signal("TERM");
-    assert!(process.wait().success());
+    drop(client);
+    drop(process.stdin.take());
+    assert!(wait_for("the example to end", || process.try_wait().unwrap()).success());
+    let mut log = String::new();
+    process.stdout.take().unwrap().read_to_string(&mut log).unwrap();
+    assert!(log.contains("[unknown_token] 127.0.0.1\n") && log.contains("[watch_ended]"), "{log}");
+    assert_eq!(redis.cli(&["GET", "notes-written"]).trim(), "1");
 }

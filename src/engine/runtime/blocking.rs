@@ -9,7 +9,7 @@ use super::panics;
 use super::promise::{Promise, promise};
 use super::refusal::Refusal;
 use super::threads::spawn_thread;
-use crate::sys::lock;
+use crate::sys::{self, lock};
 use crate::telemetry::log;
 
 const MAX_WAITING_JOBS: usize = 4096;
@@ -19,6 +19,7 @@ type Job = Box<dyn FnOnce() + Send>;
 pub(super) struct BlockingPool {
     shared: Arc<Shared>,
     max_threads: usize,
+    niceness: u8,
 }
 
 #[derive(Default)]
@@ -36,8 +37,8 @@ struct State {
 }
 
 impl BlockingPool {
-    pub(super) fn new(max_threads: usize) -> Self {
-        Self { shared: Arc::default(), max_threads }
+    pub(super) fn new(max_threads: usize, niceness: u8) -> Self {
+        Self { shared: Arc::default(), max_threads, niceness }
     }
 
     pub(super) fn submit<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Promise<T, Refusal> {
@@ -58,7 +59,9 @@ impl BlockingPool {
 
     fn add_thread(&self, state: &mut State) {
         let shared = self.shared.clone();
+        let niceness = self.niceness;
         let work = move || {
+            sys::lower_priority(niceness);
             while let Some(job) = shared.next_job() {
                 // A result that nobody waits for is dropped here, which may panic too.
                 panics::catch(job);

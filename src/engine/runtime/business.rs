@@ -50,7 +50,12 @@ thread_local! {
 }
 
 impl Business {
-    pub(crate) fn new(threads: usize, blocking_threads: usize, max_background_tasks: usize) -> Arc<Self> {
+    pub(crate) fn new(
+        threads: usize,
+        blocking_threads: usize,
+        blocking_niceness: u8,
+        max_background_tasks: usize,
+    ) -> Arc<Self> {
         let executor = Arc::new(Executor::new(threads));
         metrics::gauge("bidloop_queue_depth", QUEUE_DEPTH_HELP, &[("queue", "business")], &executor, |executor| {
             executor.threads.iter().map(|thread| thread.queue().count() as f64).sum()
@@ -59,7 +64,7 @@ impl Business {
             BackgroundCount { alive: AtomicUsize::new(1), max_tasks: max_background_tasks, all_ended: Arc::default() };
         Arc::new(Self {
             executor,
-            blocking: BlockingPool::new(blocking_threads),
+            blocking: BlockingPool::new(blocking_threads, blocking_niceness),
             stopping: Arc::default(),
             background: Arc::new(background),
         })

@@ -15,6 +15,8 @@ pub struct Config {
     pub threads: usize,
     /// The most threads for blocking handlers.
     pub blocking_threads: usize,
+    /// Added to the niceness of those threads, so that they give way to all others. Zero unless set, and 19 at most.
+    pub blocking_niceness: u8,
     /// The most requests of one address that are waiting or running. More are refused.
     pub queue: usize,
     /// The most bytes of one address's requests and unsent replies. More requests are refused.
@@ -39,6 +41,7 @@ impl Default for Config {
             workers,
             threads: cores,
             blocking_threads: 64,
+            blocking_niceness: 0,
             queue: 16_384,
             // Each worker has an even share, which must hold several of the largest requests.
             buffer_bytes: workers.max(4) * (128 << 20),

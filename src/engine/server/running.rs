@@ -57,7 +57,7 @@ impl Running {
     pub(super) fn start(config: &Config, bindings: Vec<Binding>, tasks: Vec<Background>) -> io::Result<Self> {
         let mut running = Self {
             phase: Arc::default(),
-            business: Business::new(config.threads, config.blocking_threads, config.queue),
+            business: Business::new(config.threads, config.blocking_threads, config.blocking_niceness, config.queue),
             notifiers: Vec::new(),
             acceptors: Vec::new(),
             workers: Vec::new(),
