@@ -71,6 +71,12 @@ fn a_list_that_could_be_misread_names_the_line_and_the_cure() {
 fn a_first_value_that_looks_like_a_heading_is_kept() {
     let book = read("country", b"ID\nUS\n", 1).unwrap();
     assert_eq!(Vec::from_iter(book.parts().lists.values()), ["value\nidn\nusa\n"]);
+
+    // Sorting puts `app` first in the stored list.
+    let parts = read("placement", b"top\napp\n", 1).unwrap().parts().clone();
+    let stored = parts.lists.values().next().unwrap();
+    assert_eq!(stored, "value\napp\ntop\n");
+    assert_eq!(read("placement", stored.as_bytes(), 1).unwrap().parts(), &parts);
 }
 
 #[test]

@@ -51,6 +51,10 @@ fn main() {
         books.push(book);
     }
 
+    let started = Instant::now();
+    black_box(Book::from_parts(books[2].parts().clone()).unwrap());
+    println!("\n10,000 campaigns from their stored parts: {:.1} ms", started.elapsed().as_secs_f64() * 1e3);
+
     println!("\nrequest, at 10,000 campaigns      bytes  µs a request  to the ordinary one");
     let mut baseline = None;
     for shape in SHAPES {

@@ -212,12 +212,21 @@ impl Reading<'_> {
     }
 
     fn without_heading<'r>(&self, rows: &'r [Row]) -> &'r [Row] {
-        let top =
-            rows.iter().take(MAX_HEADING_ROWS).take_while(|row| self.is_heading(row) || !self.is_plainly_a_value(row));
-        if let Some((position, _)) = top.enumerate().filter(|(_, row)| self.is_heading(row)).last() {
+        let Some((first, rest)) = rows.split_first() else { return rows };
+        if first.first_cell == sheet::HEADING {
+            return rest;
+        }
+        let mut heading = None;
+        for (position, row) in rows.iter().enumerate().take(MAX_HEADING_ROWS) {
+            if self.is_heading(row) {
+                heading = Some(position);
+            } else if self.is_plainly_a_value(row) {
+                break;
+            }
+        }
+        if let Some(position) = heading {
             return &rows[position + 1..];
         }
-        let Some((first, rest)) = rows.split_first() else { return rows };
         // A mistyped domain has a dot; a heading in words of the user's own rarely does.
         if !first.first_cell.contains(['.', char::REPLACEMENT_CHARACTER])
             && self.spell(first).is_err()

@@ -3,6 +3,9 @@
 /// What may stand between cells. Spreadsheets choose by the user's language.
 const SEPARATORS: [char; 3] = [',', ';', '\t'];
 
+/// The heading that [`write()`] gives a list. Every row under it is a value, whatever it looks like.
+pub(super) const HEADING: &str = "value";
+
 /// A row whose first cell is not blank.
 pub(super) struct Row {
     /// The line that it starts on, from 1.
@@ -34,7 +37,7 @@ pub(super) fn rows(text: &str) -> Result<Vec<Row>, usize> {
 
 /// Writes values under a heading, so that [`rows`] gives them back.
 pub(super) fn write(values: &[Box<str>]) -> String {
-    let mut text = String::from("value\n");
+    let mut text = format!("{HEADING}\n");
     for value in values {
         if value.contains(SEPARATORS) || value.contains(['"', '#', '=']) {
             text.push_str(&format!("\"{}\"", value.replace('"', "\"\"")));
