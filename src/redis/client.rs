@@ -1,5 +1,6 @@
 //! The handle that callers hold.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -15,11 +16,15 @@ use super::topology::{Health, Topology};
 use super::trouble::{Status, Trouble};
 use crate::engine::net::Poller;
 use crate::engine::net::link::Connector;
-use crate::engine::runtime::{Sender, channel, spawn_stage};
+use crate::engine::runtime::{PromisePool, Sender, channel, spawn_stage};
 use crate::engine::{Promise, promise};
 
 /// How long [`Client::connect`] waits for a verdict on the first attempt.
 const FIRST_ATTEMPT: Duration = Duration::from_secs(10);
+
+thread_local! {
+    static PROMISES: RefCell<PromisePool<Reply, Error>> = const { RefCell::new(PromisePool::new()) };
+}
 
 /// A reply to come: `.await` it, `.wait()` for it or give it a callback. The command runs even if it is dropped.
 pub type Pending<T> = Promise<T, Error, Reply>;
@@ -137,7 +142,8 @@ impl Client {
     }
 
     fn submit<T: FromReply>(&self, command: Result<Command, Error>) -> Pending<T> {
-        let (resolver, reply) = promise();
+        // The pool is gone if the thread is ending.
+        let (resolver, reply) = PROMISES.try_with(|pool| pool.borrow_mut().promise()).unwrap_or_else(|_| promise());
         match command {
             Ok(command) => self.send(Call::Single(command, resolver)),
             Err(error) => resolver.resolve(Err(error)),

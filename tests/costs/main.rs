@@ -6,6 +6,8 @@ mod allocator;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod redis_client;
+
 use std::net::SocketAddr;
 use std::process::Command;
 use std::sync::Mutex;

@@ -12,6 +12,4 @@ mod shutdown;
 mod sockets;
 #[path = "../support/mod.rs"]
 mod support;
-#[cfg(feature = "tls")]
-mod tls_stream;
 mod wakeups;

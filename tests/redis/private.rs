@@ -195,6 +195,14 @@ fn a_damaged_end_of_the_file_is_cut_off_and_kept_aside() {
 }
 
 #[test]
+fn a_last_file_that_is_all_zeros_does_not_cost_the_snapshot() {
+    let (mut server, folder) = stopped_with_data();
+    fs::write(data_file(&folder, ".incr.aof"), [0; 4096]).unwrap();
+    server.restart();
+    assert_eq!([read(&folder, "k"), read(&folder, "l")], ["kept", ""]);
+}
+
+#[test]
 fn files_that_cannot_be_mended_are_kept_aside_and_redis_starts_empty() {
     type Damage = fn(&mut Vec<u8>);
     let from_a_later_version: Damage = |bytes| bytes[..9].copy_from_slice(b"REDIS0999");

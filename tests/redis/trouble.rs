@@ -63,7 +63,8 @@ fn a_changed_password_is_named_at_the_next_connection() {
 #[test]
 fn a_server_that_is_too_old_is_refused_by_its_version() {
     let server = Redis::start();
-    let version = format!("its version is {}.", statistic(&server, "redis_version:"));
+    let major = statistic(&server, "redis_version:").max(statistic(&server, "valkey_version:"));
+    let version = format!("its version is {major}.");
     assert_fails!(Client::connect_with(patient(&server.url()).min_version(99, 0)), Invalid, &version);
     let client = Client::connect_with(patient(&server.url()).min_version(6, 0)).unwrap();
     assert_eq!(run(&client, "PING").unwrap(), "PONG");

@@ -8,9 +8,9 @@ use std::process::{Command, Stdio};
 use crate::telemetry::log;
 use crate::text::time::{format_rfc3339, now_ms};
 
-/// Redis's folder for its append-only files, and its list of them.
+/// Redis's folder for its append-only files, and its list of them: a snapshot, and then files of later writes.
 const FILES: &str = "appendonlydir";
-const MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
+const MANIFEST: &str = "appendonly.aof.manifest";
 
 /// What Redis logs when the contents of its files are at fault. Any other failure, such as a lack of memory or of
 /// permission, must leave the files where they are.
@@ -40,7 +40,7 @@ pub fn recover(folder: &Path, log_file: &Path, checker: Command) -> io::Result<b
     fs::rename(log_file, aside.join("redis.log"))?;
 
     let bytes_before = total_bytes(&files)?;
-    truncate_at_damage(checker)?;
+    truncate_at_damage(&files, checker)?;
     let outcome = match bytes_before.saturating_sub(total_bytes(&files)?) {
         0 => {
             fs::remove_dir_all(&files)?;
@@ -67,8 +67,13 @@ pub fn remove_unfinished_rewrites(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn truncate_at_damage(mut checker: Command) -> io::Result<()> {
-    checker.args(["--fix", MANIFEST]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+/// Only the last file can be cut short. The checker is given no other, because Valkey 9's cannot read its own snapshots.
+fn truncate_at_damage(files: &Path, mut checker: Command) -> io::Result<()> {
+    // Each line is like `file appendonly.aof.1.incr.aof seq 1 type i`.
+    let manifest = fs::read_to_string(files.join(MANIFEST)).unwrap_or_default();
+    let Some(last_file) = manifest.split_whitespace().rfind(|word| word.ends_with(".incr.aof")) else { return Ok(()) };
+    checker.arg("--fix").arg(files.join(last_file));
+    checker.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     let mut checker = checker.spawn()?;
     // It asks before it cuts. It may also give up without asking, and close the pipe.
     drop(checker.stdin.take().expect("it was piped").write_all(b"y\n"));

@@ -307,11 +307,9 @@ impl Link {
             self.output.consume(count);
             self.written += count as u64;
         }
-        // TLS may hold bytes that the socket had no room for. An event will come when it has.
-        match stream.flush() {
-            Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error),
-            _ => Ok(()),
-        }
+        // TLS may hold bytes that the socket had no room for.
+        self.readiness.flush(stream)?;
+        Ok(())
     }
 
     /// Reads once, and says whether [`Link::input`] grew. Decode, and call again until it says no.

@@ -105,7 +105,7 @@ impl Handshake {
             Some(version) => format!("its version is {version}"),
             None => "it lacks the command HELLO, as versions before 6.0 do".to_owned(),
         };
-        let why = format!("{found}, and Redis {major}.{minor} or later is needed; upgrade it, or use Valkey");
+        let why = format!("{found}, and Redis {major}.{minor} or later is needed; upgrade it");
         Err(Fault::permanent(Cause::Misconfigured, why))
     }
 }

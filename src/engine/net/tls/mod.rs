@@ -18,6 +18,8 @@ mod provider;
 mod server;
 #[cfg(feature = "tls")]
 mod stream;
+#[cfg(all(test, feature = "tls"))]
+mod tests;
 mod trust;
 
 #[cfg(not(feature = "tls"))]

@@ -1,12 +1,15 @@
 //! The TLS stream by itself: both of its sides, over a pair of non-blocking sockets.
 
+#[allow(dead_code, reason = "these tests use a part")]
+#[path = "../../../../tests/support/tls.rs"]
+mod certificates;
+
 use std::fs;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 
-use bidloop::engine::net::tls::{Client, Identity, Server, Stream, Trust, is_tls_failure};
-
-use crate::support::tls::{Authority, Certificate};
+use super::{Client, Identity, Server, Stream, Trust, is_tls_failure};
+use certificates::{Authority, Certificate};
 
 struct Pair {
     client: Stream<UnixStream>,
