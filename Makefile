@@ -5,6 +5,7 @@ BUILT := target/$(TARGET)/dist
 EXAMPLES := $(basename $(notdir $(wildcard docs/examples/*.rs)))
 # The servers that bidloop is timed against are workspaces of their own, so their dependencies are not ours.
 PEERS := tests/bench/yardstick/peers tests/bench/tarpc
+IAB_LIBRARIES := @iabtechlabtcf/core@1.5.22 @iabgpp/cmpapi@3.2.0
 ENGINE_DEPENDENCIES := crossbeam-queue httparse libc mio slab
 
 # With an explicit --target, the flag spares build scripts and macros, which cannot be static.
@@ -13,7 +14,7 @@ DIST_FLAGS := --locked --all-features --profile dist --target $(TARGET)
 
 export PATH := $(PATH):$(CURDIR)/target/tools/usr/bin
 
-.PHONY: all binary run test lint bench fuzz soak players install clean help
+.PHONY: all binary run test lint bench fuzz consent soak players install clean help
 .NOTPARALLEL:
 
 all: binary ## Build the static binary and the examples into target/dist
@@ -49,6 +50,7 @@ lint: ## Check formatting, lints, rustdoc, the scripts and the engine's five dep
 	mypy --disallow-untyped-defs --cache-dir target/mypy tests/bench/yardstick
 	luacheck --quiet src tests
 	tsc -p src/app/status/page/jsconfig.json
+	tsc --noEmit --allowJs --checkJs --strict --target es2022 --module es2022 tests/auction/consent/generate.mjs
 	tsc -p tests/app/players/jsconfig.json
 
 bench: all ## Time every interface beside its peers (BENCH=NAME runs one file of tests/bench)
@@ -59,6 +61,13 @@ bench: all ## Time every interface beside its peers (BENCH=NAME runs one file of
 fuzz: ## Run the parsers' mutation tests at length, optimised (SEED=N varies them)
 	@.ci/need redis-server
 	BIDLOOP_FUZZ_ROUNDS=1000000 BIDLOOP_FUZZ_SEED=$(or $(SEED),2) cargo test --locked --all-features --profile checked --no-fail-fast hostile
+
+consent: ## Check the consent readers against IAB's libraries on 30,000 fresh strings (SEED=N varies them)
+	@.ci/need npm
+	install -D -t target/consent tests/auction/consent/generate.mjs
+	npm install --prefix target/consent --no-audit --no-fund --ignore-scripts $(IAB_LIBRARIES)
+	node target/consent/generate.mjs $(or $(SEED),2) 30000 > target/consent/cases.jsonl
+	BIDLOOP_CONSENT_CASES=target/consent/cases.jsonl cargo test --locked --all-features --test auction consent
 
 soak: ## Run minutes of traffic on two instances while Redis, PostgreSQL and an instance fail
 	@.ci/need redis-server postgresql

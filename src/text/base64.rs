@@ -48,7 +48,7 @@ pub(crate) fn decode_as_typed(text: &str) -> Option<Vec<u8>> {
 }
 
 /// The six bits that a digit stands for.
-pub(crate) fn value(digit: u8) -> Option<u8> {
+pub(crate) const fn value(digit: u8) -> Option<u8> {
     match digit {
         b'A'..=b'Z' => Some(digit - b'A'),
         b'a'..=b'z' => Some(digit - b'a' + 26),

@@ -5,6 +5,7 @@ mod allocations;
 mod allocator;
 mod calendar;
 mod commands;
+mod consent;
 mod effort;
 mod file;
 mod fixtures;

@@ -55,18 +55,6 @@ fn tmax_is_rounded_down_and_only_a_clear_one_marks_a_test() {
 }
 
 #[test]
-fn the_user_id_is_the_first_that_names_somebody() {
-    let id = |changes| parsed(changes, |request| request.user_id().map(String::from)).unwrap_or_default();
-    assert_eq!(id(json!({"user.buyeruid": 42, "device.ifa": "ifa"})), "42");
-    assert_eq!(id(json!({"user.buyeruid": "", "device.ifa": "ifa"})), "ifa");
-    assert_eq!(
-        id(json!({"user.buyeruid": "x".repeat(257), "device.ifa": "00000000-0000-0000-0000-000000000000"})),
-        "u"
-    );
-    assert_eq!(id(json!({"user.id": ""})), "");
-}
-
-#[test]
 fn a_broken_request_is_refused_with_its_cause() {
     let with_imps = |count| request(json!({"imp": vec![json!({"id": "1"}); count]})).to_string().into_bytes();
     assert!(Request::parse(&with_imps(256)).is_ok());
@@ -107,18 +95,6 @@ fn gzip_is_recognised_by_its_first_bytes_and_inflates_only_up_to_the_limit() {
 fn a_response_may_be_gzip_only_where_that_is_accepted() {
     let headers = ["gzip", "br, GZIP;q=0.5", "gzip;q=0", "gzip; q=0.000, br", "deflate", ""];
     assert_eq!(headers.map(gzip::is_accepted), [true, true, false, false, false, false]);
-}
-
-#[test]
-fn an_opt_out_counts_whatever_the_other_places_for_it_say() {
-    for privacy in [
-        r#""regs": {"us_privacy": "1YYN", "ext": {"us_privacy": "1---"}}"#,
-        r#""regs": {"ext": {"us_privacy": "1YYN"}, "us_privacy": "1YNN"}"#,
-        r#""ext": {"us_privacy": ["1YYN"]}"#,
-    ] {
-        let body = format!(r#"{{"id": "r", "imp": [{{"id": "1"}}], "user": {{"id": "u"}}, {privacy}}}"#);
-        assert_eq!(Request::parse(body.as_bytes()).unwrap().user_id(), None, "{privacy}");
-    }
 }
 
 #[test]

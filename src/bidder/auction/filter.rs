@@ -77,9 +77,27 @@ impl<'a> Filter<'a> {
         filter
     }
 
-    pub fn add_segments(&mut self, book: &'a Book, segments: &[u8]) {
-        let segments = || segments.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
-        self.add(book.index.facet(Trait::Segment), Reason::Segment, segments);
+    /// Adds one of the user's segments. [`Self::end_segments`] must follow the last.
+    #[inline]
+    pub fn add_segment(&mut self, facet: &'a Facet, segment: &[u8]) {
+        if !facet.wanted.is_empty() {
+            self.look_up(&facet.wanted, [segment], Step::Match);
+        }
+        self.exclude(facet, Reason::Segment, [segment]);
+    }
+
+    /// The campaigns that target segments, but none of those added, drop out for `reason`.
+    pub fn end_segments(&mut self, facet: &'a Facet, reason: Reason) {
+        if !facet.wanted.is_empty() {
+            self.push(Step::Require(&facet.constrained, reason));
+        }
+    }
+
+    /// Takes these campaigns out.
+    pub fn add_bar(&mut self, campaigns: &'a Set, reason: Reason) {
+        if !campaigns.is_empty() {
+            self.push(Step::Exclude(campaigns, reason));
+        }
     }
 
     /// A region matches by its code alone, and by its country and code.
@@ -212,7 +230,7 @@ fn zip_and_district(zip: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The pieces end to end; or nothing, if that is longer than any value that a campaign can name.
-fn join<'b>(buffer: &'b mut [u8; MAX_NAME_BYTES], pieces: &[&str]) -> &'b [u8] {
+pub(super) fn join<'b>(buffer: &'b mut [u8; MAX_NAME_BYTES], pieces: &[&str]) -> &'b [u8] {
     let mut length = 0;
     for piece in pieces {
         let Some(room) = buffer.get_mut(length..length + piece.len()) else { return &[] };

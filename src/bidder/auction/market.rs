@@ -106,7 +106,7 @@ impl<'a> Market<'a> {
         let book = self.auction.book;
         if self.awaits_viewer {
             self.awaits_viewer = false;
-            if let Err(reason) = viewer.sift(book, &mut self.waiting, self.next_block - 1) {
+            if let Err(reason) = viewer.sift(&self.auction.person, &mut self.waiting, self.next_block - 1) {
                 self.veto(reason);
             }
         }
@@ -184,7 +184,7 @@ impl<'a> Market<'a> {
         }
         sift_by_placement(index, self.imp, alive, number)?;
         self.auction.filter.sift(alive, number)?;
-        viewer.sift(self.auction.book, alive, number)
+        viewer.sift(&self.auction.person, alive, number)
     }
 
     /// The rules that the index leaves open.

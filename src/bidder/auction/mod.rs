@@ -24,7 +24,7 @@
 //! let mut search = auction.search();
 //! loop {
 //!     match search.step() {
-//!         Step::NeedsUser => search.set_segments("runners,cyclists"), // As looked up under the user's id.
+//!         Step::NeedsUser => search.set_segments("runners,cyclists"), // As looked up under `auction.user_id()`.
 //!         Step::Offer(candidate) if has_money_for(candidate.cost_nanos()) => {
 //!             let tokens = Tokens { bid_id: b"bid-1", notice: b"signed", click: b"public", feedback: b"short" };
 //!             response.add(&candidate, &tokens, 300);
@@ -75,7 +75,7 @@ use super::campaigns::{Book, Rate};
 use super::exchanges::Exchange;
 use super::openrtb::{Allowed, Currency, Request};
 use filter::Filter;
-use viewer::Viewer;
+use viewer::{Person, Viewer};
 
 /// How many comparisons of a campaign with an impression one search of the markets may make.
 const MAX_EFFORT: usize = 2_000_000;
@@ -90,7 +90,9 @@ pub struct Auction<'a> {
     /// The currency to answer in, or why there can be no answer at all.
     currency: Result<(Currency, Rate), Reason>,
     filter: Filter<'a>,
+    person: Person<'a>,
     viewer: Viewer<'a>,
+    is_looked_up: bool,
     /// Comparisons made so far. Atomic only so that a borrowed auction is `Send`: one handler does all the counting.
     effort: AtomicUsize,
 }
@@ -112,6 +114,7 @@ impl<'a> Auction<'a> {
         let exchange = book.exchange(name);
         let currency = admit(book, exchange, request);
         let filter = if currency.is_ok() { Filter::new(book, request, name, now_ms) } else { Filter::default() };
+        let person = Person::new(book, request);
         Self {
             book,
             exchange,
@@ -120,7 +123,9 @@ impl<'a> Auction<'a> {
             now_ms,
             currency,
             filter,
-            viewer: Viewer::Unknown(why_user_is_unknown(request)),
+            viewer: Viewer::without_record(&person),
+            person,
+            is_looked_up: false,
             effort: AtomicUsize::new(0),
         }
     }
@@ -130,13 +135,20 @@ impl<'a> Auction<'a> {
     ///
     /// It does nothing a second time, or for a request without a user id.
     pub fn set_segments(&mut self, segments: impl AsRef<[u8]>) {
-        if self.can_look_user_up() {
-            self.viewer = Viewer::in_segments(self.book, segments.as_ref());
+        if !self.is_looked_up && self.user_id().is_some() {
+            self.viewer = Viewer::with_record(&self.person, segments.as_ref());
+            self.is_looked_up = true;
         }
     }
 
-    fn can_look_user_up(&self) -> bool {
-        matches!(self.viewer, Viewer::Unknown(Reason::UserUnavailable))
+    /// The id to look the user up under. `None` if the request has none, or its privacy signals allow no use of it.
+    pub fn user_id(&self) -> Option<&str> {
+        self.person.id()
+    }
+
+    /// Whether the user's segments may bear on a bid. A user can refuse that, and still allow a frequency cap.
+    pub fn may_use_segments(&self) -> bool {
+        self.person.identity().consent.may_segment
     }
 
     /// Everywhere that one bid may be placed: for each impression its deals, if it has any, and the open auction.
@@ -154,17 +166,6 @@ impl<'a> Auction<'a> {
         let effort = self.effort.load(Relaxed) + comparisons;
         self.effort.store(effort, Relaxed);
         effort <= MAX_EFFORT
-    }
-}
-
-/// Why campaigns with segments or a cap cannot bid until the user has been looked up, if ever.
-fn why_user_is_unknown(request: &Request) -> Reason {
-    if request.user_id().is_some() {
-        Reason::UserUnavailable
-    } else if request.is_private() {
-        Reason::Privacy
-    } else {
-        Reason::NoUserId
     }
 }
 

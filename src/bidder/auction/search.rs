@@ -21,7 +21,7 @@ pub struct Search<'a> {
 impl<'a> Auction<'a> {
     /// Starts the search for bids.
     pub fn search(&'a self) -> Search<'a> {
-        let viewer = self.can_look_user_up().then_some(Viewer::Pending);
+        let viewer = (!self.is_looked_up).then_some(Viewer::Pending);
         let mut markets = Markets::new(self);
         let market = markets.next();
         Search { auction: self, markets, market, viewer, pods: Pods::default(), bids: 0, closest: Reason::NoCampaigns }
@@ -40,7 +40,9 @@ impl<'a> Search<'a> {
                 Step::NeedsUser => {
                     // The user is asked for once, and stays unavailable unless the caller says otherwise.
                     self.viewer = None;
-                    return Step::NeedsUser;
+                    if self.auction.user_id().is_some() {
+                        return Step::NeedsUser;
+                    }
                 }
                 offer => return offer,
             }
@@ -51,7 +53,7 @@ impl<'a> Search<'a> {
     /// Answers [`Step::NeedsUser`] with the user's segments, separated by commas: empty for a user who was looked up
     /// and not found. If the look-up failed, do not call it.
     pub fn set_segments(&mut self, segments: impl AsRef<[u8]>) {
-        self.viewer = Some(Viewer::in_segments(self.auction.book, segments.as_ref()));
+        self.viewer = Some(Viewer::with_record(&self.auction.person, segments.as_ref()));
     }
 
     /// Answers [`Step::Offer`]: the candidate has bid. That ends its market, unless it is a pod with room left.

@@ -149,7 +149,12 @@ pub(crate) struct Index {
     sizes: QuickMap<u64, Set>,
     pub deals: Values,
     pub deals_only: Set,
+    /// The campaigns with a cap or a rule on segments.
     pub needs_user: Set,
+    pub capped: Set,
+    pub excludes_segments: Set,
+    /// Whether a campaign names a segment as `PROVIDER:ID`, which a request can bring with it.
+    pub has_provider_segments: bool,
 }
 
 /// A campaign, with what only the index needs to know of it.
@@ -175,6 +180,9 @@ impl Index {
                 index.add_rule(rule, entry.campaign.index, &mut list_positions);
             }
         }
+        let segments = index.facet(Trait::Segment);
+        let mut names = segments.wanted.mentions.keys().chain(segments.excluded.mentions.keys());
+        index.has_provider_segments = names.any(|name| name.contains(&b':'));
         index.traits_in_use.sort_unstable_by_key(|about| *about as usize);
         index.compact(entries.len().div_ceil(Block::CAMPAIGNS));
         index
@@ -203,6 +211,9 @@ impl Index {
         }
         for deal in &campaign.deals {
             self.deals.entry(deal).direct.push(campaign.index);
+        }
+        if campaign.cap.is_some() {
+            self.capped.push(campaign.index);
         }
         if campaign.needs_user {
             self.needs_user.push(campaign.index);
@@ -234,6 +245,9 @@ impl Index {
             return;
         }
         self.mark_in_use(rule.about);
+        if matches!((rule.about, rule.side), (Trait::Segment, Side::Exclude)) {
+            self.excludes_segments.push(campaign);
+        }
         let facet = &mut self.facets[rule.about as usize];
         let values = match rule.side {
             Side::Target => {
@@ -262,7 +276,7 @@ impl Index {
 
     /// Turns the larger sets into bits, once all campaigns are in.
     fn compact(&mut self, blocks: usize) {
-        let mut sets = vec![&mut self.deals_only, &mut self.needs_user];
+        let mut sets = vec![&mut self.deals_only, &mut self.needs_user, &mut self.capped, &mut self.excludes_segments];
         sets.extend(&mut self.media);
         sets.extend(self.sizes.values_mut());
         sets.extend(self.deals.sets_mut());

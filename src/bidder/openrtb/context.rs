@@ -47,7 +47,7 @@ pub(crate) struct Device<'a> {
     w: u32,
     h: u32,
     pxratio: f64,
-    pub(super) ifa: Id<'a>,
+    pub ifa: Id<'a>,
     pub(super) no_tracking: Flag,
 }
 

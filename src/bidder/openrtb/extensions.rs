@@ -14,6 +14,10 @@ pub(crate) struct ImpExt<'a> {
 }
 
 impl ImpExt<'_> {
+    pub(super) fn list_entries(&self) -> usize {
+        self.billing_id.len() + self.allowed_restricted_category.len() + self.excluded_creatives.len()
+    }
+
     /// Whether the exchange would drop a bid with this `crid`.
     pub fn excludes_creative(&self, crid: &str) -> bool {
         self.excluded_creatives.iter().any(|creative| creative.id.0 == crid)

@@ -62,13 +62,15 @@ impl Imp<'_> {
         &self.id.0
     }
 
-    /// How many sizes, deals, durations, assets and trackers a campaign may have to be compared with.
+    /// How many sizes, deals, floors and other list entries a campaign may have to be compared with.
     pub(crate) fn list_entries(&self) -> usize {
         let sizes = self.banner.as_ref().map_or(0, |banner| banner.formats.len());
-        let durations = |slot: &Option<Box<Checked<Stream>>>| slot.as_ref().map_or(0, |slot| slot.rqddurs.len());
+        let streams = [&self.video, &self.audio].into_iter().flatten();
+        let durations: usize = streams.map(|slot| slot.rqddurs.len() + slot.duration_floors.ranges.len()).sum();
         let native = self.native.as_ref().map(|native| native.request());
         let native = native.map_or(0, |native| native.assets.len() + native.eventtrackers.len());
-        sizes + durations(&self.video) + durations(&self.audio) + native + self.pmp.deals.len()
+        let of_deal = |deal: &Checked<Deal>| 1 + deal.duration_floors.ranges.len() + deal.ext.billing_id.len();
+        sizes + durations + native + self.pmp.deals.iter().map(of_deal).sum::<usize>() + self.ext.list_entries()
     }
 
     /// The publisher's name for the placement.

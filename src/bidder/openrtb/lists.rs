@@ -122,7 +122,7 @@ impl<'a> Names<'a> {
     }
 
     pub fn len(&self) -> usize {
-        self.iter().count()
+        if self.is_empty() { 0 } else { self.iter().count() }
     }
 
     /// Takes the next value if it is a list of plain strings.

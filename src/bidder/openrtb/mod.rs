@@ -21,6 +21,8 @@ mod lists;
 pub(crate) mod names;
 mod native;
 mod price;
+#[path = "../privacy/mod.rs"]
+pub(crate) mod privacy;
 mod request;
 mod user;
 

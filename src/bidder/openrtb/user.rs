@@ -7,8 +7,8 @@ use super::json::Reader;
 
 #[derive(Default)]
 pub(crate) struct User<'a> {
-    pub(super) id: Id<'a>,
-    pub(super) buyeruid: Id<'a>,
+    pub id: Id<'a>,
+    pub buyeruid: Id<'a>,
     // These are often half of a request, and most campaign files have no use for them.
     eids: Deferred<'a>,
     ext_eids: Deferred<'a>,
@@ -33,42 +33,39 @@ impl<'a> User<'a> {
         true
     }
 
-    /// Calls `visit` with the source and the id of each extended id whose source it `wants`.
-    pub fn for_each_eid<S: Copy>(&self, wants: impl Fn(&str) -> Option<S>, mut visit: impl FnMut(S, &str)) {
+    /// Calls `visit` with the source and the id of each extended id.
+    pub fn for_each_eid(&self, mut visit: impl FnMut(&str, &str)) {
         for eids in [self.eids, self.ext_eids] {
-            for_each_id(eids, ["source", "source"], "uids", &wants, &mut visit);
+            for_each_id(eids, "source", "uids", &mut visit);
         }
     }
 
-    /// Calls `visit` with the provider and the id of each segment whose provider it `wants`, by name or else by id.
-    pub fn for_each_segment<S: Copy>(&self, wants: impl Fn(&str) -> Option<S>, mut visit: impl FnMut(S, &str)) {
-        for_each_id(self.data, ["name", "id"], "segment", &wants, &mut visit);
+    /// Calls `visit` with the provider and the id of each segment in `user.data`.
+    pub fn for_each_segment(&self, mut visit: impl FnMut(&str, &str)) {
+        for_each_id(self.data, "name", "segment", &mut visit);
     }
 }
 
-/// Walks a list of objects that each name a provider under one of `provider_keys`, and list ids under `list_key`.
-fn for_each_id<S: Copy>(
-    providers: Deferred,
-    provider_keys: [&str; 2],
-    list_key: &str,
-    wants: &impl Fn(&str) -> Option<S>,
-    visit: &mut impl FnMut(S, &str),
-) {
+/// Walks a list of providers. Each has its name under `name_key`, or else an `id`, and lists ids under `list_key`.
+fn for_each_id(providers: Deferred, name_key: &str, list_key: &str, visit: &mut impl FnMut(&str, &str)) {
     let Some(mut json) = providers.reader() else { return };
     json.list(|json| {
-        let mut names = [Name::default(), Name::default()];
+        let mut name = Name::default();
+        let mut provider_id = Name::default();
+        // The list may come before the name.
         let mut ids = Deferred::default();
-        json.object(|json, key| match provider_keys.iter().position(|provider_key| *provider_key == key) {
-            Some(place) => names[place].hint(json),
-            None if key == list_key => ids.hint(json),
-            None => json.skip(),
+        json.object(|json, key| match key {
+            "id" => provider_id.hint(json),
+            _ if key == name_key => name.hint(json),
+            _ if key == list_key => ids.hint(json),
+            _ => json.skip(),
         });
-        let provider = names.iter().find_map(|name| wants(name.trim()));
-        let (Some(provider), Some(mut json)) = (provider, ids.reader()) else { return true };
+        let provider = if name.is_empty() { provider_id.trim() } else { name.trim() };
+        let Some(mut json) = ids.reader() else { return true };
         json.list(|json| {
             let mut id = Id::default();
             hint_in(json, "id", &mut id);
-            if !id.0.is_empty() {
+            if !provider.is_empty() && !id.0.is_empty() {
                 visit(provider, &id.0);
             }
             true
@@ -96,7 +93,7 @@ impl<'a> Signals<'a> {
         let legible = match key {
             "coppa" | "gpc" => self.forbidden.read(json),
             "gdpr" => self.gdpr.read(json),
-            "us_privacy" => json.list(|json| read_text(json, |text| self.add_us_privacy(&text))),
+            "us_privacy" => json.list(|json| read_text(json, |text| self.forbidden.0 |= !us_privacy_allows(&text))),
             "gpp" => read_once(json, &mut self.gpp),
             "gpp_sid" => self.gpp_sid.read(json),
             _ => json.skip(),
@@ -109,14 +106,9 @@ impl<'a> Signals<'a> {
         self.forbidden.0 |= !read_once(json, &mut self.consent);
         true
     }
-
-    /// Takes a US Privacy string, such as `1YNN`. Its third character says whether the user has opted out.
-    pub fn add_us_privacy(&mut self, text: &str) {
-        self.forbidden.0 |= !us_privacy_allows(text);
-    }
 }
 
-/// Whether a US Privacy string is well formed and states no opt-out.
+/// Whether a US Privacy string, such as `1YNN`, is well formed and has no opt-out in its third place.
 pub(crate) fn us_privacy_allows(text: &str) -> bool {
     matches!(text.as_bytes(), [_, _, b'N' | b'n' | b'-', _])
 }

@@ -5,13 +5,14 @@ use crate::bidder::campaigns::{Rate, Zone};
 use crate::bidder::document::{Node, Object};
 use crate::bidder::exchanges::Exchanges;
 use crate::bidder::openrtb::Currency;
+use crate::bidder::openrtb::privacy::Policy;
 use crate::text::time;
 
 const VERSION: u32 = 1;
 
 /// The keys at the top of the file.
 pub(super) const KEYS: &[&str] =
-    &["version", "currency", "rates", "seat", "zone", "utc_offset", "exchanges", "campaigns"];
+    &["version", "currency", "rates", "seat", "zone", "utc_offset", "exchanges", "tcf", "eids", "campaigns"];
 
 /// Everything at the top of the file but the campaigns.
 #[derive(Default)]
@@ -21,6 +22,7 @@ pub(crate) struct Settings {
     pub seat: Option<Box<str>>,
     pub zone: Zone,
     pub exchanges: Exchanges,
+    pub privacy: Policy,
 }
 
 pub(super) fn read(file: &Object) -> Option<Settings> {
@@ -36,6 +38,7 @@ pub(super) fn read(file: &Object) -> Option<Settings> {
         rates: file.get("rates").and_then(|rates| read_rates(rates, currency)).unwrap_or_default(),
         exchanges: exchanges::read(file.get("exchanges"), seat.as_deref()),
         seat,
+        privacy: Policy::read(file),
         zone: read_clock(file).unwrap_or_default(),
     })
 }
