@@ -31,7 +31,7 @@ run: binary ## Write the starter files if they are missing, and serve (ARGS adds
 	$(DIST)/bidloop serve $(ARGS)
 
 test: ## Run every test, against a real Redis, PostgreSQL and browser
-	@.ci/need redis-server postgresql chromium chromium-driver prometheus systemd curl git strace
+	@.ci/need redis-server postgresql pgbouncer sqlite3 chromium chromium-driver prometheus systemd curl git strace
 	cargo test --locked --all-features --no-fail-fast
 
 lint: ## Check formatting, lints, rustdoc, the scripts and the engine's five dependencies

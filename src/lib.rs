@@ -27,6 +27,9 @@ pub mod app;
 pub mod batch;
 #[cfg(feature = "bidder")]
 pub mod bidder;
+#[cfg(feature = "store")]
+#[doc(hidden)]
+pub mod device_log;
 pub mod engine;
 pub mod http;
 pub mod redis;

@@ -52,7 +52,6 @@ pub const SERVE: &[Flag] = &[
 
     flag("batch-rows", "COUNT", "10000", "A batch leaves once it has this many rows; one call is never split"),
     flag("batch-delay", "MS", "0", "How long a row may wait for company; batches grow with load even at 0"),
-    flag("database-connections", "COUNT", "2", "Connections that forward to PostgreSQL"),
     flag("journal-limit", "MIB", "1024", "How much may wait for PostgreSQL before new rows are refused"),
     flag("retention", "DAYS", "", "Deletes SQLite's rows at this age, except those that a budget needs; without it, none is deleted"),
 

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use crate::batch;
+use crate::device_log::DeviceLog;
 use crate::rpc::{Fault, Functions};
-use crate::store::{Config, DeviceLog, Error, Store};
+use crate::store::{Config, Error, Store};
 use serde_json::value::RawValue;
 
 use super::{Options, Result};
@@ -50,7 +51,7 @@ impl Drop for Storage {
 fn config(options: &Options) -> Result<Config> {
     Ok(Config {
         database: options.text("database").map(str::to_owned),
-        connections: options.number("database-connections", 1..=64)?,
+        tls_ca: options.optional("tls-ca")?,
         journal_bytes: options.number::<u64>("journal-limit", 1..=1 << 30)? << 20,
         retention: options
             .optional_number("retention", 1..=36_500)?

@@ -1,81 +1,138 @@
 //! The batcher's thread. It alone touches the sink and the batch being filled.
 
+use std::collections::VecDeque;
+use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
-use super::delivery::deliver;
-use super::queue::Queue;
-use super::{Config, Error, Item, Sink};
+use super::config::Config;
+use super::error::{Error, Failure};
+use super::queue::Outlet;
+use super::sink::{Item, Sink};
 use crate::engine::Resolver;
-use crate::engine::runtime::{Backoff, earliest, end_turn};
+use crate::engine::runtime::{Backoff, earliest};
 use crate::telemetry::log;
 use crate::telemetry::metrics::Histogram;
 
+const FIRST_RETRY: Duration = Duration::from_millis(10);
+const MAX_RETRY: Duration = Duration::from_secs(1);
+
+pub(super) struct Flusher<T, S> {
+    config: Config,
+    outlet: Outlet<T>,
+    sink: S,
+    sizes: Histogram,
+}
+
 struct Batch<T> {
     items: Vec<T>,
-    resolvers: Vec<Resolver<(), Error>>,
+    /// One for each item, in the same order.
+    callers: VecDeque<Resolver<(), Error>>,
     rows: usize,
     bytes: usize,
+    is_full: bool,
     /// When it leaves even if it is not full. `None` while it is empty.
     due: Option<Instant>,
 }
 
-pub(super) fn run<T: Item>(queue: &Queue<T>, config: &Config, mut sink: impl Sink<T>) {
-    let sizes = Histogram::of_sizes("bidloop_batch_rows", "Rows in each batch.", &[]);
-    let mut batch = Batch { items: Vec::new(), resolvers: Vec::new(), rows: 0, bytes: 0, due: None };
-    loop {
-        // Read before filling, so that whatever was submitted before the close is seen below.
-        let closing = queue.closed_at().is_some();
-        let full = batch.fill(queue, config);
-        let leaves = batch.due.is_some_and(|due| full || closing || Instant::now() >= due);
-        if leaves {
-            sizes.record(batch.rows as u64);
-            batch.flush(&mut sink, |reason, delay| pause(queue, config, reason, delay));
-            end_turn();
-        }
-        let upkeep_due = catch_unwind(AssertUnwindSafe(|| sink.upkeep())).unwrap_or(None);
-        if closing && !leaves {
-            return queue.end();
-        }
-        queue.wait(earliest(batch.due, upkeep_due));
+impl<T> Batch<T> {
+    fn new() -> Self {
+        Self { items: Vec::new(), callers: VecDeque::new(), rows: 0, bytes: 0, is_full: false, due: None }
+    }
+
+    fn is_ready(&self, is_closing: bool) -> bool {
+        self.due.is_some_and(|due| self.is_full || is_closing || due <= Instant::now())
     }
 }
 
-/// Waits before another attempt, unless the batcher was closed so long ago that it should give up.
-fn pause<T: Item>(queue: &Queue<T>, config: &Config, reason: &str, delay: Duration) -> bool {
-    if queue.closed_at().is_some_and(|closed_at| closed_at.elapsed() >= config.patience) {
-        log::error("batch_abandoned", format_args!("shutting down with rows unwritten and unacknowledged: {reason}"));
-        return false;
+impl<T: Item, S: Sink<T>> Flusher<T, S> {
+    pub(super) fn new(config: Config, outlet: Outlet<T>, sink: S) -> Self {
+        Self { config, outlet, sink, sizes: Histogram::of_sizes("bidloop_batch_rows", "Rows in each batch.", &[]) }
     }
-    log::warn("batch_retried", format_args!("{reason}; trying again"));
-    end_turn();
-    std::thread::sleep(delay);
-    true
-}
 
-impl<T: Item> Batch<T> {
-    /// Takes what is queued, and says whether that made it full.
-    fn fill(&mut self, queue: &Queue<T>, config: &Config) -> bool {
-        while let Some((item, resolver)) = queue.pop() {
-            let is_command = item.rows() == 0;
-            self.due.get_or_insert_with(|| Instant::now() + config.delay);
-            (self.rows, self.bytes) = (self.rows + item.rows(), self.bytes + item.bytes());
-            self.items.push(item);
-            self.resolvers.push(resolver);
-            if is_command || self.rows >= config.batch_rows || self.bytes >= config.batch_bytes {
-                return true;
+    pub(super) fn run(mut self) {
+        let mut batch = Batch::new();
+        loop {
+            // Read before filling, so that whatever was submitted before the close is counted below.
+            let is_closing = self.outlet.closed_at().is_some();
+            self.fill(&mut batch);
+            if batch.is_ready(is_closing) {
+                self.flush(mem::replace(&mut batch, Batch::new()));
+            }
+            let upkeep_due = catch_unwind(AssertUnwindSafe(|| self.sink.upkeep())).unwrap_or(None);
+            if is_closing && self.outlet.is_drained() {
+                assert!(batch.items.is_empty(), "a batch was left behind at the close");
+                return;
+            }
+            self.outlet.wait(earliest(batch.due, upkeep_due));
+        }
+    }
+
+    fn fill(&mut self, batch: &mut Batch<T>) {
+        while !batch.is_full {
+            let Some(entry) = self.outlet.pop() else { return };
+            if batch.due.is_none() {
+                batch.due = Some(Instant::now() + self.config.delay);
+            }
+            let rows = entry.item.rows();
+            batch.rows += rows;
+            batch.bytes += entry.bytes;
+            batch.items.push(entry.item);
+            batch.callers.push_back(entry.caller);
+            let is_command = rows == 0;
+            batch.is_full =
+                is_command || batch.rows >= self.config.batch_rows || batch.bytes >= self.config.batch_bytes;
+        }
+    }
+
+    fn flush(&mut self, mut batch: Batch<T>) {
+        self.sizes.record(batch.rows as u64);
+        self.deliver(&batch.items, &mut batch.callers);
+        assert!(batch.callers.is_empty(), "a caller was not answered");
+    }
+
+    /// Writes `items` in order, and answers as many of the first `callers`. If an item is at fault, the items are
+    /// halved until that one is alone.
+    fn deliver(&mut self, items: &[T], callers: &mut VecDeque<Resolver<(), Error>>) {
+        let mut outcome = self.persist(|sink| sink.write(items));
+        if let Err(Error::Rejected(reason)) = &outcome {
+            let [culprit] = items else {
+                let (front, back) = items.split_at(items.len() / 2);
+                self.deliver(front, callers);
+                self.deliver(back, callers);
+                return;
+            };
+            match self.persist(|sink| sink.set_aside(culprit, reason)) {
+                Ok(()) => log::error("row_set_aside", reason),
+                Err(error) => outcome = Err(error),
             }
         }
-        false
+        for caller in callers.drain(..items.len()) {
+            caller.resolve(outcome.clone());
+        }
     }
 
-    fn flush(&mut self, sink: &mut impl Sink<T>, pause: impl Fn(&str, Duration) -> bool) {
-        let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(1));
-        let mut callers = self.resolvers.drain(..);
-        deliver(sink, &self.items, &mut |reason| pause(reason, backoff.delay()), &mut |count, outcome| {
-            callers.by_ref().take(count).for_each(|caller| caller.resolve(outcome.clone()));
-        });
-        self.items.clear();
-        (self.rows, self.bytes, self.due) = (0, 0, None);
+    /// Repeats `attempt` for as long as the sink asks for that, unless the batcher was closed long ago.
+    fn persist(&mut self, attempt: impl Fn(&mut S) -> Result<(), Failure>) -> Result<(), Error> {
+        let mut backoff = Backoff::new(FIRST_RETRY, MAX_RETRY);
+        loop {
+            let reason = match catch_unwind(AssertUnwindSafe(|| attempt(&mut self.sink))) {
+                Ok(Ok(())) => return Ok(()),
+                Ok(Err(Failure::Retry(reason))) => reason,
+                Ok(Err(Failure::Refuse(reason))) => return Err(Error::Unavailable(reason)),
+                Ok(Err(Failure::BadItem(reason))) => return Err(Error::Rejected(reason)),
+                // A panic costs the item that caused it, and not the only thread that writes.
+                Err(_) => return Err(Error::Rejected("the sink panicked".into())),
+            };
+            if self.outlet.closed_at().is_some_and(|closed_at| closed_at.elapsed() >= self.config.close_timeout) {
+                log::error(
+                    "batch_abandoned",
+                    format_args!("shutting down with rows unwritten and unacknowledged: {reason}"),
+                );
+                return Err(Error::Unavailable(reason));
+            }
+            log::warn("batch_retried", format_args!("{reason}; trying again"));
+            std::thread::sleep(backoff.delay());
+        }
     }
 }

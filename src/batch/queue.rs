@@ -1,111 +1,112 @@
-//! What the submitting threads share with the batcher's thread.
+//! The way from the submitting threads to the batcher's: a channel for each priority, bounded in items and bytes.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use crossbeam_queue::SegQueue;
-
-use super::{Config, Error, Item};
-use crate::engine::runtime::Notifier;
+use super::config::Config;
+use super::error::Error;
+use super::sink::Item;
+use crate::engine::runtime::{Notifier, Receiver, Sender, channel};
 use crate::engine::{Priority, Promise, Resolver, promise};
 use crate::telemetry::{QUEUE_DEPTH_HELP, metrics};
 
-pub(super) type Entry<T> = (T, Resolver<(), Error>);
+pub(super) struct Entry<T> {
+    pub item: T,
+    pub caller: Resolver<(), Error>,
+    /// As counted when it was queued.
+    pub bytes: usize,
+}
 
-struct Lane<T> {
-    /// The counts bound it. Unlike a mailbox, it takes memory only for what is waiting.
-    entries: SegQueue<Entry<T>>,
+/// The side that all threads share.
+pub(super) struct Queue<T> {
+    urgent: Inlet<T>,
+    normal: Inlet<T>,
+    max_items: usize,
+    max_bytes: usize,
+    notifier: Arc<Notifier>,
+    is_woken: AtomicBool,
+    closed_at: OnceLock<Instant>,
+}
+
+/// The senders do the counting, because they must be refused even while the receiver is stuck in a write.
+struct Inlet<T> {
+    sender: Sender<Entry<T>>,
     items: AtomicUsize,
     bytes: AtomicUsize,
 }
 
-impl<T> Lane<T> {
-    fn release(&self, bytes: usize) {
-        self.items.fetch_sub(1, Relaxed);
-        self.bytes.fetch_sub(bytes, Relaxed);
-    }
+/// The batcher's side. Dropping it answers whatever is left, or still arrives, with [`Error::Closed`].
+pub(super) struct Outlet<T> {
+    queue: Arc<Queue<T>>,
+    urgent: Inbox<T>,
+    normal: Inbox<T>,
 }
 
-pub(super) struct Queue<T> {
-    /// The urgent lane, then the normal one.
-    lanes: [Lane<T>; 2],
-    max_items: usize,
-    max_bytes: usize,
-    notifier: Arc<Notifier>,
-    woken: AtomicBool,
-    closed_at: OnceLock<Instant>,
-    ended: AtomicBool,
+struct Inbox<T> {
+    receiver: Receiver<Entry<T>>,
+    received: VecDeque<Entry<T>>,
+}
+
+fn connect<T>(capacity: usize, notifier: &Arc<Notifier>) -> (Inlet<T>, Inbox<T>) {
+    let (sender, receiver) = channel(capacity, notifier.clone());
+    let inlet = Inlet { sender, items: AtomicUsize::new(0), bytes: AtomicUsize::new(0) };
+    (inlet, Inbox { receiver, received: VecDeque::new() })
 }
 
 impl<T: Item> Queue<T> {
-    pub(super) fn new(config: &Config) -> Arc<Self> {
-        let lane = |()| Lane { entries: SegQueue::new(), items: 0.into(), bytes: 0.into() };
+    pub(super) fn new(config: &Config) -> (Arc<Self>, Outlet<T>) {
+        let notifier = Notifier::for_thread();
+        let max_items = config.queue_items.max(1);
+        let (urgent, urgent_inbox) = connect(max_items, &notifier);
+        let (normal, normal_inbox) = connect(max_items, &notifier);
         let queue = Arc::new(Self {
-            lanes: [(); 2].map(lane),
-            max_items: config.queue_items.max(1),
+            urgent,
+            normal,
+            max_items,
             max_bytes: config.queue_bytes,
-            notifier: Notifier::for_thread(),
-            woken: false.into(),
+            notifier,
+            is_woken: AtomicBool::new(false),
             closed_at: OnceLock::new(),
-            ended: false.into(),
         });
         metrics::gauge("bidloop_queue_depth", QUEUE_DEPTH_HELP, &[("queue", "batch")], &queue, |queue| {
-            queue.len() as f64
+            (queue.urgent.items.load(Relaxed) + queue.normal.items.load(Relaxed)) as f64
         });
-        queue
+        (queue.clone(), Outlet { queue, urgent: urgent_inbox, normal: normal_inbox })
     }
 
     pub(super) fn push(&self, item: T) -> Result<Promise<(), Error>, Error> {
-        let (bytes, most) = (item.bytes(), self.max_bytes);
-        if bytes > most {
-            let reason =
-                format!("{bytes} bytes in one write are more than the queue's {most}; send fewer rows at once");
-            return Err(Error::Rejected(reason));
+        let bytes = item.bytes();
+        if bytes > self.max_bytes {
+            return Err(Error::Rejected(format!(
+                "{bytes} bytes in one write are more than the queue's {}; send fewer rows at once",
+                self.max_bytes
+            )));
         }
-        if self.closed_at().is_some() {
+        if self.closed_at.get().is_some() {
             return Err(Error::Closed);
         }
-        let lane = &self.lanes[usize::from(item.priority() != Priority::Urgent)];
-        let (items_before, bytes_before) = (lane.items.fetch_add(1, Relaxed), lane.bytes.fetch_add(bytes, Relaxed));
-        if items_before >= self.max_items || bytes_before + bytes > most {
-            lane.release(bytes);
+        let inlet = if item.priority() == Priority::Urgent { &self.urgent } else { &self.normal };
+        let items_before = inlet.items.fetch_add(1, Relaxed);
+        let bytes_before = inlet.bytes.fetch_add(bytes, Relaxed);
+        if items_before >= self.max_items || bytes_before + bytes > self.max_bytes {
+            inlet.release(bytes);
             return Err(Error::Full);
         }
-        let (resolver, written) = promise();
-        lane.entries.push((item, resolver));
-        self.notifier.notify();
-        // Pairs with the fence in `end`: either its drain sees our item, or we see its flag.
-        // Otherwise an item pushed as the thread ends would never be answered.
-        fence(SeqCst);
-        if self.ended.load(Relaxed) {
-            self.end();
+        let (caller, written) = promise();
+        // The count has kept the channel from filling, so it refuses only once the batcher has gone.
+        if inlet.sender.send_in_order(Entry { item, caller, bytes }).is_err() {
+            inlet.release(bytes);
+            return Err(Error::Closed);
         }
         Ok(written)
     }
 
-    pub(super) fn pop(&self) -> Option<Entry<T>> {
-        self.lanes.iter().find_map(|lane| {
-            let entry = lane.entries.pop()?;
-            lane.release(entry.0.bytes());
-            Some(entry)
-        })
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.entries.len()).sum()
-    }
-
-    /// Sleeps until there is an item, a wake, a close or the deadline.
-    pub(super) fn wait(&self, deadline: Option<Instant>) {
-        self.notifier.park(deadline, || self.len() > 0 || self.woken.load(Relaxed) || self.closed_at().is_some());
-        // A swap, so that the upkeep which follows sees what the waker did.
-        self.woken.swap(false, SeqCst);
-    }
-
     pub(super) fn wake(&self) {
-        self.woken.store(true, SeqCst);
+        // Release pairs with the swap in `wait`, so that the upkeep which follows sees what we did before.
+        self.is_woken.store(true, Release);
         self.notifier.notify();
     }
 
@@ -113,15 +114,51 @@ impl<T: Item> Queue<T> {
         self.closed_at.get_or_init(Instant::now);
         self.notifier.notify();
     }
+}
 
-    pub(super) fn closed_at(&self) -> Option<Instant> {
-        self.closed_at.get().copied()
+impl<T> Inlet<T> {
+    fn release(&self, bytes: usize) {
+        let items_before = self.items.fetch_sub(1, Relaxed);
+        let bytes_before = self.bytes.fetch_sub(bytes, Relaxed);
+        assert!(items_before >= 1 && bytes_before >= bytes, "an item left the queue that was never counted");
+    }
+}
+
+impl<T> Outlet<T> {
+    /// The oldest urgent entry, or else the oldest of the others.
+    pub(super) fn pop(&mut self) -> Option<Entry<T>> {
+        self.urgent.pop(&self.queue.urgent).or_else(|| self.normal.pop(&self.queue.normal))
     }
 
-    /// Answers whatever is left with [`Error::Closed`].
-    pub(super) fn end(&self) {
-        self.ended.store(true, Relaxed);
-        fence(SeqCst);
-        while self.pop().is_some() {}
+    /// Whether no entry is queued or on its way. A sender may be adding to a channel that looks empty.
+    pub(super) fn is_drained(&self) -> bool {
+        self.queue.urgent.items.load(Relaxed) == 0 && self.queue.normal.items.load(Relaxed) == 0
+    }
+
+    /// Sleeps until there is an entry, a wake, a close or the deadline.
+    pub(super) fn wait(&self, deadline: Option<Instant>) {
+        let has_entry = || !self.urgent.is_empty() || !self.normal.is_empty();
+        let has_work = || has_entry() || self.queue.is_woken.load(Relaxed) || self.closed_at().is_some();
+        self.queue.notifier.park(deadline, has_work);
+        self.queue.is_woken.swap(false, AcqRel);
+    }
+
+    pub(super) fn closed_at(&self) -> Option<Instant> {
+        self.queue.closed_at.get().copied()
+    }
+}
+
+impl<T> Inbox<T> {
+    fn pop(&mut self, inlet: &Inlet<T>) -> Option<Entry<T>> {
+        if self.received.is_empty() {
+            self.receiver.receive(&mut self.received);
+        }
+        let entry = self.received.pop_front()?;
+        inlet.release(entry.bytes);
+        Some(entry)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.received.is_empty() && self.receiver.is_empty()
     }
 }

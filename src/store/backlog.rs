@@ -1,26 +1,20 @@
-//! The rows that wait in SQLite for PostgreSQL, and how far each table has got.
+//! Which tables have rows that wait for PostgreSQL, and when each is due.
 //!
-//! The batcher's thread and the forwarders share this under one lock, which each takes once for a batch.
-//! Progress is counted in rowids and never stored: after a restart all that is in the journal is sent,
-//! and PostgreSQL skips the ids that it has.
+//! The batcher's thread and the forwarder share this under one lock, which each takes once for a batch. Progress is
+//! never stored: whatever is in the journal waits, and PostgreSQL skips the ids that it has.
 
-#![cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "only forwarders make claims"))]
-
-use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use rusqlite::Connection;
-
-use super::room::Room;
-use super::{Error, Reader, Table};
-use crate::engine::runtime::Backoff;
+use super::sql;
+use super::table::Table;
+use crate::batch::Error;
+use crate::engine::runtime::{Backoff, earliest};
 use crate::sys::lock;
 use crate::telemetry::{log, metrics};
 
-const ROWS_PER_CLAIM: i64 = 20_000;
-/// With more, the fault is hardly that of a few rows, and the whole table waits.
-const MAX_REFUSALS: usize = 64;
+/// So that a trickle of rows is not a stream of commits. No caller is waiting for them.
+const GATHER: Duration = Duration::from_millis(20);
 const BETWEEN_OFFERS: Duration = Duration::from_secs(5);
 
 pub(super) struct Backlog {
@@ -32,83 +26,93 @@ pub(super) struct Backlog {
 struct State {
     /// Essential tables first.
     tables: Vec<Progress>,
-    stopped: bool,
+    is_stopped: bool,
 }
 
-/// `trimmed <= forwarded() <= claimed <= committed`.
 struct Progress {
     table: &'static Table,
-    trimmed: i64,
-    claimed: i64,
-    committed: i64,
-    /// Where each unfinished claim starts.
-    in_flight: Vec<i64>,
-    /// Oldest first. They hold back trimming and totals, but not the forwarding of later rows.
-    refusals: VecDeque<Refusal>,
-    rows: u64,
-    /// Since the last attempt failed: when to try again, and why.
-    setback: Option<(Instant, String)>,
+    /// It dips below zero if rows are forwarded before the batcher has counted them.
+    waiting_rows: i64,
+    /// `None` while there is nothing to do that the forwarder is not doing.
+    due: Option<Instant>,
+    is_under_way: bool,
+    /// Why the last attempt failed.
+    failure: Option<String>,
     backoff: Backoff,
+    kept: Option<KeptRows>,
+    commits: u64,
+    commits_at_start: u64,
+    commits_forwarded: u64,
 }
 
-/// A claim with an essential row that PostgreSQL will not take. It is offered again until someone mends the cause.
-struct Refusal {
-    claim: Claim,
-    retry_at: Instant,
+/// Essential rows that PostgreSQL will not take. Later rows pass them, until they are offered again.
+struct KeptRows {
+    through_rowid: i64,
+    offer_at: Instant,
     cause: String,
 }
 
-/// How a claim ended, when PostgreSQL was there to answer.
-pub(super) enum Delivery {
-    Whole,
-    /// All but some rows, which must stay in the journal, for this cause.
-    Partial(String),
+/// The next rows to forward: the oldest of `table` after this rowid.
+pub(super) struct Assignment {
+    pub table: &'static Table,
+    pub after_rowid: i64,
 }
 
-/// The rows in `after < rowid <= through`, which one forwarder has taken on.
-#[derive(Clone, Copy)]
-pub(super) struct Claim {
-    pub table: &'static Table,
-    pub after: i64,
-    pub through: i64,
+/// How an assignment ended, when both databases were there to answer.
+pub(super) struct Report {
+    pub removed_rows: u64,
+    pub has_more: bool,
+    /// The last row that must stay in the journal, and why.
+    pub kept: Option<(i64, String)>,
 }
 
 impl Progress {
-    fn forwarded(&self) -> i64 {
-        let refused = self.refusals.iter().map(|refusal| refusal.claim.after);
-        self.in_flight.iter().copied().chain(refused).fold(self.claimed, i64::min)
+    fn next_turn(&self) -> Option<Instant> {
+        if self.failure.is_some() {
+            return self.due;
+        }
+        earliest(self.due, self.kept.as_ref().map(|kept| kept.offer_at))
     }
 
-    /// The next claim, or else when time alone may bring one.
-    fn claim(&mut self, now: Instant) -> Result<Claim, Option<Instant>> {
-        let offer_at = self.refusals.front().map(|refusal| refusal.retry_at);
-        let claim = match self.setback {
-            Some((retry_at, _)) if now < retry_at => return Err(Some(retry_at)),
-            // One forwarder finds out whether the table works again, and leaves the others free.
-            Some(_) if !self.in_flight.is_empty() => return Err(None),
-            _ if offer_at.is_some_and(|offer_at| offer_at <= now) => self.refusals.pop_front().ok_or(None)?.claim,
-            _ if self.claimed == self.committed => return Err(offer_at),
-            _ => {
-                let after = self.claimed;
-                self.claimed = self.committed.min(after + ROWS_PER_CLAIM);
-                Claim { table: self.table, after, through: self.claimed }
-            }
+    fn assign(&mut self, now: Instant) -> Assignment {
+        self.due = None;
+        self.is_under_way = true;
+        self.commits_at_start = self.commits;
+        let after_rowid = match &mut self.kept {
+            Some(kept) if now < kept.offer_at => kept.through_rowid,
+            _ => 0,
         };
-        self.in_flight.push(claim.after);
-        Ok(claim)
+        if after_rowid == 0 {
+            self.kept = None;
+        }
+        Assignment { table: self.table, after_rowid }
     }
 
-    fn set_back(&mut self, claim: &Claim, cause: String) {
-        log::warn("forwarding_failed", format_args!("{cause}; the rows of `{}` wait in the journal", self.table.name));
-        self.claimed = self.claimed.min(claim.after);
-        // These are about to be claimed again anyway.
-        self.refusals.retain(|refusal| refusal.claim.after < self.claimed);
-        self.setback = Some((Instant::now() + self.backoff.delay(), cause));
+    fn succeed(&mut self, report: Report, now: Instant) {
+        if self.failure.take().is_some() {
+            self.backoff.reset();
+            log::info("forwarding_resumed", format_args!("`{}` is reaching PostgreSQL again", self.table.name));
+        }
+        self.waiting_rows -= report.removed_rows as i64;
+        if let Some((through_rowid, cause)) = report.kept {
+            log::error("row_refused", format_args!("{cause}; it waits in the journal until that is mended"));
+            self.kept = Some(KeptRows { through_rowid, offer_at: now + BETWEEN_OFFERS, cause });
+        }
+        if report.has_more {
+            self.due = Some(now);
+        } else if self.kept.is_none() {
+            self.commits_forwarded = self.commits_at_start;
+        }
     }
 
-    fn cause_of_delay(&self) -> Option<&str> {
-        let refused = self.refusals.front().map(|refusal| &*refusal.cause);
-        self.setback.as_ref().map(|(_, cause)| &**cause).or(refused)
+    fn fail(&mut self, error: sql::Error, now: Instant) {
+        log::warn("forwarding_failed", format_args!("{error}; the rows of `{}` wait in the journal", self.table.name));
+        self.failure = Some(error.message);
+        self.due = Some(now + self.backoff.delay());
+    }
+
+    fn is_moving(&self) -> bool {
+        self.failure.is_none() && (self.is_under_way || self.due.is_some())
     }
 }
 
@@ -121,138 +125,105 @@ impl State {
 impl Backlog {
     pub(super) fn new() -> Arc<Self> {
         let backlog = Arc::new(Self { state: Mutex::default(), changed: Condvar::new() });
-        let rows = |backlog: &Self| lock(&backlog.state).tables.iter().map(|table| table.rows).sum::<u64>() as f64;
-        metrics::gauge("bidloop_journal_backlog_rows", "Rows in SQLite that wait for PostgreSQL.", &[], &backlog, rows);
-        let stuck =
-            |backlog: &Self| lock(&backlog.state).tables.iter().map(|table| table.refusals.len()).sum::<usize>() as f64;
-        let help = "Batches with an essential row that PostgreSQL refuses.";
-        metrics::gauge("bidloop_journal_refused_batches", help, &[], &backlog, stuck);
+        let help = "Rows in SQLite that wait for PostgreSQL.";
+        metrics::gauge("bidloop_journal_backlog_rows", help, &[], &backlog, |backlog| {
+            lock(&backlog.state).tables.iter().map(|progress| progress.waiting_rows.max(0)).sum::<i64>() as f64
+        });
+        let help = "Tables with an essential row that PostgreSQL refuses.";
+        metrics::gauge("bidloop_journal_refused_batches", help, &[], &backlog, |backlog| {
+            lock(&backlog.state).tables.iter().filter(|progress| progress.kept.is_some()).count() as f64
+        });
         backlog
     }
 
-    /// Starts forwarding a table, from its oldest row.
-    pub(super) fn track(&self, table: &'static Table, reader: &Reader) -> Result<(), Error> {
-        let ask = |what| reader.journal_number(&format!("SELECT {what} FROM \"{}\"", table.name), &[]);
-        let [before, committed, rows] =
-            [ask("min(rowid) - 1")?, ask("max(rowid)")?, ask("count(*)")?].map(|n| n.unwrap_or(0));
+    /// Starts forwarding a table. It is due even without rows, so that the forwarder creates it in PostgreSQL.
+    pub(super) fn track(&self, table: &'static Table, waiting_rows: i64) {
         let mut state = lock(&self.state);
-        if state.of(table).is_none() {
-            state.tables.push(Progress {
-                table,
-                trimmed: before,
-                claimed: before,
-                committed,
-                in_flight: Vec::new(),
-                refusals: VecDeque::new(),
-                rows: rows as u64,
-                setback: None,
-                backoff: Backoff::new(Duration::from_millis(50), Duration::from_secs(2)),
-            });
-            state.tables.sort_by_key(|progress| !progress.table.essential);
+        if state.of(table).is_some() {
+            return;
         }
+        state.tables.push(Progress {
+            table,
+            waiting_rows,
+            due: Some(Instant::now()),
+            is_under_way: false,
+            failure: None,
+            backoff: Backoff::new(Duration::from_millis(50), Duration::from_secs(2)),
+            kept: None,
+            commits: (waiting_rows > 0).into(),
+            commits_at_start: 0,
+            commits_forwarded: 0,
+        });
+        state.tables.sort_by_key(|progress| !progress.table.essential);
         self.changed.notify_all();
-        Ok(())
     }
 
-    pub(super) fn committed(&self, table: &Table, last_rowid: i64, rows: u64) {
-        if let Some(progress) = lock(&self.state).of(table) {
-            (progress.committed, progress.rows) = (last_rowid, progress.rows + rows);
+    /// Counts rows that have been committed to the journal.
+    pub(super) fn add(&self, table: &Table, rows: u64) {
+        let mut state = lock(&self.state);
+        let Some(progress) = state.of(table) else { return };
+        progress.waiting_rows += rows as i64;
+        progress.commits += 1;
+        if progress.due.is_none() {
+            progress.due = Some(Instant::now() + GATHER);
             self.changed.notify_all();
         }
     }
 
-    /// Deletes up to `most` forwarded rows of each table, and says whether more are left.
-    pub(super) fn trim(&self, connection: &Connection, room: &Room, most: i64) -> rusqlite::Result<bool> {
-        let due = |progress: &Progress| {
-            (progress.trimmed < progress.forwarded()).then(|| (progress.table, progress.trimmed, progress.forwarded()))
-        };
-        let (due, mut more) = (Vec::from_iter(lock(&self.state).tables.iter().filter_map(due)), false);
-        for (table, trimmed, forwarded) in due {
-            let through = forwarded.min(trimmed + most);
-            let sql = format!("DELETE FROM \"{}\" WHERE rowid <= ?", table.name);
-            let deleted = connection.prepare_cached(&sql)?.execute([through])?;
-            room.measure_low_point(connection);
-            if let Some(progress) = lock(&self.state).of(table) {
-                (progress.trimmed, progress.rows) = (through, progress.rows.saturating_sub(deleted as u64));
-            }
-            more |= through < forwarded;
-        }
-        Ok(more)
-    }
-
-    /// Waits for rows to forward. `None` once the store has closed.
-    pub(super) fn claim(&self) -> Option<Claim> {
+    /// Waits for a table to be due. `None` once the store has closed.
+    pub(super) fn next(&self) -> Option<Assignment> {
         let mut state = lock(&self.state);
-        while !state.stopped {
-            let (now, mut nap) = (Instant::now(), Duration::MAX);
+        while !state.is_stopped {
+            let now = Instant::now();
+            let mut sleep = Duration::MAX;
             for progress in &mut state.tables {
-                match progress.claim(now) {
-                    Ok(claim) => return Some(claim),
-                    Err(due) => nap = due.map_or(nap, |due| nap.min(due - now)),
+                match progress.next_turn() {
+                    Some(due) if due <= now => return Some(progress.assign(now)),
+                    Some(due) => sleep = sleep.min(due - now),
+                    None => {}
                 }
             }
-            state = self.changed.wait_timeout(state, nap).unwrap_or_else(PoisonError::into_inner).0;
+            state = self.changed.wait_timeout(state, sleep).unwrap_or_else(PoisonError::into_inner).0;
         }
         None
     }
 
-    /// Ends a claim. After a failure its rows are claimed again, and other tables go on meanwhile.
-    pub(super) fn release(&self, claim: &Claim, outcome: Result<Delivery, Error>) {
+    /// Ends an assignment. A table that has failed is tried again later, and the others go on meanwhile.
+    pub(super) fn report(&self, table: &Table, outcome: Result<Report, sql::Error>) {
         let mut state = lock(&self.state);
-        let progress = state.of(claim.table).expect("a claimed table is tracked");
-        let position = progress.in_flight.iter().position(|after| *after == claim.after);
-        progress.in_flight.swap_remove(position.expect("a claim is released once"));
+        let progress = state.of(table).expect("an assigned table is tracked");
+        assert!(progress.is_under_way, "an assignment is reported once");
+        progress.is_under_way = false;
         match outcome {
-            Err(error) => progress.set_back(claim, error.to_string()),
-            Ok(Delivery::Partial(cause)) if progress.refusals.len() >= MAX_REFUSALS => progress.set_back(claim, cause),
-            Ok(delivery) => {
-                if progress.setback.take().is_some() {
-                    progress.backoff.reset();
-                    log::info(
-                        "forwarding_resumed",
-                        format_args!("`{}` is reaching PostgreSQL again", claim.table.name),
-                    );
-                }
-                if let Delivery::Partial(cause) = delivery {
-                    log::error("row_refused", format_args!("{cause}; it waits in the journal until that is mended"));
-                    progress.refusals.push_back(Refusal {
-                        claim: *claim,
-                        retry_at: Instant::now() + BETWEEN_OFFERS,
-                        cause,
-                    });
-                }
-            }
+            Ok(report) => progress.succeed(report, Instant::now()),
+            Err(error) => progress.fail(error, Instant::now()),
         }
         self.changed.notify_all();
     }
 
+    /// Waits until PostgreSQL has the rows that are in the journal now.
     pub(super) fn wait_until_forwarded(&self, table: &Table, timeout: Duration) -> Result<(), Error> {
-        let mut state = lock(&self.state);
-        let Some(target) = state.of(table).map(|progress| progress.committed) else { return Ok(()) };
-        let behind = |state: &mut State| state.of(table).is_some_and(|progress| progress.forwarded() < target);
-        let mut state = self.wait_while(state, timeout, |state| !state.stopped && behind(state));
-        if !behind(&mut state) {
+        let Some(commits) = lock(&self.state).of(table).map(|progress| progress.commits) else { return Ok(()) };
+        let is_behind =
+            |state: &mut State| state.of(table).is_some_and(|progress| progress.commits_forwarded < commits);
+        let mut state = self.wait_while(timeout, |state| !state.is_stopped && is_behind(state));
+        if !is_behind(&mut state) {
             return Ok(());
         }
-        let cause = state.of(table).and_then(|progress| progress.cause_of_delay()).unwrap_or("it is still catching up");
+        let progress = state.of(table).expect("a table stays tracked");
+        let kept = progress.kept.as_ref().map(|kept| kept.cause.as_str());
+        let cause = progress.failure.as_deref().or(kept).unwrap_or("it is still catching up");
         Err(Error::Unavailable(format!("PostgreSQL does not have all of `{}` yet: {cause}", table.name)))
     }
 
-    /// Lets the forwarders go on for `timeout` while they succeed, and then stops them.
+    /// Lets the forwarder go on for `timeout` while it succeeds, and then stops it.
     pub(super) fn finish(&self, timeout: Duration) {
-        let moving = |progress: &Progress| {
-            progress.setback.is_none() && (progress.claimed < progress.committed || !progress.in_flight.is_empty())
-        };
-        self.wait_while(lock(&self.state), timeout, |state| state.tables.iter().any(moving)).stopped = true;
+        let mut state = self.wait_while(timeout, |state| state.tables.iter().any(Progress::is_moving));
+        state.is_stopped = true;
         self.changed.notify_all();
     }
 
-    fn wait_while<'a>(
-        &self,
-        state: MutexGuard<'a, State>,
-        timeout: Duration,
-        condition: impl FnMut(&mut State) -> bool,
-    ) -> MutexGuard<'a, State> {
-        self.changed.wait_timeout_while(state, timeout, condition).unwrap_or_else(PoisonError::into_inner).0
+    fn wait_while(&self, timeout: Duration, condition: impl FnMut(&mut State) -> bool) -> MutexGuard<'_, State> {
+        self.changed.wait_timeout_while(lock(&self.state), timeout, condition).unwrap_or_else(PoisonError::into_inner).0
     }
 }

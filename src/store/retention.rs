@@ -1,19 +1,18 @@
 //! Deleting old rows from the tables that stay in SQLite. Rows that wait for PostgreSQL never expire.
 //!
-//! Owners say what to spare from any thread. The batcher's thread sweeps, a slice between two batches, so
-//! that writing never waits long and no table needs an index for it.
+//! The batcher's thread sweeps, a slice between two batches, so that writing never waits long and no table needs
+//! an index for it.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rusqlite::Connection;
-
-use super::{Table, Value, sqlite};
+use super::sql::{self, Connection, Value};
+use super::table::Table;
 use crate::engine::runtime::earliest;
 use crate::sys::lock;
 use crate::text::time;
 
-pub(super) const BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
+const BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
 
 pub(super) struct Retention {
     period: Option<Duration>,
@@ -22,6 +21,7 @@ pub(super) struct Retention {
 
 struct Sweep {
     table: &'static Table,
+    time_column: &'static str,
     /// The condition that needed rows meet, with its parameters. While it is `None` all are needed.
     spared: Option<(String, Vec<Value<'static>>)>,
     next_rowid: i64,
@@ -34,10 +34,11 @@ impl Retention {
     }
 
     pub(super) fn watch(&self, table: &'static Table) {
+        let Some(time_column) = table.time_column else { return };
         let mut sweeps = lock(&self.sweeps);
-        if table.time_column.is_some() && sweeps.iter().all(|sweep| sweep.table.name != table.name) {
+        if sweeps.iter().all(|sweep| sweep.table.name != table.name) {
             let spared = (!table.essential).then(|| ("FALSE".into(), Vec::new()));
-            sweeps.push(Sweep { table, spared, next_rowid: 0, due: Instant::now() });
+            sweeps.push(Sweep { table, time_column, spared, next_rowid: 0, due: Instant::now() });
         }
     }
 
@@ -47,18 +48,13 @@ impl Retention {
         }
     }
 
-    /// The time before which rows have expired.
-    pub(super) fn cutoff_ms(&self) -> Option<i64> {
-        self.period.map(|period| time::now_ms().saturating_sub(period.as_millis().try_into().unwrap_or(i64::MAX)))
-    }
-
-    /// Sweeps a slice of `rows` rowids in each table that is due, and says when the next is.
-    pub(super) fn sweep(&self, connection: &Connection, rows: i64, now: Instant) -> rusqlite::Result<Option<Instant>> {
-        let Some(cutoff_ms) = self.cutoff_ms() else { return Ok(None) };
+    /// Sweeps a slice of `rows` rowids in each table that is due, and says when the next slice is.
+    pub(super) fn sweep(&self, connection: &mut Connection, rows: i64) -> Result<Option<Instant>, sql::Error> {
+        let Some(period) = self.period else { return Ok(None) };
+        let cutoff_ms = time::now_ms().saturating_sub(period.as_millis().try_into().unwrap_or(i64::MAX));
         let mut next = None;
         for sweep in lock(&self.sweeps).iter_mut().filter(|sweep| sweep.spared.is_some()) {
-            if sweep.due <= now {
-                sweep.due = now;
+            if sweep.due <= Instant::now() {
                 sweep.delete_slice(connection, rows, cutoff_ms)?;
             }
             next = earliest(next, Some(sweep.due));
@@ -68,20 +64,24 @@ impl Retention {
 }
 
 impl Sweep {
-    fn delete_slice(&mut self, connection: &Connection, rows: i64, cutoff_ms: i64) -> rusqlite::Result<()> {
-        let (Some((spared, parameters)), Some(time)) = (&self.spared, self.table.time_column) else { return Ok(()) };
+    fn delete_slice(&mut self, connection: &mut Connection, rows: i64, cutoff_ms: i64) -> Result<(), sql::Error> {
+        let Some((spared, parameters)) = &self.spared else { return Ok(()) };
         let name = self.table.name;
-        let first = format!("SELECT min(rowid) FROM \"{name}\" WHERE rowid >= ?");
-        let Some(first) = connection.query_row(&first, [self.next_rowid], |row| row.get::<_, Option<i64>>(0))? else {
-            (self.next_rowid, self.due) = (0, self.due + BETWEEN_SWEEPS);
+        let time = self.time_column;
+        let mut transaction = connection.cleanup()?;
+        let find_first = format!("SELECT rowid FROM \"{name}\" WHERE rowid >= $1 ORDER BY rowid LIMIT 1");
+        let Some(first) = transaction.query_one(&find_first, &[self.next_rowid.into()], |row| row.integer(0))? else {
+            self.next_rowid = 0;
+            self.due = Instant::now() + BETWEEN_SWEEPS;
             return Ok(());
         };
         let end = first + rows;
-        let sql = format!(
+        let delete = format!(
             "DELETE FROM \"{name}\" NOT INDEXED
              WHERE rowid >= {first} AND rowid < {end} AND \"{time}\" < {cutoff_ms} AND NOT ({spared})"
         );
-        sqlite::bound(connection, &sql, parameters)?.raw_execute()?;
+        transaction.execute(&delete, parameters)?;
+        transaction.commit()?;
         self.next_rowid = end;
         Ok(())
     }

@@ -1,12 +1,7 @@
 //! A table's description, and the SQL that follows from it.
 
-pub(super) use super::sql::Kind;
-use super::{Column, Error};
-
-/// Records the version of every table, in both databases.
-pub(super) const CREATE_VERSIONS: &str =
-    "CREATE TABLE IF NOT EXISTS bidloop_schema (name TEXT PRIMARY KEY, version BIGINT NOT NULL)";
-pub(super) const SELECT_VERSION: &str = "SELECT version FROM bidloop_schema WHERE name = $1";
+use super::sql::{self, Column, Transaction};
+use crate::batch::Error;
 
 /// A table that is alike in SQLite and PostgreSQL. Its rows are inserted, and never updated.
 #[derive(Clone, Copy, Debug)]
@@ -15,7 +10,6 @@ pub struct Table {
     pub(super) version: i64,
     pub(super) columns: &'static [Column],
     pub(super) indexes: &'static [&'static [&'static str]],
-    pub(super) remote_index: Option<&'static [&'static str]>,
     pub(super) forwarded: bool,
     pub(super) essential: bool,
     pub(super) time_column: Option<&'static str>,
@@ -25,26 +19,12 @@ impl Table {
     /// The first column is `id`, and a row whose id is already stored is skipped. Raise `version` when the
     /// columns change.
     pub const fn new(name: &'static str, version: i64, columns: &'static [Column]) -> Self {
-        Self {
-            name,
-            version,
-            columns,
-            indexes: &[],
-            remote_index: None,
-            forwarded: true,
-            essential: false,
-            time_column: None,
-        }
+        Self { name, version, columns, indexes: &[], forwarded: true, essential: false, time_column: None }
     }
 
     /// Indexes, each a list of columns. `id` has one already.
     pub const fn indexes(self, indexes: &'static [&'static [&'static str]]) -> Self {
         Self { indexes, ..self }
-    }
-
-    /// An index that only PostgreSQL keeps.
-    pub(super) const fn remote_index(self, columns: &'static [&'static str]) -> Self {
-        Self { remote_index: Some(columns), ..self }
     }
 
     /// Keeps its rows in SQLite even when there is a PostgreSQL.
@@ -54,7 +34,7 @@ impl Table {
 
     /// Gives its rows their own queue and a reserve in the journal, which other tables' traffic cannot fill.
     /// A row that PostgreSQL refuses is never set aside: it stays in the journal, and is offered again.
-    /// Retention leaves it alone until [`Writer::spare`](super::Writer::spare) says which rows are needed.
+    /// Retention leaves it alone until `Writer::spare` says which rows are needed.
     pub const fn essential(self) -> Self {
         Self { essential: true, ..self }
     }
@@ -66,14 +46,12 @@ impl Table {
 
     /// Names go into SQL as they are, so they must be plain.
     pub(super) fn check_description(&self) -> Result<(), Error> {
-        let in_name = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
-        let names = || self.columns.iter().map(|column| column.name);
-        let mut mentioned = self.indexes.iter().copied().flatten().chain(&self.time_column);
-        let fault = if !names().chain([self.name]).all(|name| !name.is_empty() && name.bytes().all(in_name)) {
+        let has_column = |name: &&str| self.columns.iter().any(|column| column.name == *name);
+        let fault = if !is_plain(self.name) || !self.columns.iter().all(|column| is_plain(column.name)) {
             "names may hold only a-z, 0-9 and _"
         } else if self.columns.first().is_none_or(|first| first.name != "id" || first.nullable) {
             "its first column must be `id`, and not nullable"
-        } else if !mentioned.all(|wanted| names().any(|name| name == *wanted)) {
+        } else if !self.indexes.concat().iter().chain(&self.time_column).all(has_column) {
             "an index or `expires_by` names a column that it lacks"
         } else {
             return Ok(());
@@ -81,39 +59,56 @@ impl Table {
         Err(Error::Rejected(format!("the description of table `{}` is wrong: {fault}", self.name)))
     }
 
-    pub(super) fn check_version(&self, found: i64, place: &str) -> Result<(), Error> {
-        let Self { name, version, .. } = self;
-        let (age, cure) = if found > *version { ("a newer", "upgrade bidloop") } else { ("an older", "migrate it") };
-        if found == *version {
-            return Ok(());
+    /// Says whether the database has the table, and refuses another version of it.
+    pub(super) fn is_in(&self, transaction: &mut Transaction) -> Result<bool, sql::Error> {
+        match transaction.version(self.name)? {
+            Some(found) if found != self.version => Err(transaction.wrong_version(self.name, found, self.version)),
+            _ => transaction.has_table(self.name),
         }
-        Err(Error::Rejected(format!(
-            "table `{name}` in {place} has {age} schema, version {found}, and this program knows version {version}; \
-             {cure}, or use another database"
-        )))
     }
 
-    /// The statements that create it, given a database's words for the kinds and its table options.
-    pub(super) fn create_sql(&self, type_name: fn(Kind) -> &'static str, options: &str) -> String {
-        let Self { name, version, .. } = self;
-        let columns = self.list(|_, column| {
-            let null = if column.nullable { "" } else { " NOT NULL" };
-            format!("\"{}\" {}{null}", column.name, type_name(column.kind))
-        });
-        let mut sql = format!("CREATE TABLE IF NOT EXISTS \"{name}\" ({columns}, UNIQUE (id)){options};");
-        for index in self.indexes.iter().chain(&self.remote_index) {
-            let (suffix, columns) = (index.join("_"), index.join("\", \""));
-            sql += &format!("CREATE INDEX IF NOT EXISTS \"{name}_by_{suffix}\" ON \"{name}\" (\"{columns}\");");
+    /// Asking first spares a user who may only insert, and a disk that is full.
+    pub(super) fn create_if_missing(&self, connection: &mut sql::Connection) -> Result<(), sql::Error> {
+        let mut transaction = connection.append()?;
+        if self.is_in(&mut transaction)? {
+            return Ok(());
         }
-        sql + &format!("INSERT INTO bidloop_schema VALUES ('{name}', {version}) ON CONFLICT (name) DO NOTHING;")
+        transaction.set_version(self.name, self.version)?;
+        let name = self.name;
+        let columns = Vec::from_iter(self.columns.iter().map(Column::definition)).join(", ");
+        transaction.script(&format!("CREATE TABLE IF NOT EXISTS \"{name}\" ({columns}, UNIQUE (id)) {{strict}}"))?;
+        self.create_indexes(&mut transaction)?;
+        transaction.commit()
+    }
+
+    pub(super) fn create_indexes(&self, transaction: &mut Transaction) -> Result<(), sql::Error> {
+        let name = self.name;
+        for index in self.indexes {
+            let suffix = index.join("_");
+            let columns = index.join("\", \"");
+            transaction
+                .script(&format!("CREATE INDEX IF NOT EXISTS \"{name}_by_{suffix}\" ON \"{name}\" (\"{columns}\")"))?;
+        }
+        Ok(())
+    }
+
+    /// Inserts the rows of `input` whose ids are new, and counts them.
+    pub(super) fn insert(&self, transaction: &mut Transaction, input: &sql::Input) -> Result<u64, sql::Error> {
+        // OR FAIL saves SQLite from preparing to undo one statement, since a failure undoes the whole transaction.
+        let insert = if transaction.is_postgres() { "INSERT" } else { "INSERT OR FAIL" };
+        let sql = format!(
+            "{insert} INTO \"{}\" ({}) SELECT * FROM input WHERE true ON CONFLICT (id) DO NOTHING",
+            self.name,
+            self.column_names()
+        );
+        transaction.execute_with(input, &sql, &[])
     }
 
     pub(super) fn column_names(&self) -> String {
-        self.list(|_, column| format!("\"{}\"", column.name))
+        Vec::from_iter(self.columns.iter().map(|column| format!("\"{}\"", column.name))).join(", ")
     }
+}
 
-    /// Something for each column and its position from 1, with commas between.
-    pub(super) fn list(&self, each: impl Fn(usize, &Column) -> String) -> String {
-        Vec::from_iter(self.columns.iter().zip(1..).map(|(column, position)| each(position, column))).join(", ")
-    }
+fn is_plain(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_')
 }

@@ -1,25 +1,30 @@
 //! What a table's owner holds. Any thread may use it, and only `wait_until_forwarded` blocks.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::journal::{Change, refused_rows};
-use super::{Error, Rows, Store, Table, Value};
+use super::journal::{Change, refused_rows, written_rows};
+use super::parts::Parts;
+use super::rows::Rows;
+use super::sql::Value;
+use super::table::Table;
+use crate::batch::Error;
 use crate::engine::Promise;
 use crate::telemetry::metrics::Counter;
 
 /// A cheap handle for changing one attached table. Its changes commit in the order in which they were made.
 #[derive(Clone)]
 pub struct Writer {
-    store: Store,
+    parts: Arc<Parts>,
     table: &'static Table,
-    /// Whether its rows go on to a PostgreSQL.
-    forwarded: bool,
     refused: Counter,
 }
 
 impl Writer {
-    pub(super) fn new(store: Store, table: &'static Table, forwarded: bool) -> Self {
-        Self { store, table, forwarded, refused: refused_rows() }
+    pub(super) fn new(parts: Arc<Parts>, table: &'static Table) -> Self {
+        // The metric reads 0 before the first row, instead of being absent.
+        written_rows(table).add(0);
+        Self { parts, table, refused: refused_rows() }
     }
 
     /// Commits all of `rows` or none. The promise succeeds once they are synced to disk in SQLite, also for
@@ -32,12 +37,23 @@ impl Writer {
         if rows.is_empty() {
             return Promise::ready(Ok(()));
         }
-        let (parts, count) = (&self.store.0, rows.len() as u64);
-        let room = self.forwarded.then(|| parts.room.reserve(&rows).inspect_err(|_| parts.batcher.wake())).transpose();
-        room.and_then(|room| parts.batcher.try_submit(Change::Insert { rows, _room: room })).unwrap_or_else(|error| {
-            self.refused.add(count);
-            Promise::ready(Err(error))
-        })
+        let count = rows.len() as u64;
+        match self.submit(rows) {
+            Ok(written) => written,
+            Err(error) => {
+                self.refused.add(count);
+                Promise::ready(Err(error))
+            }
+        }
+    }
+
+    fn submit(&self, rows: Rows) -> Result<Promise<(), Error>, Error> {
+        let batcher = &self.parts.batcher;
+        let reservation = match &self.parts.room {
+            Some(room) if self.table.forwarded => Some(room.reserve(&rows).inspect_err(|_| batcher.wake())?),
+            _ => None,
+        };
+        batcher.try_submit(Change::Insert { rows, _room: reservation })
     }
 
     /// [`Writer::write`] for one row, with a value for each column in order.
@@ -57,19 +73,19 @@ impl Writer {
         }
         let sql = format!("DELETE FROM \"{}\" WHERE {condition}", table.name);
         let parameters = parameters.iter().map(Value::to_static).collect();
-        self.store.0.batcher.submit(Change::Delete { table, sql, parameters })
+        self.parts.batcher.submit(Change::Delete { table, sql, parameters })
     }
 
     /// From now on retention keeps the rows that meet this SQLite condition, and deletes other old ones. For a
     /// long list, pass a JSON array to `campaign IN (SELECT value FROM json_each($1))`.
     pub fn spare(&self, condition: &str, parameters: &[Value]) {
-        self.store.0.retention.spare(self.table, condition, parameters);
-        self.store.0.batcher.wake();
+        self.parts.retention.spare(self.table, condition, parameters);
+        self.parts.batcher.wake();
     }
 
     /// Blocks until PostgreSQL has every row that was acknowledged before the call, so that
     /// [`Reader::database`](super::Reader::database) alone gives totals. Without PostgreSQL it returns at once.
     pub fn wait_until_forwarded(&self, timeout: Duration) -> Result<(), Error> {
-        self.store.0.backlog.wait_until_forwarded(self.table, timeout)
+        self.parts.backlog.wait_until_forwarded(self.table, timeout)
     }
 }

@@ -121,7 +121,7 @@ fn bad_items_and_panics_are_isolated_and_their_neighbours_are_written_once_in_or
 
 #[test]
 fn closing_on_a_sink_that_stays_away_ends_and_acknowledges_nothing() {
-    let config = Config { patience: Duration::from_millis(50), batch_rows: 1, ..Config::default() };
+    let config = Config { close_timeout: Duration::from_millis(50), batch_rows: 1, ..Config::default() };
     let (batcher, _) = start(config, |_| Err(Failure::Retry("away".into())));
     let promises = [1, 2].map(|number| batcher.submit(Number(number)));
     batcher.close();

@@ -1,7 +1,8 @@
 //! `log/write` and `log/read`.
 
+use bidloop::device_log::DeviceLog;
 use bidloop::engine::block_on;
-use bidloop::store::{Config, DeviceLog};
+use bidloop::store::Config;
 use bidloop::text::time::{now_ms, parse_rfc3339};
 use serde_json::{Value, json};
 

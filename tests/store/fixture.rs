@@ -37,6 +37,11 @@ impl Fixture {
     }
 }
 
+#[cfg(feature = "postgres")]
+pub fn forwarding_to(url: String) -> Config {
+    Config { database: Some(url), ..Config::default() }
+}
+
 pub fn rows(table: &'static Table, ids: Range<i64>, note: &str) -> Rows {
     let mut rows = Rows::new(table);
     ids.for_each(|id| rows.push(&[id.into(), note.into(), 0.into()]).unwrap());

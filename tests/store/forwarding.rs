@@ -3,22 +3,20 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use bidloop::store::sql::Cause;
 use bidloop::store::{Config, Error, Reader, Rows, Store, Table, Value};
 
-use crate::fixture::{COLUMNS, EVENTS, Fixture, LEDGER, assert_refused, collect, rows, select, sqlite};
+use crate::fixture::{COLUMNS, EVENTS, Fixture, LEDGER, assert_refused, collect, forwarding_to, rows, select, sqlite};
 use crate::support::postgres::Postgres;
+use crate::support::proxy::Proxy;
 use crate::support::{TIMEOUT, wait_until};
-
-fn forwarding_to(url: String) -> Config {
-    Config { database: Some(url), ..Config::default() }
-}
 
 fn drain(fixture: &Fixture) {
     wait_until("the journal to empty", || fixture.count("events") + fixture.count("ledger") == 0);
 }
 
 #[test]
-fn awkward_values_arrive_unchanged_and_once_by_copy_and_by_arrays() {
+fn awkward_values_arrive_unchanged_and_once() {
     static LOCAL: Table = Table::new("local", 1, COLUMNS).local();
     let postgres = Postgres::start();
     let fixture = Fixture::open(forwarding_to(postgres.url()));
@@ -38,7 +36,7 @@ fn awkward_values_arrive_unchanged_and_once_by_copy_and_by_arrays() {
     assert_eq!(postgres.sql("SELECT note FROM events WHERE id IN (5, 12)"), " é😀,\n é😀,");
     assert_eq!((postgres.sql("SELECT to_regclass('local')"), fixture.count("local")), (String::new(), 1));
 
-    // Rows so large that one claim takes several statements.
+    // Rows so large that they take several slices.
     let long = "x".repeat(1000);
     fixture.ledger.write(rows(&LEDGER, 0..9000, &long)).wait().unwrap();
     fixture.ledger.wait_until_forwarded(TIMEOUT).unwrap();
@@ -46,6 +44,31 @@ fn awkward_values_arrive_unchanged_and_once_by_copy_and_by_arrays() {
     found.clear();
     reader.database(sql, &[0.into(), long.into()], collect(&mut found)).unwrap();
     assert_eq!(found, [[9000.into(), (0..9000).sum::<i64>().into()]]);
+}
+
+#[test]
+fn rows_whose_commit_was_never_heard_of_are_sent_again_and_stored_once() {
+    let postgres = Postgres::start();
+    let proxy = Proxy::start(postgres.port);
+    let fixture = Fixture::open(forwarding_to(postgres.url_at(proxy.port)));
+    // A deferred trigger runs in the commit, which then waits for as long as the table `gate` is empty.
+    postgres.sql(
+        "CREATE TABLE gate (); CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           WHILE NOT EXISTS (SELECT FROM gate) LOOP PERFORM pg_sleep(0.1); END LOOP; RETURN NULL; END $$;
+         CREATE CONSTRAINT TRIGGER stall AFTER INSERT ON events INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION stall()",
+    );
+    fixture.events.write(rows(&EVENTS, 0..10, "")).wait().unwrap();
+    wait_until("the commit", || {
+        postgres.sql("SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'") == "1"
+    });
+    proxy.refuse(true);
+    proxy.cut();
+    postgres.sql("INSERT INTO gate DEFAULT VALUES");
+    wait_until("the unheard commit", || postgres.sql("SELECT count(*) FROM events") == "10");
+    assert_eq!(fixture.count("events"), 10);
+    proxy.refuse(false);
+    drain(&fixture);
+    assert_eq!(postgres.sql("SELECT count(*) FROM events"), "10");
 }
 
 #[test]
@@ -86,7 +109,7 @@ fn a_refused_essential_row_stays_readable_fails_totals_and_arrives_once_the_caus
     let postgres = Postgres::start();
     let fixture = Fixture::open(forwarding_to(postgres.url()));
     postgres.sql("ALTER TABLE ledger ADD CONSTRAINT unlucky CHECK (id <> 13)");
-    // More than one claim, so that rows far behind the refused one must pass it.
+    // More than one slice, so that rows far behind the refused one must pass it.
     fixture.ledger.write(rows(&LEDGER, 0..25_000, "")).wait().unwrap();
     wait_until("the neighbours", || postgres.sql("SELECT count(*) FROM ledger") == "24999");
     let why = || fixture.ledger.wait_until_forwarded(Duration::ZERO).expect_err("totals would lack a row").to_string();
@@ -130,6 +153,7 @@ fn a_full_journal_refuses_other_rows_before_essential_ones_and_catches_up_by_its
         let write = |batch: i64| writer.write(rows(table, batch * 100..batch * 100 + 100, &note)).wait();
         let accepted = (0..1000).take_while(|batch| write(*batch).is_ok()).count() as i64;
         assert!(assert_refused(write(accepted), "--journal-limit").is_retryable());
+        assert_eq!(fixture.store.trouble().unwrap().cause, Cause::JournalFull);
         assert_refused(fixture.store.reader().database("SELECT 1", &[], |_| Ok(())), "is away");
         accepted * 100
     };
@@ -174,12 +198,20 @@ fn a_wrong_login_stops_the_start_without_showing_the_password() {
     assert!(!assert_refused(wrong, "password authentication failed").to_string().contains("hunter2"));
     assert_refused(open(format!("postgres://bidloop@127.0.0.1:{}/postgres", postgres.port)), "wants a password");
     assert_refused(open(postgres.url() + "?dbname=absent"), "\"absent\" does not exist");
+}
 
-    postgres.sql("ALTER DATABASE postgres SET synchronous_commit = off");
-    let store = open(format!("{}?sslmode=prefer&host={}", postgres.url(), postgres.folder.path().display())).unwrap();
-    let (sql, mut found) = ("SELECT inet_client_port(), current_setting('synchronous_commit')", Vec::new());
-    store.reader().database(sql, &[], collect(&mut found)).unwrap();
-    assert_eq!(found, [[Value::Null, "on".into()]], "a Unix socket, and commits that reach the disk");
+#[test]
+fn row_level_security_lets_a_large_batch_through_and_only_the_row_that_it_forbids_is_set_aside() {
+    let postgres = Postgres::start();
+    drop(Fixture::open(forwarding_to(postgres.url())));
+    postgres.sql(
+        "CREATE USER clerk PASSWORD 'pw'; GRANT SELECT, INSERT ON bidloop_schema, events, ledger TO clerk;
+         ALTER TABLE events ENABLE ROW LEVEL SECURITY; CREATE POLICY lucky ON events USING (id <> 13)",
+    );
+    let fixture = Fixture::open(forwarding_to(postgres.url() + "?user=clerk&password=pw"));
+    fixture.events.write(rows(&EVENTS, 0..2000, "")).wait().unwrap();
+    drain(&fixture);
+    assert_eq!((postgres.sql("SELECT count(*) FROM events"), fixture.count("set_aside")), ("1999".into(), 1));
 }
 
 #[test]

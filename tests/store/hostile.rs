@@ -27,7 +27,8 @@ fn query(listener: &TcpListener, script: &[u8]) -> (Result<Vec<Option<i64>>, Err
             drop(socket.read_to_end(&mut heard));
             heard
         });
-        let (url, mut found) = (format!("postgres://u:hunter2@{}", listener.local_addr().unwrap()), Vec::new());
+        let (url, mut found) =
+            (format!("postgres://u:hunter2@{}?sslmode=disable", listener.local_addr().unwrap()), Vec::new());
         let outcome = open(&url).unwrap().database("SELECT 1", &[], |row| {
             found.extend(row.iter().map(|value| value.as_integer()));
             Ok(())
@@ -37,12 +38,10 @@ fn query(listener: &TcpListener, script: &[u8]) -> (Result<Vec<Option<i64>>, Err
 }
 
 #[test]
-fn a_url_that_demands_tls_is_refused_and_never_downgraded() {
-    for demand in ["sslmode=require", "sslmode=verify-full", "ssl=true", "sslrootcert=a", "channel_binding=require"] {
-        assert_refused(open(&format!("postgres://u@127.0.0.1/d?{demand}")), "TLS");
-    }
+fn a_url_that_is_unclear_is_refused_so_that_no_demand_for_tls_is_missed() {
+    assert_refused(open("postgres://u@127.0.0.1/d?sslmode=requre"), "`sslmode` must be");
     assert_refused(open("postgres://u:p@127.0.0.1/d?sslmode=require&application_name=a@b"), "write %40");
-    assert_refused(open("postgres://u@127.0.0.1/d?SSLMODE=require"), "may have only");
+    assert_refused(open("postgres://u@127.0.0.1/d?SSLMODE=require"), "not one of libpq's");
     assert_refused(open("mysql://u@127.0.0.1/d"), "postgres://");
     assert!(open("postgresql://u:p?a@[::1]:5433/d?sslmode=disable").is_ok());
 }
@@ -65,6 +64,13 @@ fn a_server_gets_no_plain_password_and_cannot_skip_its_half_of_scram() {
         assert!(!String::from_utf8_lossy(&heard).contains("hunter2"));
     }
     assert_refused(query(&listener, b"HTTP/1.1 400 Bad Request\r\n").0, "not PostgreSQL's");
+}
+
+#[test]
+fn a_server_that_is_too_old_is_refused_by_name() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let script = [message(b'R', &[0; 4]), message(b'S', b"server_version\x0011.22 (Debian)\0"), message(b'Z', b"I")];
+    assert_refused(query(&listener, &script.concat()).0, "version 11.22 (Debian), and bidloop needs PostgreSQL 12");
 }
 
 #[test]

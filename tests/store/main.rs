@@ -4,6 +4,8 @@
 mod support;
 
 mod batcher;
+#[cfg(feature = "postgres")]
+mod connecting;
 mod crashes;
 mod device_log;
 mod fixture;
@@ -13,3 +15,4 @@ mod forwarding;
 mod hostile;
 mod log_index;
 mod tables;
+mod transactions;

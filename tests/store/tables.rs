@@ -27,6 +27,11 @@ fn placeholders_go_by_their_number_and_not_by_their_place() {
 }
 
 #[test]
+fn the_bundled_sqlite_is_past_the_bug_that_could_corrupt_its_log_under_a_second_writer() {
+    assert!(rusqlite::version_number() >= 3_051_003, "{}", rusqlite::version());
+}
+
+#[test]
 fn a_row_that_either_database_would_refuse_is_refused_at_once() {
     static NAMED: Table = Table::new("named", 1, &[Column::text("id")]);
     let mut rows = Rows::new(&EVENTS);

@@ -1,5 +1,6 @@
 //! A database, and a thread's connection to it.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A cheap handle to `events.db` or to a PostgreSQL.
 #[derive(Clone)]
-pub(crate) struct Database {
+pub struct Database {
     backend: Arc<dyn Backend>,
     write_failure: Arc<RecentFailure>,
 }
@@ -26,27 +27,27 @@ impl Database {
 
     /// Reads the URL, and does not connect yet.
     #[cfg(feature = "postgres")]
-    pub(in crate::store) fn postgres(url: &str) -> Result<Self, Error> {
-        Ok(Self { backend: Arc::new(super::postgres::Server::new(url)?), write_failure: Arc::default() })
+    pub(in crate::store) fn postgres(url: &str, tls_ca: Option<&Path>) -> Result<Self, Error> {
+        Ok(Self { backend: Arc::new(super::postgres::Server::new(url, tls_ca)?), write_failure: Arc::default() })
     }
 
     #[cfg(not(feature = "postgres"))]
-    pub(in crate::store) fn postgres(_url: &str) -> Result<Self, Error> {
+    pub(in crate::store) fn postgres(_url: &str, _tls_ca: Option<&Path>) -> Result<Self, Error> {
         let message = "--database needs the `postgres` feature; build with `make`, or `--features postgres`";
         Err(Error::new(super::error::Cause::Refused, message))
     }
 
-    pub(crate) fn is_postgres(&self) -> bool {
+    pub fn is_postgres(&self) -> bool {
         self.backend.dialect() == Dialect::Postgres
     }
 
     /// It connects when it is first used, and again after any failure.
-    pub(crate) fn connection(&self) -> Connection {
+    pub fn connection(&self) -> Connection {
         Connection { database: self.clone(), session: self.backend.clone().session(), timeout: None }
     }
 
     /// Why writes are failing, if they are. It does not wait for the database.
-    pub(crate) fn trouble(&self) -> Option<Error> {
+    pub fn trouble(&self) -> Option<Error> {
         self.backend.check().err().or_else(|| self.write_failure.get())
     }
 
@@ -56,7 +57,7 @@ impl Database {
 }
 
 /// One thread's connection.
-pub(crate) struct Connection {
+pub struct Connection {
     database: Database,
     session: Box<dyn Session>,
     timeout: Option<Duration>,
@@ -64,7 +65,7 @@ pub(crate) struct Connection {
 
 impl Connection {
     /// Bounds the wait for a lock. In PostgreSQL it also bounds each statement, and the pause between two.
-    pub(crate) fn set_timeout(&mut self, timeout: Duration) {
+    pub fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = Some(timeout);
     }
 
@@ -72,17 +73,22 @@ impl Connection {
     ///
     /// SQLite has one lock for all names, which writers get in turn. So a thread that is writing to `events.db`
     /// must neither begin a second write there nor wait for another thread's.
-    pub(crate) fn write(&mut self, lock: &str) -> Result<Transaction<'_>, Error> {
+    pub fn write(&mut self, lock: &str) -> Result<Transaction<'_>, Error> {
         self.begin(Access::Write { lock }, WRITE_TIMEOUT)
     }
 
+    /// Begins a durable write that only adds rows. In PostgreSQL it waits for no other writer.
+    pub fn append(&mut self) -> Result<Transaction<'_>, Error> {
+        self.begin(Access::Append, WRITE_TIMEOUT)
+    }
+
     /// Begins a write that deletes rows from `events.db`, which works on a full disk too.
-    pub(in crate::store) fn cleanup(&mut self) -> Result<Transaction<'_>, Error> {
+    pub fn cleanup(&mut self) -> Result<Transaction<'_>, Error> {
         self.begin(Access::Cleanup, WRITE_TIMEOUT)
     }
 
     /// Begins a read-only transaction, whose queries all see the same commits.
-    pub(crate) fn snapshot(&mut self) -> Result<Transaction<'_>, Error> {
+    pub fn snapshot(&mut self) -> Result<Transaction<'_>, Error> {
         self.begin(Access::Snapshot, SNAPSHOT_TIMEOUT)
     }
 

@@ -10,7 +10,7 @@ use crate::sys::lock;
 const REMEMBERED_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cause {
+pub enum Cause {
     /// The database cannot be reached, does not answer, or is shutting down.
     Away,
     /// The database is there and cannot be used as it is set up: a login, a permission, a version, a certificate.
@@ -30,7 +30,7 @@ pub(crate) enum Cause {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Error {
+pub struct Error {
     pub cause: Cause,
     /// Only a commit sets this. While it is false, the transaction has changed nothing.
     pub outcome_unknown: bool,
@@ -39,7 +39,7 @@ pub(crate) struct Error {
 }
 
 impl Error {
-    pub(crate) fn new(cause: Cause, message: impl Into<String>) -> Self {
+    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
         Self { cause, outcome_unknown: false, message: message.into() }
     }
 
@@ -58,18 +58,18 @@ impl std::error::Error for Error {}
 
 /// The latest failure, until a success follows it or it grows old.
 #[derive(Default)]
-pub(crate) struct RecentFailure(Mutex<Option<(Instant, Error)>>);
+pub struct RecentFailure(Mutex<Option<(Instant, Error)>>);
 
 impl RecentFailure {
-    pub(crate) fn record(&self, error: &Error) {
+    pub fn record(&self, error: &Error) {
         *lock(&self.0) = Some((Instant::now(), error.clone()));
     }
 
-    pub(crate) fn clear(&self) {
+    pub fn clear(&self) {
         *lock(&self.0) = None;
     }
 
-    pub(crate) fn get(&self) -> Option<Error> {
+    pub fn get(&self) -> Option<Error> {
         let (time, error) = lock(&self.0).clone()?;
         (time.elapsed() < REMEMBERED_FOR).then_some(error)
     }

@@ -9,19 +9,19 @@ use super::value::{Column, Kind, Value};
 const NULL_LENGTH: i32 = -1;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Input {
+pub struct Input {
     columns: &'static [Column],
     packed: Vec<u8>,
     rows: usize,
 }
 
 impl Input {
-    pub(crate) fn new(columns: &'static [Column]) -> Self {
+    pub fn new(columns: &'static [Column]) -> Self {
         Self { columns, packed: Vec::new(), rows: 0 }
     }
 
     /// Adds a row, with a value for each column in order. What either database would refuse is refused here.
-    pub(crate) fn push(&mut self, row: &[Value]) -> Result<(), Error> {
+    pub fn push(&mut self, row: &[Value]) -> Result<(), Error> {
         if row.len() != self.columns.len() {
             let message = format!("the table has {} columns, not {}", self.columns.len(), row.len());
             return Err(Error::new(Cause::Invalid, message));
@@ -50,21 +50,21 @@ impl Input {
         self.packed.extend_from_slice(bytes);
     }
 
-    pub(crate) fn append(&mut self, other: &Self) {
+    pub fn append(&mut self, other: &Self) {
         assert_eq!(self.columns.len(), other.columns.len(), "only rows of one shape are joined");
         self.packed.extend_from_slice(&other.packed);
         self.rows += other.rows;
     }
 
-    pub(crate) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.rows
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.rows == 0
     }
 
-    pub(crate) fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.packed.len()
     }
 

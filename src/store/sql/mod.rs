@@ -5,13 +5,13 @@
 //! the parameters `$1`, `$2`, …, and many rows at once as an [`Input`].
 //!
 //! Each database implements the two traits of `backend.rs`. Nothing here knows what the tables mean.
-
-#![allow(dead_code, unused_imports, reason = "the ledger, which uses all of it, is behind another feature")]
+//! The module is public only so that tests can run it against real servers.
 
 mod backend;
 mod database;
 mod error;
 mod input;
+mod pool;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod row;
@@ -20,10 +20,10 @@ pub(super) mod sqlite;
 mod transaction;
 mod value;
 
-pub(crate) use database::{Connection, Database};
-pub(crate) use error::{Cause, Error, RecentFailure};
-pub(crate) use input::Input;
-pub(crate) use row::Row;
-pub(crate) use transaction::Transaction;
-pub(super) use value::Kind;
+pub use database::{Connection, Database};
+pub use error::{Cause, Error, RecentFailure};
+pub use input::Input;
+pub use pool::Pool;
+pub use row::Row;
+pub use transaction::Transaction;
 pub use value::{Column, Value};

@@ -4,26 +4,26 @@ use super::error::{Cause, Error};
 use super::value::Value;
 
 /// Columns count from 0. Reading one as a type that it does not have is an error, never a default.
-pub(crate) struct Row<'a>(pub(super) &'a [Value<'a>]);
+pub struct Row<'a>(pub(super) &'a [Value<'a>]);
 
 impl<'a> Row<'a> {
-    pub(crate) fn values(&self) -> &'a [Value<'a>] {
+    pub fn values(&self) -> &'a [Value<'a>] {
         self.0
     }
 
-    pub(crate) fn integer(&self, column: usize) -> Result<i64, Error> {
+    pub fn integer(&self, column: usize) -> Result<i64, Error> {
         self.0.get(column).and_then(Value::as_integer).ok_or_else(|| self.mismatch(column, "an integer"))
     }
 
-    pub(crate) fn text(&self, column: usize) -> Result<&'a str, Error> {
+    pub fn text(&self, column: usize) -> Result<&'a str, Error> {
         self.0.get(column).and_then(Value::as_text).ok_or_else(|| self.mismatch(column, "text"))
     }
 
-    pub(crate) fn optional_integer(&self, column: usize) -> Result<Option<i64>, Error> {
+    pub fn optional_integer(&self, column: usize) -> Result<Option<i64>, Error> {
         if self.is_null(column) { Ok(None) } else { self.integer(column).map(Some) }
     }
 
-    pub(crate) fn optional_text(&self, column: usize) -> Result<Option<&'a str>, Error> {
+    pub fn optional_text(&self, column: usize) -> Result<Option<&'a str>, Error> {
         if self.is_null(column) { Ok(None) } else { self.text(column).map(Some) }
     }
 

@@ -10,7 +10,7 @@ use super::row::Row;
 use super::value::Value;
 
 /// Dropping it rolls it back. After one failure every later step fails too, so no half of it can commit.
-pub(crate) struct Transaction<'a> {
+pub struct Transaction<'a> {
     session: &'a mut dyn Session,
     dialect: Dialect,
     /// Where a write leaves word of how it went.
@@ -27,18 +27,18 @@ impl<'a> Transaction<'a> {
         self.step(|session| session.begin(access, timeout))
     }
 
-    pub(crate) fn is_postgres(&self) -> bool {
+    pub fn is_postgres(&self) -> bool {
         self.dialect == Dialect::Postgres
     }
 
     /// Runs one statement, and returns how many rows it changed.
-    pub(crate) fn execute(&mut self, sql: &str, parameters: &[Value]) -> Result<u64, Error> {
+    pub fn execute(&mut self, sql: &str, parameters: &[Value]) -> Result<u64, Error> {
         let statement = Statement { sql, parameters, input: None };
         self.step(|session| session.run(statement, &mut |_| ControlFlow::Continue(())))
     }
 
     /// Runs one statement, and collects what `read` makes of each row. A `read` that returns `()` streams.
-    pub(crate) fn query<T, E: From<Error>>(
+    pub fn query<T, E: From<Error>>(
         &mut self,
         sql: &str,
         parameters: &[Value],
@@ -48,7 +48,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// [`Self::query`] for a statement that returns one row at most.
-    pub(crate) fn query_one<T, E: From<Error>>(
+    pub fn query_one<T, E: From<Error>>(
         &mut self,
         sql: &str,
         parameters: &[Value],
@@ -57,12 +57,22 @@ impl<'a> Transaction<'a> {
         Ok(self.query(sql, parameters, read)?.into_iter().next())
     }
 
+    /// Shows `each` the rows of a query until it has had enough. Stopping early ends the transaction.
+    pub fn scan<E: From<Error>>(
+        &mut self,
+        sql: &str,
+        parameters: &[Value],
+        each: impl FnMut(&Row) -> Result<ControlFlow<()>, E>,
+    ) -> Result<(), E> {
+        self.visit(Statement { sql, parameters, input: None }, each)
+    }
+
     /// [`Self::execute`] for a statement that reads the table `input`, such as
     /// `INSERT INTO t SELECT * FROM input WHERE true ON CONFLICT (id) DO NOTHING`. SQLite's grammar needs that `WHERE`.
     ///
     /// PostgreSQL gets all rows in one round trip. SQLite runs the statement for a few rows at a time, so it must
     /// treat each row by itself: no aggregate, and no key twice in an update. Without rows, nothing is run.
-    pub(crate) fn execute_with(&mut self, input: &Input, sql: &str, parameters: &[Value]) -> Result<u64, Error> {
+    pub fn execute_with(&mut self, input: &Input, sql: &str, parameters: &[Value]) -> Result<u64, Error> {
         if input.is_empty() {
             return Ok(0);
         }
@@ -71,7 +81,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// [`Self::query`] with the table `input`. With `RETURNING id`, an insert tells which rows were new.
-    pub(crate) fn query_with<T, E: From<Error>>(
+    pub fn query_with<T, E: From<Error>>(
         &mut self,
         input: &Input,
         sql: &str,
@@ -86,7 +96,7 @@ impl<'a> Transaction<'a> {
 
     /// Runs statements that define tables. `{text}` and `{integer}` stand for the column types, and `{strict}`
     /// after a table's columns makes SQLite enforce them.
-    pub(crate) fn script(&mut self, sql: &str) -> Result<(), Error> {
+    pub fn script(&mut self, sql: &str) -> Result<(), Error> {
         let (text, integer, strict) = match self.dialect {
             Dialect::Sqlite => ("TEXT", "INTEGER", "STRICT"),
             Dialect::Postgres => ("TEXT COLLATE \"C\"", "BIGINT", ""),
@@ -96,7 +106,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Returns once the changes are on disk. See [`Error::outcome_unknown`].
-    pub(crate) fn commit(mut self) -> Result<(), Error> {
+    pub fn commit(mut self) -> Result<(), Error> {
         self.step(|session| session.commit())?;
         if let Some(health) = self.health {
             health.clear();
@@ -110,23 +120,29 @@ impl<'a> Transaction<'a> {
         mut read: impl FnMut(&Row) -> Result<T, E>,
     ) -> Result<Vec<T>, E> {
         let mut results = Vec::new();
-        let mut stopped_by = None;
-        let mut each = |row: &Row| match read(row) {
-            Ok(result) => {
-                results.push(result);
-                ControlFlow::Continue(())
-            }
-            Err(error) => {
-                stopped_by = Some(error);
-                ControlFlow::Break(())
-            }
-        };
-        self.step(|session| session.run(statement, &mut each))?;
-        if let Some(error) = stopped_by {
-            self.failure = Some(Error::new(Cause::Invalid, "a query of this transaction was stopped halfway"));
-            return Err(error);
-        }
+        self.visit(statement, |row| {
+            results.push(read(row)?);
+            Ok::<_, E>(ControlFlow::Continue(()))
+        })?;
         Ok(results)
+    }
+
+    fn visit<E: From<Error>>(
+        &mut self,
+        statement: Statement,
+        mut each: impl FnMut(&Row) -> Result<ControlFlow<()>, E>,
+    ) -> Result<(), E> {
+        let mut last = Ok(ControlFlow::Continue(()));
+        self.step(|session| {
+            session.run(statement, &mut |row| {
+                last = each(row);
+                last.as_ref().map_or(ControlFlow::Break(()), |flow| *flow)
+            })
+        })?;
+        if !matches!(last, Ok(ControlFlow::Continue(()))) {
+            self.failure = Some(Error::new(Cause::Invalid, "a query of this transaction was stopped halfway"));
+        }
+        last.map(drop)
     }
 
     fn step<T>(&mut self, action: impl FnOnce(&mut dyn Session) -> Result<T, Error>) -> Result<T, Error> {

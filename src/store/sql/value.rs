@@ -59,7 +59,7 @@ impl<T: Into<Self>> From<Option<T>> for Value<'_> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::store) enum Kind {
+pub(super) enum Kind {
     Text,
     Integer,
 }
@@ -68,7 +68,7 @@ pub(in crate::store) enum Kind {
 #[derive(Clone, Copy, Debug)]
 pub struct Column {
     pub(in crate::store) name: &'static str,
-    pub(in crate::store) kind: Kind,
+    pub(super) kind: Kind,
     pub(in crate::store) nullable: bool,
 }
 
@@ -86,5 +86,12 @@ impl Column {
     /// Allows NULL.
     pub const fn nullable(self) -> Self {
         Self { nullable: true, ..self }
+    }
+
+    /// Its part of a `CREATE TABLE` script.
+    pub(in crate::store) fn definition(&self) -> String {
+        let kind = if self.kind == Kind::Text { "{text}" } else { "{integer}" };
+        let constraint = if self.nullable { "" } else { " NOT NULL" };
+        format!("\"{}\" {kind}{constraint}", self.name)
     }
 }

@@ -139,7 +139,7 @@ impl Client {
 
     /// Sends what is waiting, and reads one message.
     pub(super) fn receive(&mut self) -> io::Result<Message> {
-        self.send().map_err(name_timeout)?;
+        self.send()?;
         loop {
             if Header::parse(&self.received)?.is_some_and(|header| header.len() > MAX_MESSAGE_BYTES) {
                 return Err(io::Error::other("its answer is too long, or is not PostgreSQL's"));
@@ -151,7 +151,7 @@ impl Client {
                 Ok(0) => return Err(io::Error::other("it closed the connection")),
                 Ok(count) => self.received.extend_from_slice(&self.scratch[..count]),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(name_timeout(error)),
+                Err(error) => return Err(error),
             }
         }
     }
@@ -167,11 +167,6 @@ impl Client {
         }
         self.socket.flush()
     }
-}
-
-/// A blocking socket reports its timeout as `WouldBlock`.
-pub(super) fn name_timeout(error: io::Error) -> io::Error {
-    if error.kind() == ErrorKind::WouldBlock { ErrorKind::TimedOut.into() } else { error }
 }
 
 /// A tag is, for example, `INSERT 0 25` or `SELECT 3`.

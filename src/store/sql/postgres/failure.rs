@@ -6,9 +6,11 @@ use std::io;
 use fallible_iterator::FallibleIterator;
 use postgres_protocol::message::backend::ErrorResponseBody;
 
+use crate::engine::net::tls::is_tls_failure;
 use crate::store::sql::error::{Cause, Error};
 
 pub(super) const LOCK_NOT_AVAILABLE: &str = "55P03";
+const CHECK_VIOLATION: &str = "23514";
 /// PgBouncer gives all its errors this code, so only their words tell a refusal from an outage.
 const PROTOCOL_VIOLATION: &str = "08P01";
 const POOLER_REFUSALS: [&str; 7] = [
@@ -34,7 +36,14 @@ pub(super) enum Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        Self::Io(error)
+        // A blocking socket reports its timeout as `WouldBlock`.
+        if error.kind() == io::ErrorKind::WouldBlock {
+            Self::Io(io::ErrorKind::TimedOut.into())
+        } else if is_tls_failure(&error) {
+            Self::Unacceptable(error.to_string())
+        } else {
+            Self::Io(error)
+        }
     }
 }
 
@@ -44,7 +53,9 @@ impl Failure {
             Ok(Some(field)) => String::from_utf8_lossy(field.value_bytes()).into_owned(),
             _ => String::new(),
         };
-        Self::Server { code: field(b'C'), message: field(b'M') }
+        // A row that breaks a row-level security policy has the code of a missing permission, and is one row's fault.
+        let code = if field(b'R') == "ExecWithCheckOptions" { CHECK_VIOLATION.into() } else { field(b'C') };
+        Self::Server { code, message: field(b'M') }
     }
 
     pub(super) fn has_code(&self, wanted: &str) -> bool {
@@ -53,6 +64,10 @@ impl Failure {
 
     pub(super) fn is_timeout(&self) -> bool {
         matches!(self, Self::Io(error) if error.kind() == io::ErrorKind::TimedOut)
+    }
+
+    pub(super) fn is_login_refused(&self) -> bool {
+        matches!(self, Self::Server { code, message } if cause_of(code, message) == Cause::Refused)
     }
 
     pub(super) fn explain(&self, address: impl Display) -> Error {

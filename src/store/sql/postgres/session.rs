@@ -1,12 +1,13 @@
 //! Transactions on PostgreSQL: their settings, their lock and their commit.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::client::{Client, State};
+use super::connect::connect;
 use super::failure::{Failure, LOCK_NOT_AVAILABLE};
-use super::login;
-use crate::store::postgres::target::Target;
+use super::target::Target;
 use crate::store::sql::backend::{Access, Backend, Dialect, EachRow, Session, Statement};
 use crate::store::sql::error::{Cause, Error};
 
@@ -25,8 +26,8 @@ pub(in crate::store::sql) struct Server {
 }
 
 impl Server {
-    pub(in crate::store::sql) fn new(url: &str) -> Result<Self, Error> {
-        match Target::parse(url) {
+    pub(in crate::store::sql) fn new(url: &str, tls_ca: Option<&Path>) -> Result<Self, Error> {
+        match Target::read(url, tls_ca, &|variable| std::env::var(variable).ok()) {
             Ok(target) => Ok(Self { target }),
             Err(fault) => Err(Error::new(Cause::Refused, format!("--database is wrong: {fault}"))),
         }
@@ -39,13 +40,15 @@ impl Backend for Server {
     }
 
     fn session(self: Arc<Self>) -> Box<dyn Session> {
-        Box::new(ServerSession { server: self, client: None })
+        Box::new(ServerSession { server: self, client: None, host: 0 })
     }
 }
 
 struct ServerSession {
     server: Arc<Server>,
     client: Option<Client>,
+    /// Which of the hosts it is connected to.
+    host: usize,
 }
 
 impl ServerSession {
@@ -53,35 +56,29 @@ impl ServerSession {
         self.client.as_mut().expect("a transaction has begun")
     }
 
-    fn explain(&self, failure: &Failure) -> Error {
-        failure.explain(&self.server.target.address)
-    }
-
     /// The next connection looks the host up afresh, which a failover needs.
     fn fail(&mut self, failure: &Failure) -> Error {
-        let error = self.explain(failure);
+        let error = failure.explain(&self.server.target.hosts[self.host].address);
         if error.cause == Cause::Away {
             self.client = None;
         }
         error
     }
-
-    fn connect_and_begin(&mut self, access: Access, timeout: Duration) -> Result<(), Failure> {
-        if let Some(client) = &mut self.client {
-            match begin(client, access, timeout) {
-                // The connection was closed while it was idle, which says nothing of the server now.
-                Err(failure) if client.state == State::Answering && !failure.is_timeout() => self.client = None,
-                outcome => return outcome,
-            }
-        }
-        let client = self.client.insert(login::connect(&self.server.target)?);
-        begin(client, access, timeout)
-    }
 }
 
 impl Session for ServerSession {
     fn begin(&mut self, access: Access, timeout: Duration) -> Result<(), Error> {
-        self.connect_and_begin(access, timeout).map_err(|failure| self.fail(&failure))
+        if let Some(client) = &mut self.client {
+            match begin(client, access, timeout) {
+                // The connection was closed while it was idle, which says nothing of the server now.
+                Err(failure) if client.state == State::Answering && !failure.is_timeout() => self.client = None,
+                outcome => return outcome.map_err(|failure| self.fail(&failure)),
+            }
+        }
+        let (host, client) = connect(&self.server.target)?;
+        self.host = host;
+        let outcome = begin(self.client.insert(client), access, timeout);
+        outcome.map_err(|failure| self.fail(&failure))
     }
 
     fn run(&mut self, statement: Statement, each: EachRow) -> Result<u64, Error> {
@@ -114,31 +111,41 @@ impl Session for ServerSession {
 
 /// One round trip begins the transaction, makes its settings and takes its lock.
 fn begin(client: &mut Client, access: Access, timeout: Duration) -> Result<(), Failure> {
-    let millis = timeout.as_millis().clamp(1, i32::MAX as u128);
+    let millis = milliseconds(timeout);
     // Compiling a statement can take longer than running it. The last setting ends a client that has frozen.
     let settings = format!(
         "SET LOCAL client_min_messages = error; SET LOCAL jit = off; SET LOCAL statement_timeout = {millis};
          SET LOCAL idle_in_transaction_session_timeout = {millis}"
     );
-    let Access::Write { lock } = access else {
-        client.set_timeout(PROMPT)?;
-        client.script(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {settings}"))?;
-        return Ok(client.set_timeout(timeout + GRACE)?);
-    };
-    client.set_timeout(timeout + GRACE)?;
     // At this level each statement takes a new snapshot, and so sees what the lock's last holder committed.
-    // The lock's timeout is the shorter one, so that its error is the one that we get.
-    let outcome = client.script(&format!(
-        "BEGIN ISOLATION LEVEL READ COMMITTED; {settings}; {COMMIT_DURABLY}; SET LOCAL lock_timeout = {};
-         SELECT pg_advisory_xact_lock({})",
-        (millis * 9 / 10).max(1),
-        lock_key(lock).join(", ")
-    ));
+    let begin_write = format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings}; {COMMIT_DURABLY}");
+    let script = match access {
+        Access::Write { lock } => return begin_with_lock(client, &begin_write, lock, timeout),
+        Access::Append | Access::Cleanup => begin_write,
+        Access::Snapshot => format!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {settings}"),
+    };
+    client.set_timeout(PROMPT)?;
+    client.script(&script)?;
+    Ok(client.set_timeout(timeout + GRACE)?)
+}
+
+fn begin_with_lock(client: &mut Client, begin: &str, lock: &str, timeout: Duration) -> Result<(), Failure> {
+    client.set_timeout(timeout + GRACE)?;
+    // A little shorter than the statement's timeout, so that the error tells the two apart.
+    let millis = milliseconds(timeout * 9 / 10);
+    let key = lock_key(lock).join(", ");
+    let outcome =
+        client.script(&format!("{begin}; SET LOCAL lock_timeout = {millis}; SELECT pg_advisory_xact_lock({key})"));
     if outcome.as_ref().is_err_and(|failure| failure.has_code(LOCK_NOT_AVAILABLE)) {
         // It fails if the holder is another user's, and then the timeout is still the news.
         let _ = client.script(&format!("ROLLBACK; {}", end_stalled_holder(lock, millis)));
     }
     outcome
+}
+
+/// To PostgreSQL, 0 means no limit.
+fn milliseconds(timeout: Duration) -> u128 {
+    timeout.as_millis().clamp(1, i32::MAX as u128)
 }
 
 /// Advisory locks span a database, and each schema in it may hold another set of tables.

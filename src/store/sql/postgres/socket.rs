@@ -1,15 +1,20 @@
-//! A blocking socket with timeouts.
+//! A blocking socket with timeouts: TCP, Unix, or TLS over TCP.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use crate::engine::net::link::Address;
+use crate::engine::net::tls;
 
 pub(super) trait Socket: Read + Write + Send {
     /// How long the server may stay silent, or leave our bytes unread.
     fn set_timeout(&self, timeout: Duration) -> io::Result<()>;
+
+    /// What a login can be bound to, over TLS.
+    fn certificate_digest(&self) -> Option<Vec<u8>> {
+        None
+    }
 }
 
 impl Socket for TcpStream {
@@ -26,21 +31,25 @@ impl Socket for UnixStream {
     }
 }
 
-pub(super) fn dial(address: &Address, timeout: Duration) -> io::Result<Box<dyn Socket>> {
-    let socket: Box<dyn Socket> = match address {
-        Address::Unix(path) => Box::new(UnixStream::connect(path)?),
-        Address::Tcp(host, port) => Box::new(dial_tcp(host, *port, timeout)?),
-    };
-    socket.set_timeout(timeout)?;
-    Ok(socket)
+impl Socket for tls::Stream<TcpStream> {
+    fn set_timeout(&self, timeout: Duration) -> io::Result<()> {
+        self.socket().set_timeout(timeout)
+    }
+
+    #[cfg(feature = "tls")]
+    fn certificate_digest(&self) -> Option<Vec<u8>> {
+        super::binding::digest(self.peer_certificate()?)
+    }
 }
 
-fn dial_tcp(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream> {
+/// Tries each address that the name has now.
+pub(super) fn dial_tcp(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream> {
     let mut last_error = ErrorKind::AddrNotAvailable.into();
     for address in (host, port).to_socket_addrs()? {
         match TcpStream::connect_timeout(&address, timeout) {
             Ok(socket) => {
                 socket.set_nodelay(true)?;
+                socket.set_timeout(timeout)?;
                 return Ok(socket);
             }
             Err(error) => last_error = error,

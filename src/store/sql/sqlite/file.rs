@@ -9,7 +9,7 @@ use std::time::Duration;
 use rusqlite::Connection;
 
 use super::fair_lock::{FairLock, Guard};
-use super::reserve::Reserve;
+use super::reserve::{self, Reserve};
 use super::writer::Writer;
 use super::{connect, statement};
 use crate::store::sql::backend::{Access, Backend, Dialect, EachRow, Session, Statement};
@@ -45,6 +45,9 @@ impl File {
         let opened = [path.clone(), log_path.clone()]
             .map(|path| OpenedFile { device_and_inode: device_and_inode(&path), path })
             .into();
+        if !keep_reserve {
+            let _ = fs::remove_file(folder.join(reserve::FILE_NAME));
+        }
         let reserve = keep_reserve.then(|| Reserve::keep(folder));
         Ok(Self { path, writer: FairLock::new(Some(Writer::new(connection, log_path, reserve))), opened })
     }
@@ -135,7 +138,7 @@ impl Session for FileSession {
         self.found_disk_full = false;
         match access {
             Access::Snapshot => self.begin_snapshot(),
-            Access::Write { .. } => self.begin_write(false, timeout),
+            Access::Write { .. } | Access::Append => self.begin_write(false, timeout),
             Access::Cleanup => self.begin_write(true, timeout),
         }
     }

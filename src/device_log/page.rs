@@ -1,11 +1,13 @@
 //! One page of a unit's rows, merged from the journal and PostgreSQL in the order of time and id.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::ControlFlow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{describe, parse_time};
+use super::json::{describe, parse_time};
+use crate::store::sql::{self, Column, Input, Pool};
 use crate::store::{Error, Reader, Value};
 use crate::text::time::format_rfc3339;
 
@@ -15,16 +17,7 @@ const MAX_BYTES: usize = 4 << 20;
 
 const SELECT: &str = "SELECT time, id, unit, field, value, kind FROM device_log
     WHERE unit = $1 AND (time, id) >= ($2, $3) AND time < $4 ORDER BY time, id LIMIT $5";
-/// [`SELECT`] through the [index](super::index), merged with the rows that are not in it yet.
-const SELECT_BY_INDEX: &str = "SELECT entry.time, entry.id, entry.unit, field, value, kind
-    FROM entries AS entry CROSS JOIN device_log AS log NOT INDEXED
-    ON log.rowid = place AND (log.unit, log.time, log.id) = (entry.unit, entry.time, entry.id)
-    WHERE entry.unit = $1 AND (entry.time, entry.id) >= ($2, $3) AND entry.time < $4 AND place <= (SELECT through FROM mark)
-    UNION ALL SELECT time, id, unit, field, value, kind FROM device_log
-    WHERE rowid > (SELECT through FROM mark) AND unit = $1 AND (time, id) >= ($2, $3) AND time < $4
-    ORDER BY 1, 2 LIMIT $5";
-const SELECT_KNOWN: &str =
-    "SELECT id FROM device_log WHERE id = ANY (ARRAY(SELECT json_array_elements_text($1::json)))";
+const ID: &[Column] = &[Column::text("id")];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with `unit`")]
@@ -66,14 +59,11 @@ struct Merge {
     is_heavy: bool,
 }
 
-pub(super) fn read(reader: &Reader, is_indexed: bool, json: &str) -> Result<Page, Error> {
+pub(super) fn read(reader: &Reader, json: &str) -> Result<Page, Error> {
     let (parameters, max_rows) = understand(json).map_err(Error::Rejected)?;
     let mut merge = Merge { rows: BTreeMap::new(), max_rows, bytes: 0, next: None, is_heavy: false };
-    let unless_only_full = |outcome: Result<(), Option<Error>>| outcome.err().flatten().map_or(Ok(()), Err);
-    let select = if is_indexed { SELECT_BY_INDEX } else { SELECT };
-    unless_only_full(reader.journal(select, &parameters, |row| merge.offer(row)))?;
-    merge.drop_repeats(reader)?;
-    unless_only_full(reader.database(SELECT, &parameters, |row| merge.offer(row)))?;
+    // The SQL is ours, so no failure of it is the caller's fault.
+    merge.gather(reader, &parameters).map_err(|error| Error::Unavailable(error.message))?;
     Ok(Page { rows: merge.rows.into_values().collect(), next: merge.next.map(|(time, id)| format!("{time}:{id}")) })
 }
 
@@ -99,41 +89,70 @@ fn understand(json: &str) -> Result<([Value<'static>; 5], usize), String> {
 }
 
 impl Merge {
-    /// `Err(None)` ends the query early.
-    fn offer(&mut self, row: &[Value]) -> Result<(), Option<Error>> {
-        let text = |index: usize| row[index].as_text().unwrap_or_default().to_owned();
-        let key = (row[0].as_integer().unwrap_or_default(), text(1));
-        if self.next.as_ref().is_some_and(|next| key >= *next) {
-            return if self.is_heavy { Err(None) } else { Ok(()) };
+    /// Rows move from the journal to PostgreSQL, so reading them in that order misses none.
+    fn gather(&mut self, reader: &Reader, parameters: &[Value]) -> Result<(), sql::Error> {
+        if let Some(journal) = reader.local() {
+            journal.snapshot(|transaction| transaction.scan(SELECT, parameters, |row| self.offer(row)))?;
         }
-        let as_written = matches!(row[5].as_text(), Some("number" | "boolean")).then(|| RawValue::from_string(text(4)));
-        let value = as_written.and_then(Result::ok).unwrap_or_else(|| to_raw_value(&row[4].as_text()).expect("text"));
-        let row = Row { id: text(1), unit: text(2), field: text(3), value, time: format_rfc3339(key.0) };
-        self.bytes += row.bytes();
-        self.bytes -= self.rows.insert(key, row).map_or(0, |same| same.bytes());
-        self.is_heavy |= self.bytes > MAX_BYTES;
-        while self.rows.len() > self.max_rows || (self.bytes > MAX_BYTES && self.rows.len() > 1) {
-            let (key, last) = self.rows.pop_last().expect("there are several");
-            (self.next, self.bytes) = (Some(key), self.bytes - last.bytes());
+        if let Some(postgres) = reader.postgres() {
+            self.drop_repeats(postgres)?;
+            postgres.snapshot(|transaction| transaction.scan(SELECT, parameters, |row| self.offer(row)))?;
         }
         Ok(())
     }
 
+    fn offer(&mut self, found: &sql::Row) -> Result<ControlFlow<()>, sql::Error> {
+        let key = (found.integer(0)?, found.text(1)?.to_owned());
+        if self.next.as_ref().is_some_and(|next| key >= *next) {
+            return Ok(if self.is_heavy { ControlFlow::Break(()) } else { ControlFlow::Continue(()) });
+        }
+        let row = Row {
+            id: key.1.clone(),
+            unit: found.text(2)?.into(),
+            field: found.text(3)?.into(),
+            value: to_json(found.optional_text(4)?, found.text(5)?),
+            time: format_rfc3339(key.0),
+        };
+        self.bytes += row.bytes();
+        if let Some(same) = self.rows.insert(key, row) {
+            self.bytes -= same.bytes();
+        }
+        self.is_heavy |= self.bytes > MAX_BYTES;
+        while self.rows.len() > self.max_rows || (self.bytes > MAX_BYTES && self.rows.len() > 1) {
+            let (key, last) = self.rows.pop_last().expect("there are several");
+            self.next = Some(key);
+            self.bytes -= last.bytes();
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
     /// A row in the journal may repeat an id that PostgreSQL has, with another time. It will never be stored.
-    fn drop_repeats(&mut self, reader: &Reader) -> Result<(), Error> {
-        if self.rows.is_empty() || !reader.has_database() {
+    fn drop_repeats(&mut self, postgres: &Pool) -> Result<(), sql::Error> {
+        if self.rows.is_empty() {
             return Ok(());
         }
-        let ids = serde_json::Value::from_iter(self.rows.keys().map(|(_, id)| id.as_str())).to_string();
-        let mut known = HashSet::new();
-        reader.database(SELECT_KNOWN, &[ids.into()], |row| {
-            known.extend(row[0].as_text().map(str::to_owned));
-            Ok::<_, Error>(())
-        })?;
-        self.rows.retain(|(_, id), _| !known.contains(id));
+        let mut ids = Input::new(ID);
+        for row in self.rows.values() {
+            ids.push(&[row.id.as_str().into()])?;
+        }
+        let sql = "SELECT id FROM device_log WHERE id = ANY (ARRAY(SELECT id FROM input))";
+        let known = postgres
+            .snapshot(|transaction| transaction.query_with(&ids, sql, &[], |row| row.text(0).map(String::from)))?;
+        let known: HashSet<String> = known.into_iter().collect();
+        self.rows.retain(|_, row| !known.contains(&row.id));
         self.bytes = self.rows.values().map(Row::bytes).sum();
         Ok(())
     }
+}
+
+/// A number or a boolean goes out as it was written.
+fn to_json(value: Option<&str>, kind: &str) -> Box<RawValue> {
+    if let (Some(text), "number" | "boolean") = (value, kind)
+        && let Ok(json) = RawValue::from_string(text.into())
+    {
+        return json;
+    }
+    to_raw_value(&value).expect("any text is a JSON string")
 }
 
 impl Row {

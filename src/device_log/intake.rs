@@ -9,15 +9,16 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{DEVICE_LOG, describe, parse_time};
+use super::json::{describe, parse_time};
+use super::table::DEVICE_LOG;
 use crate::engine::runtime::random;
 use crate::store::{Error, Rows};
 use crate::text::time;
 
 /// One call is one transaction, and every other writer waits for it.
 const MAX_ROWS: usize = 100_000;
-const LONGEST_NAME: usize = 512;
-const LONGEST_VALUE: usize = 1 << 20;
+const MAX_NAME_BYTES: usize = 512;
+const MAX_VALUE_BYTES: usize = 1 << 20;
 
 /// Ids for rows that come without one: the second of the start, 96 random bits, and a count added to them.
 /// So they never meet another run's, and they rise, which keeps inserts at the end of the index.
@@ -80,7 +81,9 @@ impl Intake<'_> {
                 self.fresh_id.as_str().into()
             }
         };
-        let (unit, field, (value, kind)) = (name("unit", row.unit)?, name("field", row.field)?, value(row.value)?);
+        let unit = name("unit", row.unit)?;
+        let field = name("field", row.field)?;
+        let (value, kind) = value(row.value)?;
         let time = row.time.map_or(Ok(self.now_ms), |time| parse_time("time", time))?;
         let row = [(*id).into(), (*unit).into(), (*field).into(), value.as_deref().into(), kind.into(), time.into()];
         self.rows.push(&row).map_err(|error| error.to_string())
@@ -94,8 +97,8 @@ fn unquote(json: &RawValue) -> Option<Cow<'_, str>> {
 }
 
 fn name<'a>(key: &str, json: &'a RawValue) -> Result<Cow<'a, str>, String> {
-    let name = unquote(json).filter(|text| (1..=LONGEST_NAME).contains(&text.len()));
-    name.ok_or_else(|| format!("`{key}` must be a string of 1 to {LONGEST_NAME} bytes of Unicode"))
+    let name = unquote(json).filter(|text| (1..=MAX_NAME_BYTES).contains(&text.len()));
+    name.ok_or_else(|| format!("`{key}` must be a string of 1 to {MAX_NAME_BYTES} bytes of Unicode"))
 }
 
 /// A value's text and kind. A number keeps the digits that it came with.
@@ -107,8 +110,8 @@ fn value(json: &RawValue) -> Result<(Option<Cow<'_, str>>, &'static str), String
         b't' | b'f' => (json.get().into(), "boolean"),
         _ => (json.get().into(), "number"),
     };
-    if text.len() > LONGEST_VALUE {
-        return Err(format!("`value` is longer than {LONGEST_VALUE} bytes"));
+    if text.len() > MAX_VALUE_BYTES {
+        return Err(format!("`value` is longer than {MAX_VALUE_BYTES} bytes"));
     }
     Ok((Some(text), kind))
 }
