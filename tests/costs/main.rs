@@ -3,6 +3,7 @@
 
 #[path = "../support/allocator.rs"]
 mod allocator;
+mod router;
 #[path = "../support/mod.rs"]
 mod support;
 
