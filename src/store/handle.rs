@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::config::Config;
 use super::parts::Parts;
@@ -97,6 +98,11 @@ impl Store {
     /// `events.db`.
     pub fn local(&self) -> Database {
         self.parts.local.clone()
+    }
+
+    /// The age at which rows that stay in SQLite are deleted.
+    pub fn retention(&self) -> Option<Duration> {
+        self.parts.retention.period
     }
 
     /// Why the store cannot write just now, if it cannot. It waits for no database.

@@ -15,7 +15,7 @@ use crate::text::time;
 const BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
 
 pub(super) struct Retention {
-    period: Option<Duration>,
+    pub period: Option<Duration>,
     sweeps: Mutex<Vec<Sweep>>,
 }
 

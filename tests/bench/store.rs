@@ -1,7 +1,6 @@
 //! Write-behind through the real binary, beside bare SQLite and `psql \copy`. Every write is synced.
 //!
-//! The bare loops index what the server does: `id`, and `(unit, time, id)`. For the second they use an ordinary
-//! index, as a plain program would, where the server fills its own on another thread, on the same cores.
+//! The bare loops have the server's table and its two indexes.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -27,9 +26,9 @@ fn main() {
     let serve = |data: &TempDir, flags: &[&str]| {
         Bidloop::start(&[], &[&["--redis", &redis.url(), "--data", data.path().to_str().unwrap()], flags].concat())
     };
-    println!("{:<38}{:>10}  {:<26}{:>10}{:>8}{:>8}", "rows a second", "bidloop", "beside", "", "ratio", "target");
-    let compare = |name: &str, ours: f64, peer: &str, theirs: f64, target: f64| {
-        println!("{name:<38}{ours:>10.0}  {peer:<26}{theirs:>10.0}{:>8.2}{target:>8.2}", ours / theirs);
+    println!("{:<38}{:>10}  {:<26}{:>10}{:>8}", "rows a second", "bidloop", "beside", "", "ratio");
+    let compare = |name: &str, ours: f64, peer: &str, theirs: f64| {
+        println!("{name:<38}{ours:>10.0}  {peer:<26}{theirs:>10.0}{:>8.2}", ours / theirs);
     };
 
     for units in [UNITS, 10_000] {
@@ -39,12 +38,12 @@ fn main() {
             [ours, bare(data.path(), units, 1, 3000)]
         });
         let [ours, theirs] = [0, 1].map(|side| median(rounds.map(|round| round[side])));
-        compare(&format!("one row a call, {units} units"), ours, "a commit for each row", theirs, 10.0);
+        compare(&format!("one row a call, {units} units"), ours, "a commit for each row", theirs);
     }
 
     let ours = write(&serve(&small, &[]), 1, 1000, LARGE_TABLE / 10);
     let theirs = bare(small.path(), UNITS, 1000, LARGE_TABLE / 10);
-    compare("1,000 rows a call, 1 connection", ours, "a commit for each 1,000", theirs, 0.4);
+    compare("1,000 rows a call, 1 connection", ours, "a commit for each 1,000", theirs);
     let server = serve(&large, &[]);
     let ours = write(&server, 16, 1000, LARGE_TABLE);
     compare(
@@ -52,7 +51,6 @@ fn main() {
         ours,
         "one bare transaction",
         bare(large.path(), UNITS, LARGE_TABLE, LARGE_TABLE),
-        0.4,
     );
     let mut reads = vec![("SQLite", read(&server))];
     drop(server);
@@ -74,7 +72,7 @@ fn main() {
     let (ours, large_mib, server) = forward(&large, LARGE_TABLE);
     reads.push(("PostgreSQL", read(&server)));
     drop(server);
-    compare("forwarding", ours, "psql \\copy", psql_copy(&postgres, &large.path().join("rows.tsv")), 0.5);
+    compare("forwarding", ours, "psql \\copy", psql_copy(&postgres, &large.path().join("rows.tsv")));
 
     println!(
         "\npeak memory: {small_mib:.0} MiB forwarding 100,000 rows, {large_mib:.0} MiB forwarding ten times as many"
@@ -149,7 +147,7 @@ fn bare(data: &Path, units: usize, rows_per_commit: usize, total: usize) -> f64 
     let schema: String =
         Connection::open(data.join("events.db")).unwrap().query_row(schema, [], |row| row.get(0)).unwrap();
     let database = Connection::open(data.join("bare.db")).unwrap();
-    let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384";
+    let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 4096";
     database
         .execute_batch(&format!("{settings}; {schema}; CREATE INDEX by_unit ON device_log (unit, time, id)"))
         .unwrap();

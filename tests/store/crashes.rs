@@ -124,6 +124,43 @@ fn sigterm_under_load_answers_every_call_that_it_stores() {
     assert_eq!(load.assert_stored_once(&in_sqlite(server.folder.path())), 0);
 }
 
+/// Runs the commands under this heading of docs/operations.md.
+fn run_documented(heading: &str, server: &Bidloop, database: &str) {
+    let section = include_str!("../../docs/operations.md").split_once(&format!("### {heading}\n")).unwrap().1;
+    let commands = section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0;
+    let path = format!("{}:{}", crate::support::postgres::programs().display(), std::env::var("PATH").unwrap());
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", commands]).env("PATH", path).env("DATABASE", database);
+    shell.env("DATA", server.folder.path().join("bidloop-data")).env("BACKUP", server.folder.path().join("backup"));
+    let mut shell = Process::start(shell);
+    assert!(shell.wait().success());
+}
+
+/// The calls that had been acknowledged at one moment.
+fn acknowledged_so_far(load: &Load) -> Load {
+    Load { acknowledged: Mutex::new(load.acknowledged.lock().unwrap().clone()), ..Load::default() }
+}
+
+#[test]
+fn the_documented_backup_of_sqlite_ends_under_load_and_restores_all_that_was_acknowledged_before_it() {
+    let redis = Redis::start();
+    let mut server = Bidloop::start(&[], &["--redis", &redis.url()]);
+    let mut before_backup = Load::default();
+    let load = Load::during(server.private, |load| {
+        load.wait_for_more(500);
+        before_backup = acknowledged_so_far(load);
+        run_documented("Back up SQLite", &server, "");
+        load.wait_for_more(100);
+    });
+    server.process.kill();
+    run_documented("Restore SQLite", &server, "");
+    server.restart();
+    let restored = in_sqlite(server.folder.path());
+    before_backup.assert_stored_once(&restored);
+    assert!(restored.lines().count() < load.acknowledged.lock().unwrap().len(), "nothing was restored");
+    assert_eq!(load.call(&mut http::Client::connect(server.private).unwrap()).unwrap().status, 200);
+}
+
 #[test]
 fn a_second_server_on_the_same_folder_is_refused() {
     let server = Bidloop::start(&[], &[]);
@@ -266,6 +303,29 @@ mod with_postgres {
         postgres.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
         server.restart();
         assert_eq!(load.assert_stored_once(&once_forwarded(&server, &postgres)), 0);
+    }
+
+    #[test]
+    fn the_documented_backup_of_postgres_ends_under_load_and_restores_all_that_had_arrived_before_it() {
+        let (postgres, redis) = (Postgres::start(), Redis::start());
+        let mut server = Bidloop::start(&[], &["--database", &postgres.url(), "--redis", &redis.url()]);
+        let mut before_backup = String::new();
+        let load = Load::during(server.private, |load| {
+            wait_until("rows to arrive", || postgres.sql("SELECT count(*) > 2000 FROM device_log") == "t");
+            before_backup = postgres.sql(&format!("{TALLY} HAVING count(*) = {ROWS_PER_CALL}"));
+            run_documented("Back up PostgreSQL", &server, &postgres.url());
+            load.wait_for_more(100);
+        });
+        let in_the_end = once_forwarded(&server, &postgres);
+        server.process.kill();
+        run_documented("Restore PostgreSQL", &server, &postgres.url());
+        server.restart();
+        let restored = postgres.sql(TALLY);
+        let restored = BTreeSet::from_iter(restored.lines());
+        assert!(before_backup.lines().all(|call| restored.contains(call)));
+        assert!(restored.len() < in_the_end.lines().count(), "nothing was restored");
+        assert_eq!(load.call(&mut http::Client::connect(server.private).unwrap()).unwrap().status, 200);
+        assert_eq!(once_forwarded(&server, &postgres).lines().count(), restored.len() + 1);
     }
 
     #[test]
