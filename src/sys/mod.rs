@@ -6,6 +6,8 @@ mod calendar;
 mod exit;
 mod mutex;
 mod process;
+#[cfg(all(feature = "rpc", feature = "bidder"))]
+mod random;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod resolver;
 #[cfg(feature = "bidder")]
@@ -20,6 +22,8 @@ pub(crate) use calendar::{Civil, from_civil, to_civil};
 pub(crate) use exit::at_exit;
 pub use mutex::lock;
 pub use process::{end_with_parent, kill_with_parent, send_signal};
+#[cfg(all(feature = "rpc", feature = "bidder"))]
+pub(crate) use random::random_bytes;
 pub(crate) use scheduling::{lower_priority, run_in_batches, runs_in_batches, stop_running_in_batches};
 pub use signals::{Signal, Signals};
 pub(crate) use sockets::{raise_open_file_limit, tune_listener};

@@ -1,13 +1,14 @@
 //! The secret that signs notice URLs, and the keys that let exchanges bid. Neither ever reaches a message.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::net::SocketAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use crate::bidder::Config;
 use crate::http::Request;
+use crate::sys::random_bytes;
 use crate::telemetry::log;
 use crate::text::url::{Url, percent_decode, query_pairs};
 
@@ -42,9 +43,8 @@ pub fn secret(options: &Options, data: &Path) -> Result<String> {
 
 /// The file appears whole or not at all, and is on disk before anything is signed with it.
 fn generate(folder: &Path, path: &Path) -> io::Result<String> {
-    let mut random = [0; 16];
-    File::open("/dev/urandom")?.read_exact(&mut random)?;
-    let (secret, draft) = (format!("{:032x}\n", u128::from_ne_bytes(random)), path.with_extension("new"));
+    let secret = format!("{:032x}\n", u128::from_ne_bytes(random_bytes()?));
+    let draft = path.with_extension("new");
     let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     file.write_all(secret.as_bytes())?;
     file.sync_all()?;

@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -44,6 +44,17 @@ impl fmt::Display for Address {
             Self::Tcp(host, port) => write!(f, "{host}:{port}"),
             Self::Unix(path) => path.display().fmt(f),
         }
+    }
+}
+
+/// A host's addresses. It blocks. `localhost` is loopback even in a root without /etc/hosts, as RFC 6761 asks.
+pub fn look_up(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    match (host, port).to_socket_addrs() {
+        Ok(addresses) => Ok(addresses.collect()),
+        Err(_) if host == "localhost" => {
+            Ok(vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()])
+        }
+        Err(error) => Err(error),
     }
 }
 
@@ -219,7 +230,7 @@ impl Link {
         let (sender, answer) = mpsc::sync_channel(1);
         let notifier = self.connector.notifier.clone();
         spawn_thread("resolver", move || {
-            let addresses = (host, port).to_socket_addrs().map(VecDeque::from_iter);
+            let addresses = look_up(&host, port).map(VecDeque::from_iter);
             // The link may have been dropped meanwhile.
             drop(sender.send(addresses));
             notifier.wake();

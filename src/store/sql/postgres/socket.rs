@@ -1,11 +1,11 @@
 //! A blocking socket with timeouts: TCP, Unix, or TLS over TCP.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use crate::engine::net::tls;
+use crate::engine::net::{link, tls};
 
 pub(super) trait Socket: Read + Write + Send {
     /// How long the server may stay silent, or leave our bytes unread.
@@ -45,7 +45,7 @@ impl Socket for tls::Stream<TcpStream> {
 /// Tries each address that the name has now.
 pub(super) fn dial_tcp(host: &str, port: u16, timeout: Duration) -> io::Result<TcpStream> {
     let mut last_error = ErrorKind::AddrNotAvailable.into();
-    for address in (host, port).to_socket_addrs()? {
+    for address in link::look_up(host, port)? {
         match TcpStream::connect_timeout(&address, timeout) {
             Ok(socket) => {
                 socket.set_nodelay(true)?;
