@@ -10,6 +10,10 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use bidloop::device_log::DeviceLog;
+use bidloop::engine::block_on;
+use bidloop::store::sql::Input;
+use bidloop::store::{Column, Config, Store};
 use rusqlite::{Connection, params};
 use serde_json::{Value, json};
 use support::postgres::Postgres;
@@ -22,6 +26,10 @@ const LARGE_TABLE: usize = 1_000_000;
 const START_MS: usize = 1_800_000_000_000;
 
 fn main() {
+    transactions();
+    if std::env::args().any(|argument| argument == "transactions") {
+        return;
+    }
     let (redis, [small, large]) = (Redis::start(), [(); 2].map(|()| TempDir::new().unwrap()));
     let serve = |data: &TempDir, flags: &[&str]| {
         Bidloop::start(&[], &[&["--redis", &redis.url(), "--data", data.path().to_str().unwrap()], flags].concat())
@@ -80,6 +88,64 @@ fn main() {
     for (place, page) in reads {
         println!("log/read: {page:.2?} for a page of 1,000 among 1,000,000 rows in {place}");
     }
+}
+
+/// What the ledger's rounds stand on: bulk inserts, and the wait for a turn beside the largest `log/write`.
+fn transactions() {
+    let postgres = Postgres::start_with(&[]);
+    for (place, database) in [("SQLite", None), ("PostgreSQL", Some(postgres.url()))] {
+        let data = TempDir::new().unwrap();
+        let store = Store::open(data.path(), Config { database, ..Config::default() }).unwrap();
+        println!("{place}: {:.0} rows a second, in transactions of 3,000", bulk_insert(&store));
+        println!("{place}: a transaction waits {:.2?} at most beside calls of 100,000 rows", longest_wait(&store));
+    }
+    println!();
+}
+
+fn bulk_insert(store: &Store) -> f64 {
+    const COLUMNS: &[Column] = &[Column::text("id"), Column::text("note"), Column::integer("amount")];
+    const TABLE: &str = "CREATE TABLE bulk (id {text} PRIMARY KEY, note {text}, amount {integer}) {strict}";
+    const INSERT: &str = "INSERT INTO bulk SELECT * FROM input WHERE true ON CONFLICT (id) DO NOTHING RETURNING id";
+    let mut connection = store.database().connection();
+    let note = "x".repeat(150);
+    let started = Instant::now();
+    for round in 0..30 {
+        let mut input = Input::new(COLUMNS);
+        for number in 0..3000 {
+            let id = format!("{round:08x}{:016x}", fastrand::u64(..));
+            input.push(&[id.into(), note.as_str().into(), number.into()]).unwrap();
+        }
+        let mut transaction = connection.write("bench").unwrap();
+        transaction.migrate("bulk", &[TABLE]).unwrap();
+        let new = transaction.query_with(&input, INSERT, &[], |row| row.text(0).map(drop)).unwrap();
+        assert_eq!(new.len(), 3000);
+        transaction.commit().unwrap();
+    }
+    90_000.0 / started.elapsed().as_secs_f64()
+}
+
+fn longest_wait(store: &Store) -> Duration {
+    let log = DeviceLog::attach(store).unwrap();
+    let rows =
+        (0..100_000).map(|number| json!({"unit": format!("unit-{}", number % 10_000), "field": "f", "value": 1}));
+    let call = Value::from_iter(rows).to_string();
+    let mut connection = store.database().connection();
+    connection.set_timeout(support::TIMEOUT);
+    let mut longest = Duration::ZERO;
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            for _ in 0..5 {
+                block_on(log.write(&call)).unwrap();
+            }
+        });
+        while !writer.is_finished() {
+            let started = Instant::now();
+            connection.write("bench").unwrap().commit().unwrap();
+            longest = longest.max(started.elapsed());
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    });
+    longest
 }
 
 fn median(mut rates: [f64; ROUNDS]) -> f64 {

@@ -281,18 +281,10 @@ mod with_postgres {
         let postgres = Postgres::start();
         let mut server = Bidloop::start(&[], &["--database", &postgres.url()]);
         let mut locker = postgres.psql();
-        locker.args([
-            "-c",
-            "BEGIN",
-            "-c",
-            "LOCK device_log IN SHARE MODE",
-            "-c",
-            "\\warn locked",
-            "-c",
-            "SELECT pg_sleep(600)",
-        ]);
-        let locker = Process::start(locker);
-        wait_until("the lock", || locker.log().contains("locked"));
+        locker.args(["-c", "BEGIN; LOCK device_log IN SHARE MODE; SELECT pg_sleep(600)"]);
+        let _locker = Process::start(locker);
+        let sleepers = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+        wait_until("the lock", || postgres.sql(sleepers) == "1");
         let load = Load::during(server.private, |load| {
             load.wait_for_more(50);
             server.process.signal("TERM");

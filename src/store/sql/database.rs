@@ -64,7 +64,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Bounds the wait for a lock. In PostgreSQL it also bounds each statement, and the pause between two.
+    /// Bounds the wait for a lock. In PostgreSQL it also bounds each statement of a write, the server's silence
+    /// in a snapshot, and the pause between two statements.
     pub fn set_timeout(&mut self, timeout: Duration) {
         self.timeout = Some(timeout);
     }

@@ -114,14 +114,16 @@ fn begin(client: &mut Client, access: Access, timeout: Duration) -> Result<(), F
     let millis = milliseconds(timeout);
     // Compiling a statement can take longer than running it. The last setting ends a client that has frozen.
     let settings = format!(
-        "SET LOCAL client_min_messages = error; SET LOCAL jit = off; SET LOCAL statement_timeout = {millis};
-         SET LOCAL idle_in_transaction_session_timeout = {millis}"
+        "SET LOCAL client_min_messages = error; SET LOCAL jit = off; SET LOCAL idle_in_transaction_session_timeout = {millis}"
     );
     // At this level each statement takes a new snapshot, and so sees what the lock's last holder committed.
-    let begin_write = format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings}; {COMMIT_DURABLY}");
+    let begin_write = format!(
+        "BEGIN ISOLATION LEVEL READ COMMITTED; {settings}; SET LOCAL statement_timeout = {millis}; {COMMIT_DURABLY}"
+    );
     let script = match access {
         Access::Write { lock } => return begin_with_lock(client, &begin_write, lock, timeout),
         Access::Append | Access::Cleanup => begin_write,
+        // An export may go on for as long as its rows keep coming.
         Access::Snapshot => format!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {settings}"),
     };
     client.set_timeout(PROMPT)?;

@@ -16,6 +16,7 @@ pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 const WRITER_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
                                PRAGMA wal_autocheckpoint = 4096";
 
+/// When it returns, both the database and its log exist.
 pub(super) fn for_writing(path: &Path) -> Result<Connection, Error> {
     let (connection, version) = open(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
     connection.execute_batch(WRITER_SETTINGS).map_err(|error| cannot_open(path, error))?;
@@ -23,6 +24,8 @@ pub(super) fn for_writing(path: &Path) -> Result<Connection, Error> {
     if version != FILE_VERSION {
         connection.pragma_update(None, "user_version", FILE_VERSION).map_err(|error| cannot_open(path, error))?;
     }
+    // A file that had no log, such as a backup, gets one only when it is next read.
+    connection.execute_batch("SELECT count(*) FROM sqlite_schema").map_err(|error| cannot_open(path, error))?;
     Ok(connection)
 }
 
