@@ -21,6 +21,7 @@
 //! ```
 
 pub mod auction;
+mod budget;
 pub mod campaigns;
 pub mod exchanges;
 pub mod money;
