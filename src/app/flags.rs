@@ -44,6 +44,7 @@ pub const SERVE: &[Flag] = &[
 
     flag("notice-window", "SECONDS", "300", "How long a bid's money stays set aside"),
     flag("charge-on", "win|bill", "win", "`win` charges on a win or a bill; `bill` is for exchanges known to send bills"),
+    flag("store-losses", "", "", "Keeps each loss notice in the ledger; without it, losses are only counted"),
     flag("tmax-margin", "MS", "20", "The part of a request's `tmax` that is left for the network"),
     flag("default-tmax", "MS", "120", "The `tmax` of a request that states none"),
 

@@ -5,8 +5,6 @@ use std::io::{self, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use crate::engine::Priority;
@@ -59,8 +57,7 @@ fn serve(options: &Options) -> Result {
     let bidding = Bidding::start(options, &data, public.local_addr()?, &redis.client, &storage.store)?;
     bidding.register(&served.functions);
 
-    let draining = Arc::new(AtomicBool::new(false));
-    let public = servers.exchanges.listen_on(public, bidding.routes().merge(health_routes(&draining, &bidding)))?;
+    let public = servers.exchanges.listen_on(public, bidding.routes().merge(health_routes(&bidding)))?;
     let operator_routes = status::routes(bidding.metrics())?.merge(served.routes());
     let private = servers.operators.listen_on(private, operator_routes.guard(guard).body_limit(PRIVATE_BODY_BYTES))?;
     let rpc = served.listen(options, &mut servers.operators, rpc)?;
@@ -77,10 +74,10 @@ fn serve(options: &Options) -> Result {
         served.reload();
     }
     log::info("stopping", "finishing the requests in flight");
-    draining.store(true, Relaxed);
+    let last_notices = bidding.stop_bidding();
     drop(announcement);
     running.drain();
-    std::thread::sleep(drain_delay);
+    std::thread::sleep(drain_delay.max(last_notices));
     Ok(())
 }
 
@@ -116,10 +113,10 @@ fn data_folder(options: &Options) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn health_routes(draining: &Arc<AtomicBool>, bidding: &Bidding) -> Router {
-    let (draining, why_not_ready) = (draining.clone(), bidding.readiness());
+fn health_routes(bidding: &Bidding) -> Router {
+    let why_not_ready = bidding.readiness();
     let readiness = move |(), _| {
-        let obstacle = if draining.load(Relaxed) { Some("draining") } else { why_not_ready() };
+        let obstacle = why_not_ready();
         async move { obstacle.map_or_else(|| Response::text(200, "ready"), |obstacle| Response::text(503, obstacle)) }
     };
     let router = Router::new(()).get("/healthz", |(), _| async { "ok\n" }).priority(Priority::Urgent);

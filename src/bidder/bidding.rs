@@ -1,49 +1,63 @@
 //! `POST /bid`, from the request's bytes to the response's. It runs on a business thread.
 //!
-//! It waits for at most three things, each only until the deadline: the user, a price, and a hold.
+//! It waits for at most three things, each only until the deadline: the user, a price, and a lease.
 
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use super::auction::{self, Auction, Candidate, NoticeBase, Reason};
-use super::money::{BidId, Claim, Draw, Edition, Moment, Ticket, Window};
+use super::auction::{Auction, BidResponse, Candidate, NoticeBase, Reason, Step, Tokens};
+use super::budget::{BidId, Draw, LeaseId, MAX_TMAX, Moment, Route, Terms, Ticket};
+use super::exchanges::Exchange;
+use super::ledger::Snapshot;
 use super::openrtb::{self, Imp, gzip};
+use super::service::Parts;
+use super::token::Claim;
 use super::users::Record;
-use super::{Bidder, User};
+use super::{Bidder, User, terms};
 use crate::engine::before;
-use crate::http::{Request, Response};
+use crate::engine::runtime::random;
+use crate::http::{BodyBuffer, Request, Response};
 
-const LONGEST_TMAX: Duration = Duration::from_secs(10);
-/// Ads that usually show within this many seconds get the configured window, however short that is.
-const PROMPT_SECONDS: u32 = 300;
+/// How many candidates ask for leases together, once one has waited in vain.
+const LOOK_AHEAD: usize = 128;
 
 thread_local! {
-    static TOKEN: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+    /// A claim's bytes, and its token.
+    static SIGNING: RefCell<[Vec<u8>; 2]> = const { RefCell::new([Vec::new(), Vec::new()]) };
 }
 
 /// One request on its way through the markets.
 struct Bidding<'a> {
-    bidder: &'a Bidder,
-    edition: &'a Edition,
+    parts: &'a Parts,
+    snapshot: &'a Snapshot,
+    auction: &'a Auction<'a>,
+    /// The name of the bid key, its profile, and the way that its notices come.
     exchange: &'a str,
-    user: User<'a>,
+    profile: &'a Exchange,
+    route: Route,
+    /// What Redis has of the user, once that has been looked up.
+    record: Option<Record>,
     deadline: Instant,
     now: Moment,
+    /// Whether the last candidate had to wait for the ledger.
+    has_waited: bool,
     /// The capped campaigns that have bid, and where.
     capped: Vec<(usize, &'a Imp<'a>)>,
 }
 
+/// A candidate whose money is set aside.
+struct Funded<'a> {
+    candidate: Candidate<'a>,
+    ticket: Ticket,
+    window_s: u32,
+}
+
 impl Bidder {
-    pub(super) async fn bid(self, http: Request) -> Response {
-        let exchange = match &self.0.config.exchanges {
-            None => "",
-            Some((names, identify)) => match identify(&http).and_then(|position| names.get(position)) {
-                Some(name) => name,
-                None => {
-                    let cure = "send your bid key, as /bid?key=KEY or as a bearer token";
-                    return Response::text(401, cure).header("www-authenticate", "Bearer");
-                }
-            },
+    pub(super) async fn bid(&self, http: Request) -> Response {
+        let position = self.0.config.identify.as_ref().map_or(Some(0), |identify| identify(&http));
+        let Some((exchange, route)) = position.and_then(|position| self.0.routes.get(position)) else {
+            let cure = "send your bid key, as /bid?key=KEY or as a bearer token";
+            return Response::text(401, cure).header("www-authenticate", "Bearer");
         };
         let body = match gzip::inflate(http.body()) {
             Ok(body) => body,
@@ -53,11 +67,12 @@ impl Bidder {
             Ok(request) => request,
             Err(fault) => return bad_request(&fault),
         };
-        match self.run_auction(&request, exchange, &http).await {
-            Ok(json) if accepts_gzip(&http) => {
+        let mut json = BodyBuffer::new();
+        match self.run_auction(&request, exchange, *route, &http, json.as_vec()).await {
+            Ok(()) if accepts_gzip(&http) => {
                 Response::new(200, "application/json", gzip::compress(&json)).header("content-encoding", "gzip")
             }
-            Ok(json) => Response::new(200, "application/json", json),
+            Ok(()) => Response::from_buffer(200, "application/json", json),
             Err(reason) => {
                 self.0.meters.no_bid(reason);
                 Response::empty(204)
@@ -69,109 +84,221 @@ impl Bidder {
         &self,
         request: &openrtb::Request<'_>,
         exchange: &str,
+        route: Route,
         http: &Request,
-    ) -> Result<Vec<u8>, Reason> {
-        let (config, treasury) = (&self.0.config, &self.0.treasury);
-        let tmax = request.tmax().map_or(config.default_tmax, |ms| Duration::from_millis(ms.into())).min(LONGEST_TMAX);
-        let (deadline, started) = (http.received() + tmax - config.tmax_margin.min(tmax / 3), Instant::now());
-        if started >= deadline {
+        json: &mut Vec<u8>,
+    ) -> Result<(), Reason> {
+        let parts = &*self.0;
+        let Parts { config, ledger, .. } = parts;
+        let tmax = request.tmax().map_or(config.default_tmax, |ms| Duration::from_millis(ms.into())).min(MAX_TMAX);
+        let deadline = http.received() + tmax - config.tmax_margin.min(tmax / 3);
+        let now = ledger.now();
+        if now.steady >= deadline {
             return Err(Reason::Late);
         }
-        let (edition, mut now) = (treasury.edition(), treasury.now());
-        if !treasury.may_draw(now) {
-            return Err(Reason::RedisUnavailable);
-        }
+        ledger.may_draw(now.steady)?;
+        let snapshot = ledger.cached_snapshot();
         let own_base = config.notices_follow_host.then(|| base_at_host(http)).flatten();
         let notice_base = own_base.as_ref().unwrap_or(&config.notice_base);
-        let mut auction = Auction::new(&edition.book, request, notice_base, now.unix_ms);
-        let mut record = None;
-        if let Some(id) = request.user_id().filter(|_| config.pricing.is_some() || auction.needs_user()) {
-            // Some time is kept for the campaigns that can bid without the user.
-            record = self.0.users.look_up(id, deadline - (deadline - started) / 4).await.ok();
-            now = treasury.now();
-        }
-        let user = User::new(request.user_id(), record.as_ref().map(Record::fields));
-        if record.is_some() {
-            auction.set_segments(user.segment_list());
-        }
-
-        let mut bidding =
-            Bidding { bidder: self, edition: &edition, exchange, user, deadline, now, capped: Vec::new() };
-        let (mut response, mut why_not) = (auction::Response::new(&auction), Reason::NoCampaigns);
-        for mut market in auction.markets() {
-            while let Some(candidate) = market.next() {
-                match bidding.fund(candidate).await {
-                    Ok((candidate, ticket)) => {
-                        bidding.place(&candidate, ticket, &mut response);
-                        break;
-                    }
-                    Err(Reason::Late) => return response.finish().ok_or(Reason::Late),
-                    Err(reason) => market.veto(reason),
-                }
-            }
-            why_not = why_not.max(market.reason());
-        }
-        response.finish().ok_or(why_not)
-    }
-
-    pub(super) fn window_for(&self, candidate: &Candidate) -> Window {
-        let usual_s = self.0.treasury.window_s(Window::Usual);
-        let is_slow = candidate.delay_seconds() > usual_s.max(PROMPT_SECONDS) || candidate.imp().exp > usual_s;
-        if is_slow { Window::Long } else { Window::Usual }
+        let auction = Auction::for_exchange(exchange, &snapshot.book, request, notice_base, now.unix.0);
+        let bidding = Bidding {
+            parts,
+            snapshot: &snapshot,
+            auction: &auction,
+            exchange,
+            profile: snapshot.book.exchange(exchange),
+            route,
+            record: None,
+            deadline,
+            now,
+            has_waited: false,
+            capped: Vec::new(),
+        };
+        bidding.search(json).await
     }
 }
 
 impl<'a> Bidding<'a> {
-    /// Prices the candidate, and sets its money aside.
-    async fn fund(&mut self, mut candidate: Candidate<'a>) -> Result<(Candidate<'a>, Ticket), Reason> {
-        let (parts, campaign, window) = (&self.bidder.0, candidate.campaign(), self.bidder.window_for(&candidate));
-        let treasury = &parts.treasury;
-        if campaign.cap().is_some() {
-            // A deal and the open auction for one impression cannot both be won.
-            let is_rival =
-                |(index, imp): &&(usize, &Imp)| *index == campaign.index() && !std::ptr::eq(*imp, candidate.imp());
-            if !self.user.has_room(campaign, self.capped.iter().filter(is_rival).count(), self.now.unix_ms) {
-                return Err(Reason::CapReached);
-            }
+    async fn search(mut self, json: &'a mut Vec<u8>) -> Result<(), Reason> {
+        // A pricing function is shown every user.
+        let shows_every_user = self.parts.config.pricing.is_some();
+        if shows_every_user {
+            self.look_up_user().await;
         }
-        if let Some(pricing) = &parts.config.pricing {
-            if treasury.refusal(self.edition, campaign, window, self.now) == Some(Reason::Paused) {
-                return Err(Reason::Paused);
-            }
-            let price = before(self.deadline, pricing.boxed_price(&candidate, &self.user)).await.ok_or(Reason::Late)?;
-            candidate = price.and_then(|micros| candidate.at_price(micros)).ok_or(Reason::PricedOut)?;
-            self.now = treasury.now();
-        }
-        if candidate.request().is_test() {
-            let bid =
-                BidId { due_s: (self.now.unix_ms / 1000 + 1) as u32, hold: crate::engine::runtime::random(), index: 0 };
-            let refusal = treasury.refusal(self.edition, campaign, window, self.now);
-            return refusal.map_or(Ok((candidate, Ticket { bid, day: 0 })), Err);
-        }
+        let mut response = BidResponse::new(self.auction, json);
+        let mut search = self.auction.search();
         loop {
-            match treasury.draw(self.edition, campaign, window, candidate.price_micros(), self.now) {
-                Draw::Drawn(ticket) => return Ok((candidate, ticket)),
-                Draw::Refused(reason) => return Err(reason),
-                Draw::Wait(answer) => {
-                    before(self.deadline, answer)
-                        .await
-                        .filter(|_| Instant::now() < self.deadline)
-                        .ok_or(Reason::Late)?
-                        .ok();
-                    self.now = treasury.now();
+            let candidate = match search.step() {
+                Step::Offer(candidate) => candidate,
+                Step::End => break,
+                Step::NeedsUser => {
+                    if !shows_every_user {
+                        self.look_up_user().await;
+                    }
+                    if self.record.is_some() {
+                        search.set_segments(self.user().segment_list());
+                    }
+                    continue;
                 }
+            };
+            self.has_waited = false;
+            let funded = match response.has_room(&candidate, |candidate| self.max_token_bytes(candidate)) {
+                Ok(()) => self.fund(candidate).await,
+                Err(reason) => Err(reason),
+            };
+            match funded {
+                Ok(funded) => {
+                    self.place(&funded, &mut response);
+                    search.accept(&funded.candidate);
+                }
+                Err(reason) => {
+                    search.veto(reason);
+                    if reason == Reason::Late {
+                        break;
+                    }
+                    if self.has_waited {
+                        self.look_ahead();
+                    }
+                }
+            }
+        }
+        if response.finish() { Ok(()) } else { Err(search.reason()) }
+    }
+
+    async fn look_up_user(&mut self) {
+        let Some(id) = self.auction.user_id() else { return };
+        // Some time is kept for the campaigns that can bid without the user.
+        let deadline = self.deadline - (self.deadline - self.now.steady) / 4;
+        self.record = self.parts.users.look_up(id, deadline).await.ok();
+        self.now = self.parts.ledger.now();
+    }
+
+    fn user(&self) -> User<'_> {
+        User::in_auction(self.auction, self.record.as_ref())
+    }
+
+    /// Asks for the leases of the next candidates together, so that a run of spent campaigns does not cost a round each.
+    fn look_ahead(&self) {
+        let mut search = self.auction.search();
+        let mut asked = 0;
+        while asked < LOOK_AHEAD {
+            match search.step() {
+                Step::Offer(candidate) => match self.prepare(&candidate) {
+                    Some(Ok(())) => return,
+                    Some(Err(_)) => {}
+                    None => asked += 1,
+                },
+                Step::NeedsUser if self.record.is_some() => search.set_segments(self.user().segment_list()),
+                Step::NeedsUser => {}
+                Step::End => return,
             }
         }
     }
 
-    fn place(&mut self, candidate: &Candidate<'a>, ticket: Ticket, response: &mut auction::Response) {
-        let (parts, campaign, request) = (&self.bidder.0, candidate.campaign(), candidate.request());
-        let claim = Claim {
+    fn terms(&self, candidate: &Candidate) -> Result<Terms, Reason> {
+        Reason::Paused.unless(!self.snapshot.is_paused(candidate.campaign()))?;
+        terms::of(candidate, self.profile, self.route, self.parts.config.window_s(), self.now.unix)
+    }
+
+    /// Says whether a candidate has money in hand, or asks for its lease if that is not known.
+    fn prepare(&self, candidate: &Candidate) -> Option<Result<(), Reason>> {
+        let terms = match self.terms(candidate) {
+            Ok(terms) => terms,
+            Err(reason) => return Some(Err(reason)),
+        };
+        let allowance = self.snapshot.allowance(candidate.campaign());
+        let price = candidate.cost_nanos().into();
+        if let Some(urgency) = allowance.prepare(terms, price, self.now.steady) {
+            self.parts.ledger.ask(allowance, terms, urgency);
+        }
+        allowance.outlook(terms, price, self.now.steady)
+    }
+
+    /// Prices the candidate, and sets its money aside.
+    async fn fund(&mut self, mut candidate: Candidate<'a>) -> Result<Funded<'a>, Reason> {
+        let campaign = candidate.campaign();
+        let terms = self.terms(&candidate)?;
+        if campaign.cap().is_some() {
+            // A deal and the open auction for one impression cannot both be won.
+            let is_rival =
+                |(index, imp): &&(usize, &Imp)| *index == campaign.index() && !std::ptr::eq(*imp, candidate.imp());
+            let rivals = self.capped.iter().filter(is_rival).count();
+            Reason::CapReached.unless(self.user().has_room(campaign, rivals, self.now.unix.0))?;
+        }
+        if let Some(pricing) = &self.parts.config.pricing {
+            let user = self.user();
+            let price = before(self.deadline, pricing.boxed_price(&candidate, &user)).await.ok_or(Reason::Late)?;
+            candidate = price.and_then(|micros| candidate.at_price(micros)).ok_or(Reason::PricedOut)?;
+            self.now = self.parts.ledger.now();
+        }
+        let ticket = if candidate.request().is_test() {
+            self.test_ticket(&candidate, terms)?
+        } else {
+            self.draw(&candidate, terms).await?
+        };
+        Ok(Funded { candidate, ticket, window_s: terms.window_s })
+    }
+
+    async fn draw(&mut self, candidate: &Candidate<'a>, terms: Terms) -> Result<Ticket, Reason> {
+        let ledger = &self.parts.ledger;
+        let allowance = self.snapshot.allowance(candidate.campaign());
+        loop {
+            if ledger.may_draw(self.now.steady)? {
+                let (draw, urgency) =
+                    allowance.draw(terms, candidate.cost_nanos().into(), self.now.steady, self.deadline);
+                if let Some(urgency) = urgency {
+                    ledger.ask(allowance, terms, urgency);
+                }
+                match draw {
+                    Draw::Drawn(ticket) => return Ok(ticket),
+                    Draw::Refused(reason) => return Err(reason),
+                    Draw::Wait => self.has_waited = true,
+                }
+            }
+            self.parts.meters.lease_waits.add(1);
+            before(self.deadline, ledger.round_end()).await;
+            self.now = ledger.now();
+            Reason::Late.unless(self.now.steady < self.deadline)?;
+        }
+    }
+
+    /// A test request draws nothing, but is refused for what is known to stop real ones.
+    fn test_ticket(&self, candidate: &Candidate, terms: Terms) -> Result<Ticket, Reason> {
+        let allowance = self.snapshot.allowance(candidate.campaign());
+        allowance.outlook(terms, candidate.cost_nanos().into(), self.now.steady).transpose()?;
+        let bid = BidId { due_s: (self.now.unix.0 / 1000 + 1) as u32, lease: LeaseId(random()), index: 0 };
+        Ok(Ticket { bid, day: 0 })
+    }
+
+    fn place(&mut self, Funded { candidate, ticket, window_s }: &Funded<'a>, response: &mut BidResponse) {
+        let bid_id = &ticket.bid.to_hex();
+        SIGNING.with_borrow_mut(|[bytes, notice]| {
+            self.parts.ledger.signer.sign(&self.claim(candidate, *ticket, *window_s), bytes, notice);
+            response.add(candidate, &Tokens { bid_id, notice, click: bid_id, feedback: bid_id }, *window_s);
+        });
+        let campaign = candidate.campaign();
+        self.capped.extend(campaign.cap().map(|_| (campaign.index(), candidate.imp())));
+        self.parts.meters.bids.add(1);
+    }
+
+    /// The length of the token with the longest numbers.
+    fn max_token_bytes(&self, candidate: &Candidate<'a>) -> usize {
+        let ticket = Ticket { bid: BidId { due_s: 0, lease: LeaseId(0), index: 0 }, day: i32::MAX.into() };
+        SIGNING.with_borrow_mut(|[bytes, token]| {
+            self.parts.ledger.signer.sign(&self.claim(candidate, ticket, u32::MAX), bytes, token);
+            token.len()
+        })
+    }
+
+    fn claim(&self, candidate: &Candidate<'a>, ticket: Ticket, window_s: u32) -> Claim<'a> {
+        let campaign = candidate.campaign();
+        let request = candidate.request();
+        Claim {
             bid: ticket.bid,
-            time_ms: self.now.unix_ms,
-            window_s: parts.treasury.window_s(self.bidder.window_for(candidate)),
+            time: self.now.unix,
+            window_s,
             day: ticket.day,
-            cost_nanos: candidate.price_micros(),
+            cost_nanos: candidate.cost_nanos(),
             currency: candidate.currency(),
             rate: candidate.rate(),
             is_test: request.is_test(),
@@ -180,15 +307,13 @@ impl<'a> Bidding<'a> {
             campaign: campaign.id(),
             creative: candidate.creative().id(),
             deal: candidate.deal_id().unwrap_or_default(),
-            user: campaign.cap().and(self.user.id()).unwrap_or_default(),
+            user: campaign.cap().and_then(|_| self.auction.user_id()).unwrap_or_default(),
             cap_s: campaign.cap().map_or(0, |cap| cap.seconds),
-        };
-        TOKEN.with_borrow_mut(|scratch| {
-            let token = parts.config.money.signer.sign(&claim, scratch);
-            response.add(candidate, &claim.bid.to_hex(), token, claim.window_s);
-        });
-        self.capped.extend(campaign.cap().map(|_| (campaign.index(), candidate.imp())));
-        parts.meters.bids.add(1);
+            site: request.bundle().or_else(|| request.domain()).unwrap_or_default(),
+            country: request.country().unwrap_or_default(),
+            devicetype: request.device.devicetype,
+            multiplier: candidate.multiplier(),
+        }
     }
 }
 

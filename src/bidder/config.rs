@@ -6,15 +6,20 @@ use std::time::Duration;
 
 use super::User;
 use super::auction::{BadNoticeBase, Candidate, NoticeBase};
-use super::money::{Settings, Signer};
+use super::exchanges::ChargeOn;
+use super::token::Signer;
 use crate::http::Request;
 
 type Gate = Box<dyn Fn(&Request) -> Option<usize> + Send + Sync>;
 
 /// Made by [`Config::new`], and then changed where the defaults do not suit.
 pub struct Config {
-    /// Windows, charging and the secret.
-    pub money: Settings,
+    /// How long a bid's money waits for its notices, unless its ad takes longer to show.
+    pub notice_window: Duration,
+    /// Which notice is charged, for the exchanges whose profiles do not say.
+    pub charge_on: ChargeOn,
+    /// Whether each loss notice becomes a row of the ledger. Otherwise losses are only counted.
+    pub stores_losses: bool,
     /// The part of a request's `tmax` that is left for the network, but never more than a third of it.
     pub tmax_margin: Duration,
     /// For a request that states none.
@@ -22,21 +27,27 @@ pub struct Config {
     /// Whether notice URLs name the host that each request came to, for a server that does not know its own address.
     pub notices_follow_host: bool,
     pub(super) notice_base: NoticeBase,
-    pub(super) exchanges: Option<(Vec<String>, Gate)>,
+    pub(super) signer: Signer,
+    /// The names of the bid keys. Without keys there is one, which is empty.
+    pub(super) exchanges: Vec<String>,
+    pub(super) identify: Option<Gate>,
     pub(super) pricing: Option<Box<dyn BoxedPricing>>,
 }
 
 impl Config {
     /// Notice URLs start with `public_url`, and are signed with `secret`. Anyone may bid.
     pub fn new(public_url: &str, secret: &[u8]) -> Result<Self, BadNoticeBase> {
-        let (window, signer) = (Duration::from_secs(300), Signer::new(secret));
         Ok(Self {
-            money: Settings { window, charges_wins: true, is_alone: false, signer },
+            notice_window: Duration::from_secs(300),
+            charge_on: ChargeOn::Win,
+            stores_losses: false,
             tmax_margin: Duration::from_millis(20),
             default_tmax: Duration::from_millis(120),
             notices_follow_host: false,
             notice_base: NoticeBase::new(public_url)?,
-            exchanges: None,
+            signer: Signer::new(secret),
+            exchanges: vec![String::new()],
+            identify: None,
             pricing: None,
         })
     }
@@ -49,13 +60,17 @@ impl Config {
         names: Vec<String>,
         identify: impl Fn(&Request) -> Option<usize> + Send + Sync + 'static,
     ) -> Self {
-        Self { exchanges: Some((names, Box::new(identify))), ..self }
+        Self { exchanges: names, identify: Some(Box::new(identify)), ..self }
     }
 
     /// Has `pricing` set each bid's price.
     #[must_use]
     pub fn pricing(self, pricing: impl Pricing) -> Self {
         Self { pricing: Some(Box::new(pricing)), ..self }
+    }
+
+    pub(super) fn window_s(&self) -> u32 {
+        self.notice_window.as_secs().clamp(1, 86_400) as u32
     }
 }
 

@@ -3,7 +3,8 @@
 use std::{fmt, io};
 
 use crate::engine::Abandoned;
-use crate::{redis, store};
+use crate::redis;
+use crate::store::{self, sql};
 
 /// Each message names the cause.
 #[derive(Debug)]
@@ -12,7 +13,7 @@ pub enum Error {
     Invalid(String),
     /// Redis or a database cannot do it now, and nothing was changed.
     Unavailable(String),
-    /// Redis failed or fell silent, perhaps after making a change.
+    /// Redis or a database failed or fell silent, perhaps after making a change.
     Failed(String),
     /// A thread could not start, or output could not be written.
     Io(io::Error),
@@ -44,6 +45,12 @@ impl From<Abandoned> for Error {
 impl From<redis::Error> for Error {
     fn from(error: redis::Error) -> Self {
         if error.may_have_run() { Self::Failed(error.to_string()) } else { Self::Unavailable(error.to_string()) }
+    }
+}
+
+impl From<sql::Error> for Error {
+    fn from(error: sql::Error) -> Self {
+        if error.outcome_unknown { Self::Failed(error.message) } else { Self::Unavailable(error.message) }
     }
 }
 

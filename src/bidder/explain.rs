@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::auction::{Auction, Candidate, Market, Reason};
 use super::campaigns::Campaign;
+use super::ledger::Snapshot;
 use super::manage::REDIS_TIMEOUT;
 use super::openrtb::Request;
 use super::users::Record;
-use super::{Bidder, Error, Page, User};
+use super::{Bidder, Error, Page, User, terms};
 use crate::engine::{before, block_on};
 
 /// Campaigns times markets.
@@ -21,29 +22,33 @@ impl Bidder {
     /// It blocks.
     pub fn explain(&self, request: &[u8], page: &Page) -> Result<Value, Error> {
         let request = Request::parse(request).map_err(|fault| Error::Invalid(fault.to_string()))?;
-        let (edition, now_ms) = (self.0.treasury.edition(), self.0.treasury.now().unix_ms);
-        let (campaigns, count, next) = page.of(&edition.book)?;
-        let mut auction = Auction::new(&edition.book, &request, &self.0.config.notice_base, now_ms);
+        let snapshot = self.0.ledger.current_snapshot(false);
+        let (campaigns, count, next) = page.of(&snapshot.book)?;
+        let now_ms = self.0.ledger.now().unix.0;
+        let mut auction = Auction::new(&snapshot.book, &request, &self.0.config.notice_base, now_ms);
         if campaigns.len() * auction.markets().count() > MAX_VERDICTS {
             return Err(Error::Invalid(format!("that is over {MAX_VERDICTS} verdicts; lower `limit`")));
         }
         let record =
-            request.user_id().and_then(|id| self.0.users.look_up(id, Instant::now() + REDIS_TIMEOUT).wait().ok());
-        let user = User::new(request.user_id(), record.as_ref().map(Record::fields));
-        if record.is_some() {
-            auction.set_segments(user.segment_list());
+            auction.user_id().and_then(|id| self.0.users.look_up(id, Instant::now() + REDIS_TIMEOUT).wait().ok());
+        if let Some([segments, _]) = record.as_ref().map(Record::fields) {
+            auction.set_segments(segments);
         }
-        let refusals = |campaigns: &[&Campaign]| match block_on(self.accounts(&edition.book, campaigns)) {
-            Ok(accounts) => Vec::from_iter(accounts.iter().map(|account| account.refusal())),
-            Err(_) => vec![Some(Reason::RedisUnavailable); campaigns.len()],
+        let user = User::in_auction(&auction, record.as_ref());
+        let refusals = |campaigns: &[&Campaign]| match self.standings(campaigns) {
+            Ok((standings, _)) => Vec::from_iter(standings.iter().map(|standing| standing.refusal)),
+            Err(_) => vec![Some(Reason::LedgerUnavailable); campaigns.len()],
         };
 
-        let winners = Vec::from_iter(auction.markets().map(|market| self.first_to_bid(market, &user, &refusals)));
+        let winners = auction.markets().map(|market| self.first_to_bid(&snapshot, market, &user, &refusals));
+        let winners = Vec::from_iter(winners);
         let explained = campaigns.iter().zip(refusals(&campaigns)).map(|(campaign, refusal)| {
             let verdicts = auction.explain(campaign).zip(&winners).map(|(verdict, winner)| {
                 let outcome = match winner {
                     Some(winner) if winner.campaign().index() == campaign.index() => Ok(None),
-                    _ => verdict.outcome.and_then(|candidate| self.weigh(candidate, &user, refusal)).map(Some),
+                    _ => {
+                        verdict.outcome.and_then(|candidate| self.weigh(&snapshot, candidate, &user, refusal)).map(Some)
+                    }
                 };
                 (verdict.imp.id(), verdict.on_deals, outcome.map(|loser| loser.is_none()))
             });
@@ -60,6 +65,7 @@ impl Bidder {
 
     fn first_to_bid<'a>(
         &self,
+        snapshot: &Snapshot,
         mut market: Market<'a>,
         user: &User,
         refusals: &impl Fn(&[&Campaign]) -> Vec<Option<Reason>>,
@@ -70,7 +76,7 @@ impl Bidder {
             let winner = candidates
                 .iter()
                 .zip(refusals)
-                .find_map(|(candidate, refusal)| self.weigh(*candidate, user, refusal).ok());
+                .find_map(|(candidate, refusal)| self.weigh(snapshot, *candidate, user, refusal).ok());
             if winner.is_some() || candidates.len() < CANDIDATES_PER_READ {
                 return winner;
             }
@@ -80,17 +86,24 @@ impl Bidder {
     /// What a bid must pass after the auction's rules.
     fn weigh<'a>(
         &self,
+        snapshot: &Snapshot,
         candidate: Candidate<'a>,
         user: &User,
         refusal: Option<Reason>,
     ) -> Result<Candidate<'a>, Reason> {
-        let (campaign, treasury) = (candidate.campaign(), &self.0.treasury);
-        if !user.has_room(campaign, 0, treasury.now().unix_ms) {
-            return Err(Reason::CapReached);
+        let campaign = candidate.campaign();
+        let now = self.0.ledger.now();
+        Reason::Paused.unless(!snapshot.is_paused(campaign))?;
+        // The ledger counts what this instance has in hand as gone.
+        let mut is_in_hand = false;
+        for (name, route) in &self.0.routes {
+            let terms =
+                terms::of(&candidate, snapshot.book.exchange(name), *route, self.0.config.window_s(), now.unix)?;
+            let outlook = snapshot.allowance(campaign).outlook(terms, candidate.cost_nanos().into(), now.steady);
+            is_in_hand |= outlook == Some(Ok(())) && self.0.ledger.is_fresh(now.steady);
         }
-        // Redis counts what this instance holds as gone.
-        let is_in_hand = || treasury.has_in_hand(campaign, self.window_for(&candidate), candidate.price_micros());
-        refusal.filter(|refusal| *refusal == Reason::Paused || !is_in_hand()).map_or(Ok(()), Err)?;
+        Reason::CapReached.unless(user.has_room(campaign, 0, now.unix.0))?;
+        refusal.filter(|_| !is_in_hand).map_or(Ok(()), Err)?;
         let Some(pricing) = &self.0.config.pricing else { return Ok(candidate) };
         let price = block_on(before(Instant::now() + REDIS_TIMEOUT, pricing.boxed_price(&candidate, user)));
         price.ok_or(Reason::Late)?.and_then(|micros| candidate.at_price(micros)).ok_or(Reason::PricedOut)

@@ -1,8 +1,8 @@
 //! The OpenRTB bidder.
 //!
 //! [`openrtb`] reads a request, [`campaigns`] reads the campaign file, and the [`auction`] sets one against the
-//! other; none of them does any IO. [`money`] keeps budgets. A [`Bidder`] puts them together behind `/bid` and
-//! the notice URLs. Its handlers run on the business threads, and it owns two threads for the money.
+//! other; none of them does any IO. `budget` has the rules of money, and `ledger` keeps it in SQL. A [`Bidder`] puts
+//! them together behind `/bid` and the notice URLs. Its handlers run on the business threads, and it owns two more.
 //!
 //! ```no_run
 //! use bidloop::bidder::campaigns::Book;
@@ -21,21 +21,23 @@
 //! ```
 
 pub mod auction;
-mod budget;
 pub mod campaigns;
 pub mod exchanges;
-pub mod money;
 pub mod openrtb;
 
 mod bidding;
+mod budget;
 mod config;
 mod document;
 mod error;
 mod explain;
+pub(crate) mod ledger;
 mod manage;
 mod meters;
 mod notices;
 mod service;
+mod terms;
+mod token;
 mod users;
 
 pub use config::{Config, Pricing};

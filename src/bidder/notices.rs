@@ -1,30 +1,37 @@
-//! `/win`, `/bill` and `/loss`: verify, journal, try Redis, acknowledge. They run on a business thread.
+//! `/win`, `/bill` and `/loss`. They run on a business thread.
+//!
+//! A win or a bill is answered 204 only once the ledger has committed it. A loss is counted, and answered at once.
 
 use std::time::{Duration, Instant};
 
 use super::Bidder;
-use super::money::{Kind, Notice};
+use super::auction::Reason;
+use super::budget::{Charge, Kind, Loss, Nanos, Notice, UnixMs};
+use super::exchanges::{ChargeOn, Exchange, Price};
+use super::ledger::{Details, LATEST_NOTICE, Record};
+use super::meters::Outcome;
+use super::token::{Claim, MAX_CLAIM_BYTES, Sealed};
 use crate::engine::before;
 use crate::http::{Request, Response};
 use crate::telemetry::log;
 
-/// How long an acknowledgement waits for Redis, so that whoever asks next finds the notice applied.
+/// How long an acknowledgement waits for the ledger, and for Redis to count the impression against a cap.
+const LEDGER_TIMEOUT: Duration = Duration::from_secs(5);
+const FAILING_LEDGER_TIMEOUT: Duration = Duration::from_millis(500);
 const REDIS_TIMEOUT: Duration = Duration::from_millis(500);
+/// What a client may fill a price or a reason with.
+const MAX_RAW_CHARACTERS: usize = 128;
 
-/// What became of a notice.
-#[derive(Clone, Copy)]
-pub(super) enum Outcome {
-    Recorded,
-    Late,
-    Unbilled,
-    Forged,
-    TooOld,
-    Failed,
-}
-
-impl Outcome {
-    /// Each at the position of its number.
-    pub(super) const NAMES: [&str; 6] = ["recorded", "late", "test", "forged", "too_old", "failed"];
+/// A notice whose token is ours.
+struct Received<'a> {
+    kind: Kind,
+    claim: Claim<'a>,
+    profile: &'a Exchange,
+    /// As the exchange wrote them.
+    price: &'a str,
+    quantity: &'a str,
+    reason: &'a str,
+    time: UnixMs,
 }
 
 impl Bidder {
@@ -32,7 +39,7 @@ impl Bidder {
         let outcome = self.settle(kind, &request).await;
         self.0.meters.notice(kind, outcome);
         match outcome {
-            Outcome::Recorded | Outcome::Late | Outcome::Unbilled => Response::empty(204),
+            Outcome::Recorded | Outcome::Late | Outcome::Test => Response::empty(204),
             Outcome::Forged => {
                 Response::text(403, "this bidder did not sign that token; call the URL as the bid gave it")
             }
@@ -44,37 +51,136 @@ impl Bidder {
     }
 
     async fn settle(&self, kind: Kind, request: &Request) -> Outcome {
-        let (parts, mut scratch) = (&self.0, Vec::new());
-        let [token, price, reason] = ["t", "price", "reason"].map(|name| request.query(name).unwrap_or_default());
-        let Some(claim) = parts.config.money.signer.verify(token.as_bytes(), &mut scratch) else {
+        let ledger = &self.0.ledger;
+        let [token, price, quantity, reason] = ["t", "price", "qty", "reason"].map(|name| request.query(name));
+        let mut buffer = [0; MAX_CLAIM_BYTES];
+        let Some(sealed) = Sealed::decode(token.unwrap_or_default().as_bytes(), &mut buffer) else {
             return Outcome::Forged;
         };
-        let (notice, now_ms) = (Notice { kind, claim, price: &price, reason: &reason }, parts.treasury.now().unix_ms);
-        if claim.is_test || notice.is_audit() {
-            return Outcome::Unbilled;
+        let Some(claim) = ledger.verify(sealed) else {
+            return if ledger.knows_all_keys() { Outcome::Forged } else { Outcome::Failed };
+        };
+        let snapshot = ledger.cached_snapshot();
+        let notice = Received {
+            kind,
+            claim,
+            profile: snapshot.book.exchange(claim.exchange),
+            price: price.as_deref().unwrap_or_default(),
+            quantity: quantity.as_deref().unwrap_or_default(),
+            reason: reason.as_deref().unwrap_or_default(),
+            time: ledger.now().unix,
+        };
+        if claim.is_test || notice.price.trim().eq_ignore_ascii_case("audit") {
+            return Outcome::Test;
         }
-        if notice.is_too_old(now_ms) {
+        if notice.time > notice.window_end() + LATEST_NOTICE {
             if kind != Kind::Loss {
-                let (kind, bid, campaign) = (kind.name(), claim.bid, claim.campaign);
-                log::warn(
-                    "notice_too_old",
-                    format_args!("the {kind} for bid {bid} of {campaign} is not in the ledger"),
-                );
+                let what = format_args!("the {} for bid {} of {}", kind.name(), claim.bid, claim.campaign);
+                log::warn("notice_too_old", format_args!("{what} is not in the ledger"));
             }
             return Outcome::TooOld;
         }
-        let applied = match parts.treasury.settle(&notice).await {
-            Ok(applied) => applied,
-            Err(error) => {
-                log::error("notice_refused", format_args!("notices cannot be stored: {error}"));
-                return Outcome::Failed;
-            }
-        };
-        let deadline = Instant::now() + REDIS_TIMEOUT;
-        if !claim.user.is_empty() && kind.is_charged(parts.config.money.charges_wins) {
-            parts.users.count_impression(&claim, now_ms, deadline).await;
+        if kind == Kind::Loss {
+            self.lose(&notice);
         }
-        before(deadline, applied).await;
-        if notice.is_late(now_ms) { Outcome::Late } else { Outcome::Recorded }
+        if (kind != Kind::Loss || self.0.config.stores_losses) && !self.commit(&notice).await {
+            return Outcome::Failed;
+        }
+        if notice.time > notice.window_end() { Outcome::Late } else { Outcome::Recorded }
+    }
+
+    fn lose(&self, notice: &Received) {
+        let code = notice.reason.trim().parse().ok();
+        self.0.meters.loss(code);
+        // Reason 0 means that the bid won.
+        if code != Some(0) {
+            let Claim { bid, exchange, cost_nanos, .. } = notice.claim;
+            let is_final = notice.profile.losses_are_final();
+            self.0.ledger.lose(is_final, || Loss {
+                bid,
+                exchange: exchange.into(),
+                drawn: cost_nanos.into(),
+                is_final,
+            });
+        }
+    }
+
+    /// Says whether the ledger has it.
+    async fn commit(&self, notice: &Received<'_>) -> bool {
+        let ledger = &self.0.ledger;
+        let record = notice.to_record(self.0.config.charge_on);
+        let counts_against_cap = record.notice.charge.is_charged && !notice.claim.user.is_empty();
+        let committed = ledger.record(record);
+        if counts_against_cap {
+            self.0.users.count_impression(&notice.claim, notice.time.0, Instant::now() + REDIS_TIMEOUT).await;
+        }
+        let now = Instant::now();
+        let is_failing = ledger.may_draw(now) == Err(Reason::LedgerUnavailable);
+        let timeout = if is_failing { FAILING_LEDGER_TIMEOUT } else { LEDGER_TIMEOUT };
+        before(now + timeout, committed).await == Some(Ok(()))
+    }
+}
+
+impl Received<'_> {
+    fn window_end(&self) -> UnixMs {
+        self.claim.time + Duration::from_secs(self.claim.window_s.into())
+    }
+
+    /// `charge_on` applies unless the exchange's profile has its own.
+    fn to_record(&self, charge_on: ChargeOn) -> Record {
+        let Self { kind, claim, .. } = *self;
+        let drawn = Nanos::from(claim.cost_nanos);
+        let cpm_micros = i128::from(claim.cost_nanos) * 1_000_000 / i128::from(claim.multiplier.millionths());
+        let price = match kind {
+            Kind::Loss => Price::Stated(0),
+            _ => self.profile.read_price(self.price, None, claim.rate.from_book(cpm_micros as i64)),
+        };
+        let stated = match price {
+            Price::Stated(micros) => {
+                Some(claim.multiplier.stated(self.quantity).times(claim.rate.to_book(micros)).into())
+            }
+            _ => None,
+        };
+        let charge = Charge {
+            cost: stated.unwrap_or(drawn).min(drawn),
+            is_charged: match kind {
+                Kind::Win => self.profile.charge_on().unwrap_or(charge_on) == ChargeOn::Win,
+                Kind::Bill => true,
+                Kind::Loss => false,
+            },
+            is_estimated: stated.is_none(),
+            is_above_bid: stated > Some(drawn),
+            is_late: self.time > self.window_end(),
+        };
+        let price_fault = match price {
+            Price::BadSignature => "bad_signature",
+            Price::WrongUnit => "wrong_unit",
+            Price::Stated(_) | Price::Unstated => "",
+        };
+        let notice = Notice {
+            bid: claim.bid,
+            kind,
+            campaign: claim.campaign.into(),
+            day: claim.day,
+            exchange: claim.exchange.into(),
+            drawn,
+            charge,
+            delay_ms: self.time.0 - claim.time.0,
+            is_imported: false,
+        };
+        let details = Details {
+            time: self.time,
+            auction: claim.auction.into(),
+            creative: claim.creative.into(),
+            deal: claim.deal.into(),
+            currency: claim.currency.as_str().into(),
+            raw_price: self.price.chars().take(MAX_RAW_CHARACTERS).collect(),
+            loss_reason: self.reason.chars().take(MAX_RAW_CHARACTERS).collect(),
+            price_fault: price_fault.into(),
+            site: claim.site.to_ascii_lowercase(),
+            country: claim.country.into(),
+            devicetype: claim.devicetype.into(),
+        };
+        Record { notice, details }
     }
 }

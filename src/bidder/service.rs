@@ -1,27 +1,27 @@
-//! Starting and stopping the bidder, and its two background threads.
+//! Starting and stopping the bidder, and its two background threads: the ledger's, and one for upkeep.
 
 use std::ops::Deref;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::budget::{Kind, Route, UnixMs};
 use super::campaigns::Book;
+use super::ledger::{self, Keeper, Ledger};
 use super::meters::Meters;
-use super::money::{Archivist, Kind, Obstacle, Syncer, Treasury};
 use super::users::Users;
-use super::{Config, Error};
-use crate::engine::runtime::{Backoff, spawn_thread};
+use super::{Config, Error, terms};
+use crate::engine::runtime::{spawn_core, spawn_thread};
 use crate::engine::{Priority, block_on};
 use crate::http::Router;
 use crate::redis::Client;
 use crate::store::Store;
-use crate::sys::lock;
+use crate::store::sql::Connection;
 use crate::telemetry::log;
 
 /// No exchange waits longer for a bid.
 const BID_TIMEOUT: Duration = Duration::from_millis(500);
-/// How long starting waits for budgets, so that the first request need not be turned away.
-const START_TIMEOUT: Duration = Duration::from_secs(3);
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A cheap handle to the bidder: the state of its handlers, and the way to manage it.
@@ -30,76 +30,66 @@ pub struct Bidder(pub(super) Arc<Parts>);
 
 pub(super) struct Parts {
     pub(super) config: Config,
-    pub(super) treasury: Arc<Treasury>,
+    /// The name of each bid key, and the way that its notices come.
+    pub(super) routes: Vec<(String, Route)>,
+    pub(super) ledger: Arc<Ledger>,
     pub(super) users: Users,
     pub(super) meters: Meters,
-    reloading: Mutex<()>,
 }
 
-/// A bidder at work. Drop it after the last request, and before Redis and the store: it gives its holds back.
+/// A bidder at work. Drop it after the last request, and before Redis and the store: it gives its leases back.
 pub struct Running {
     bidder: Bidder,
-    /// It ends after the sync thread.
-    archive: Option<JoinHandle<()>>,
+    /// Dropping it ends the upkeep.
+    upkeep: Option<Sender<()>>,
+    threads: Vec<JoinHandle<()>>,
 }
 
 impl Bidder {
-    /// Blocks for up to a few seconds, until it can bid. It starts without Redis too, and bids once that answers.
+    /// Opens the ledger, and applies what has changed in `book` since the store's folder last applied one. A default
+    /// book changes nothing. It starts while PostgreSQL or Redis is away too, and bids once the ledger answers.
     pub fn start(book: Book, config: Config, redis: &Client, store: &Store) -> Result<Running, Error> {
-        let clock = Arc::new(Instant::now());
-        let (treasury, syncer, archivist) = Treasury::open(book, config.money.clone(), redis, store, clock)?;
-        let (users, meters) = (Users::new(redis), Meters::new());
-        let bidder = Self(Arc::new(Parts { config, treasury, users, meters, reloading: Mutex::default() }));
-        let mut running = Running { bidder: bidder.clone(), archive: None };
-        let sync = spawn_thread("money-sync", || Syncer::run(syncer))?;
-        running.archive = Some(spawn_thread("money-archive", move || bidder.keep_archive(archivist, sync))?);
+        let ledger = Arc::new(Ledger::new(store.database(), book, config.signer.clone()));
+        let longest_window = Duration::from_secs(config.window_s().max(terms::SLOW_S).into());
+        let keeper = Keeper::start(ledger.clone(), store.local(), redis, longest_window)?;
+        let route = |name: &String| (name.clone(), terms::route(name, config.notice_base.as_str()));
+        let routes = config.exchanges.iter().map(route).collect();
+        let bidder = Self(Arc::new(Parts { config, routes, ledger, users: Users::new(redis), meters: Meters::new() }));
 
-        // An instance that disagrees may only just have ended, and Redis takes a moment to notice.
-        let (treasury, deadline) = (&running.0.treasury, Instant::now() + START_TIMEOUT);
-        while treasury.obstacle().is_some() && redis.is_connected() && Instant::now() < deadline {
-            treasury.next_round().wait_timeout(START_TIMEOUT);
-        }
-        match treasury.obstacle() {
-            Some(obstacle @ (Obstacle::OtherSecret | Obstacle::OtherUnits)) => {
-                Err(Error::Invalid(obstacle.text().into()))
-            }
-            _ => Ok(running),
-        }
+        let (upkeep, stopped) = mpsc::channel();
+        let mut running = Running { bidder: bidder.clone(), upkeep: Some(upkeep), threads: Vec::new() };
+        running.threads.push(spawn_core("ledger", || keeper.run())?);
+        let redis = redis.clone();
+        let local = store.local().connection();
+        // Only SQLite's rows expire.
+        let retention = store.retention().filter(|_| !bidder.0.ledger.is_shared());
+        running.threads.push(spawn_thread("upkeep", move || bidder.keep_up(&redis, local, retention, &stopped))?);
+        Ok(running)
     }
 
-    fn keep_archive(self, mut archivist: Archivist, sync: JoinHandle<()>) {
-        let mut backoff = Backoff::new(Duration::from_millis(100), UPKEEP_INTERVAL);
+    /// What must not delay a round, because it waits for Redis or takes long.
+    fn keep_up(&self, redis: &Client, mut local: Connection, retention: Option<Duration>, stopped: &Receiver<()>) {
+        let Parts { ledger, users, .. } = &*self.0;
         loop {
-            let pause = match archivist.work() {
-                Ok(()) => {
-                    backoff.reset();
-                    UPKEEP_INTERVAL
-                }
-                Err(error) => {
-                    log::warn(
-                        "ledger_unread",
-                        format_args!("cannot bring Redis or the totals up to date yet: {error}"),
-                    );
-                    backoff.delay()
-                }
-            };
-            if self.0.treasury.obstacle().is_none() {
-                block_on(self.0.users.tick(self.0.treasury.now().unix_ms));
+            let now = ledger.now().unix;
+            if ledger::check_redis(ledger, redis).is_ok() {
+                block_on(users.tick(now.0));
             }
-            if !archivist.rest(pause) {
-                break;
+            let cutoff = retention.map(|retention| UnixMs(now.0 - retention.as_millis() as i64));
+            if let Some(Err(error)) = cutoff.map(|cutoff| ledger::delete_notices_before(&mut local, cutoff)) {
+                log::warn("notices_not_deleted", error);
             }
-        }
-        drop(sync.join());
-        if let Err(error) = archivist.finish() {
-            let cure = "keep this data folder, and start on it again";
-            log::warn("late_notices_untold", format_args!("budgets may lack some notices ({error}); {cure}"));
+            if stopped.recv_timeout(UPKEEP_INTERVAL) != Err(RecvTimeoutError::Timeout) {
+                return;
+            }
         }
     }
 
     /// `POST /bid`, and `/win`, `/bill` and `/loss` by GET or POST.
     pub fn routes(&self) -> Router<Self> {
-        let mut router = Router::new(self.clone()).post("/bid", Self::bid).priority(Priority::Perishable(BID_TIMEOUT));
+        let mut router = Router::new(self.clone())
+            .route_borrowed("POST", "/bid", Self::bid)
+            .priority(Priority::Perishable(BID_TIMEOUT));
         for (kind, method) in Kind::ALL.into_iter().flat_map(|kind| [(kind, "GET"), (kind, "POST")]) {
             let notice = move |bidder: Self, request| bidder.notice(kind, request);
             router = router.route(method, &format!("/{}", kind.name()), notice).priority(Priority::Urgent);
@@ -108,19 +98,29 @@ impl Bidder {
     }
 
     /// Why it cannot bid, if it cannot.
-    pub fn obstacle(&self) -> Option<&'static str> {
-        self.0.treasury.obstacle().map(Obstacle::text)
+    pub fn obstacle(&self) -> Option<String> {
+        self.0.ledger.obstacle().map(|(_, cause)| cause)
     }
 
-    /// Puts another book in force, and keeps spend, pauses and caps. It blocks until Redis has been told, or has
-    /// failed to answer.
+    /// Makes no more bids, and goes on taking notices. Says whether any are likely to be on their way.
+    pub fn stop_bidding(&self) -> bool {
+        self.0.ledger.drain()
+    }
+
+    /// Applies what has changed in `book` since the last one, on every instance. Spend, pauses and caps are kept. It
+    /// blocks until this instance bids on the result.
     pub fn reload(&self, book: Book) -> Result<(), Error> {
-        let (_one_at_a_time, treasury) = (lock(&self.0.reloading), &self.0.treasury);
-        // Kept until the end, so that no bid has to free it.
-        let _old = treasury.edition();
-        treasury.replace_book(book)?;
-        let _ = treasury.next_round().wait();
-        Ok(())
+        self.0.ledger.apply_file(book, false)
+    }
+
+    /// Like [`Bidder::reload`], but `book` replaces all campaigns, whoever has changed them.
+    pub fn replace(&self, book: Book) -> Result<(), Error> {
+        self.0.ledger.apply_file(book, true)
+    }
+
+    /// How many campaigns are in force.
+    pub fn campaign_count(&self) -> usize {
+        self.0.ledger.snapshot().book.campaigns().len()
     }
 }
 
@@ -134,7 +134,10 @@ impl Deref for Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.treasury.stop();
-        drop(self.archive.take().map(JoinHandle::join));
+        self.upkeep = None;
+        self.0.ledger.stop();
+        for thread in self.threads.drain(..) {
+            drop(thread.join());
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Users in Redis: their segments, and the impressions that count against their caps. Both are in one hash, so a
 //! bid reads them together.
 //!
-//! The hash has no expiry, which would take bulk-loaded segments with it. Instead the archive thread goes through a
+//! The hash has no expiry, which would take bulk-loaded segments with it. Instead the upkeep thread goes through a
 //! list of the users whose last impression has expired. User ids are nowhere else, and not in the ledger.
 
 use std::collections::VecDeque;
@@ -10,8 +10,9 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::Error;
+use super::auction::Auction;
 use super::campaigns::Campaign;
-use super::money::Claim;
+use super::token::Claim;
 use crate::redis::{self, Argument, Client, Command, FromReply, Pending, Reply, Script, Value};
 use crate::sys::lock;
 use crate::telemetry::log;
@@ -45,6 +46,12 @@ impl<'a> User<'a> {
     pub(super) fn new(id: Option<&'a str>, fields: Option<[&'a [u8]; 2]>) -> Self {
         let [segments, impressions] = fields.unwrap_or_default();
         Self { id, segments, impressions }
+    }
+
+    /// The auction's user, with the segments left out where the request's privacy signals bar them.
+    pub(super) fn in_auction(auction: &'a Auction, record: Option<&'a Record>) -> Self {
+        let user = Self::new(auction.user_id(), record.map(Record::fields));
+        if auction.may_use_segments() { user } else { Self { segments: &[], ..user } }
     }
 
     /// `None` if the request has none, or forbids using it.

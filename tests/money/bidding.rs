@@ -11,9 +11,9 @@ use bidloop::redis;
 use bidloop::store::Store;
 use serde_json::{Value, json};
 
-use crate::support::http::{self, Client};
-use crate::support::{self, Bidloop, Process, Redis, free_port, wait_for, wait_until};
-use crate::{SECRET, Trading, campaign, file, request, serve};
+use crate::support::http::Client;
+use crate::support::{self, Bidloop, Process, Redis, free_port, wait_for};
+use crate::{Trading, campaign, file, request, serve};
 
 fn files_under(path: &Path) -> Vec<std::path::PathBuf> {
     let Ok(entries) = std::fs::read_dir(path) else { return vec![path.into()] };
@@ -64,52 +64,24 @@ fn a_bid_costs_one_redis_read_if_it_needs_the_user_and_otherwise_no_command() {
         count.map_or(0, |count| count.parse::<u64>().unwrap())
     };
     for (country, winner, reads) in [("CAN", "all", 0), ("USA", "runners", 200)] {
-        let holds_before = calls("zadd");
+        let waits_before = server.metric("bidloop_lease_waits_total");
         let changes = json!({"user": {"id": "ann"}, "device": {"geo": {"country": country}}});
         (0..200).for_each(|_| assert_eq!(server.winner(changes.clone()), winner));
         assert_eq!(calls("hmget"), reads);
-        assert!((1..20).contains(&(calls("zadd") - holds_before)), "holds must follow demand");
+        assert!(server.metric("bidloop_lease_waits_total") - waits_before < 20.0, "leases must follow demand");
     }
 }
 
 #[test]
-fn with_redis_frozen_requests_are_answered_and_bidding_stops_until_it_thaws() {
-    let redis = Redis::start();
-    let server =
-        serve(&[campaign("runners", 2.0, json!({"target": {"segment": ["run"]}}))], &["--redis", &redis.url()]);
-    server.call("users/put", json!(["ann", ["run"]]));
-    let ann = |tmax: u32| json!({"user": {"id": "ann"}, "tmax": tmax});
-    let bid = server.bid(ann(10_000)).unwrap();
-
-    redis.process.signal("STOP");
-    // Nothing but the request's own deadline can end these waits.
-    wait_until("a look-up to be given up", || {
-        assert_eq!(server.winner(ann(100)), "");
-        ["user_unavailable", "redis_unavailable"]
-            .iter()
-            .any(|reason| server.metric(&format!(r#"bidloop_no_bids_total{{reason="{reason}"}}"#)) > 0.0)
-    });
-    assert_eq!(server.notify(&bid, "nurl", "2"), 204);
-    wait_until("/readyz to fail", || http::get(server.public, "/readyz").status == 503);
-    assert_eq!(server.winner(ann(10_000)), "");
-    assert_eq!(http::post(server.private, "/campaigns/spend.json", r#"["runners"]"#).status, 503);
-    assert_eq!(server.call("campaigns/list", json!([]))["campaigns"][0]["state"], "unknown");
-
-    redis.process.signal("CONT");
-    wait_for("a bid", || server.bid(ann(10_000)));
-    assert_eq!(server.figure("runners", "spent_micros"), 2000);
-}
-
-#[test]
-fn a_bid_that_waits_for_a_hold_gives_up_at_its_deadline() {
-    let redis = Redis::start();
-    let server = serve(&[campaign("c", 2.0, json!({}))], &["--redis", &redis.url()]);
-    // The script that grants holds is kept waiting, and nothing else.
-    wait_until("a request to be late", || {
-        redis.cli(&["CLIENT", "PAUSE", "1000", "WRITE"]);
-        server.bid(json!({"tmax": 60}));
-        server.metric(r#"bidloop_no_bids_total{reason="late"}"#) > 0.0
-    });
+fn a_bid_that_waits_for_a_lease_gives_up_at_its_deadline() {
+    let server = serve(&[campaign("c", 2.0, json!({}))], &[]);
+    let ledger = rusqlite::Connection::open(server.folder.path().join("bidloop-data/events.db")).unwrap();
+    ledger.busy_timeout(support::TIMEOUT).unwrap();
+    ledger.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert_eq!(server.bid(json!({"tmax": 60})), None);
+    assert_eq!(server.no_bids("late") + server.no_bids("ledger_unavailable"), 1.0);
+    ledger.execute_batch("ROLLBACK").unwrap();
+    wait_for("a bid", || server.bid(json!({})));
 }
 
 #[test]
@@ -133,13 +105,24 @@ fn gzip_is_read_and_written() {
 }
 
 #[test]
-fn ads_that_are_slow_to_show_get_an_hour() {
-    let server = serve(&[campaign("c", 2.0, json!({}))], &["--notice-window=30"]);
-    let window = |exp: u32, instl: u32| {
-        let imp = json!([{"id": "1", "banner": {"w": 300, "h": 250}, "exp": exp, "instl": instl}]);
-        server.bid(json!({"imp": imp})).unwrap()["exp"].clone()
-    };
-    assert_eq!([window(0, 0), window(30, 0), window(31, 0), window(0, 1)], [30, 30, 3600, 3600]);
+fn the_window_follows_the_request_or_the_no_bid_says_that_it_cannot() {
+    let server = serve(&[campaign("c", 2.0, json!({}))], &[]);
+    let now_ms = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    for (changes, window) in [
+        (json!({}), Some(300)),
+        (json!({"exp": 30}), Some(300)),
+        (json!({"exp": 301}), Some(420)),
+        (json!({"instl": 1}), Some(3600)),
+        (json!({"exp": 86_400}), Some(86_400)),
+        (json!({"dt": now_ms + 6 * 3_600_000}), Some(8 * 3600)),
+        (json!({"dt": now_ms - 1000}), Some(300)),
+        (json!({"exp": 86_401}), None),
+        (json!({"dt": 1e300}), None),
+    ] {
+        let imp = crate::merged(json!({"id": "1", "banner": {"w": 300, "h": 250}}), changes);
+        assert_eq!(server.bid(json!({"imp": [imp]})).map(|bid| bid["exp"].as_i64().unwrap()), window, "{imp}");
+    }
+    assert_eq!(server.no_bids("window_too_long"), 2.0);
 }
 
 #[test]
@@ -187,26 +170,6 @@ fn once_a_bid_is_made_a_restart_cannot_change_the_currency_of_spend() {
     server.process.wait();
     let data = format!("--data={}", server.folder.path().join("bidloop-data").display());
     assert!(refusal(&file(&[campaign("c", 2.0, json!({}))]), &[&data]).contains("spend is counted in EUR"));
-}
-
-#[test]
-fn an_instance_with_another_secret_does_not_start() {
-    let redis = Redis::start();
-    let _first = serve(&[], &["--redis", &redis.url(), SECRET]);
-    let output = refusal(&file(&[]), &["--redis", &redis.url(), "--secret=hunter2-hunter2-hunter2"]);
-    assert!(output.contains("the same --secret") && !output.contains("hunter2"), "{output}");
-}
-
-#[test]
-fn an_instance_with_another_currency_or_midnight_does_not_start() {
-    let (redis, campaigns) = (Redis::start(), [campaign("c", 2.0, json!({}))]);
-    let flags = ["--redis", &redis.url(), SECRET];
-    let _first = serve(&campaigns, &flags);
-    for (key, value) in [("currency", "EUR"), ("utc_offset", "+01:00")] {
-        let other = json!({key: value, "rates": {"USD": 1}, "campaigns": campaigns});
-        let output = refusal(&other.to_string(), &flags);
-        assert!(output.contains("a different `currency` or `utc_offset`"), "{output}");
-    }
 }
 
 #[test]

@@ -2,23 +2,18 @@
 
 mod bidding;
 mod budgets;
-mod claims;
 mod exchange;
 mod faults;
-mod latecomers;
 mod notices;
 mod operating;
 mod overload;
-mod pacing;
-mod protocol;
-mod simulation;
 #[path = "../support/mod.rs"]
 mod support;
 mod users;
-mod world;
 
 use serde_json::{Value, json};
-use support::{Bidloop, http};
+use support::postgres::Postgres;
+use support::{Bidloop, Redis, http};
 
 const SECRET: &str = "--secret=a secret for tests only";
 
@@ -41,13 +36,43 @@ fn merged(mut object: Value, changes: Value) -> Value {
 }
 
 fn file(campaigns: &[Value]) -> String {
-    json!({"rates": {"EUR": 1.25}, "campaigns": campaigns}).to_string()
+    file_with(json!({}), campaigns)
+}
+
+/// A file in which every exchange has this profile.
+fn file_with(profile: Value, campaigns: &[Value]) -> String {
+    json!({"rates": {"EUR": 1.25}, "exchanges": {"default": profile}, "campaigns": campaigns}).to_string()
+}
+
+/// The campaign `c`, whose budget buys this many bids.
+fn budget_for(bids: u32) -> Value {
+    campaign("c", 2.5, json!({"budget": {"total": f64::from(bids) * 25.0 / 10_000.0}}))
 }
 
 fn serve(campaigns: &[Value], flags: &[&str]) -> Bidloop {
-    let server = Bidloop::start(&[("campaigns.json", &file(campaigns))], flags);
+    serve_file(&file(campaigns), flags)
+}
+
+fn serve_file(file: &str, flags: &[&str]) -> Bidloop {
+    let server = Bidloop::start(&[("campaigns.json", file)], flags);
     server.wait_until_ready();
     server
+}
+
+/// What several instances share.
+struct Shared {
+    redis: Redis,
+    postgres: Postgres,
+}
+
+impl Shared {
+    fn start() -> Self {
+        Self { redis: Redis::start(), postgres: Postgres::start() }
+    }
+
+    fn serve(&self, campaigns: &[Value], flags: &[&str]) -> Bidloop {
+        serve(campaigns, &[&["--redis", &self.redis.url(), "--database", &self.postgres.url(), SECRET], flags].concat())
+    }
 }
 
 /// What the tests do to a server.
@@ -63,6 +88,16 @@ trait Trading {
     fn figure(&self, campaign: &str, name: &str) -> i64;
     fn metric(&self, series: &str) -> f64;
     fn rewrite(&self, campaigns: &[Value]);
+    /// Bids until a request is refused.
+    fn all_bids(&self) -> Vec<Value> {
+        std::iter::from_fn(|| self.bid(json!({}))).collect()
+    }
+    fn no_bids(&self, reason: &str) -> f64 {
+        self.metric(&format!(r#"bidloop_no_bids_total{{reason="{reason}"}}"#))
+    }
+    /// Waits until `/readyz` fails with this in its text.
+    fn wait_until_unready(&self, cause: &str);
+    fn stop(&mut self);
 }
 
 impl Trading for Bidloop {
@@ -83,9 +118,7 @@ impl Trading for Bidloop {
         http::get(self.public, &exchange::notice_path(&bid[url], price)).status
     }
 
-    /// An acknowledgement waits for Redis only briefly, and a report waits for a whole round.
     fn figure(&self, campaign: &str, name: &str) -> i64 {
-        self.call("campaigns/report", json!([]));
         let read = || Some(http::post(self.private, "/campaigns/spend.json", json!([campaign]).to_string()));
         support::wait_for("spend to be known", || read().filter(|reply| reply.status != 503)).json()[name]
             .as_i64()
@@ -95,6 +128,18 @@ impl Trading for Bidloop {
     fn metric(&self, series: &str) -> f64 {
         let text = http::get(self.private, "/metrics").text();
         text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok()).unwrap_or(f64::NAN)
+    }
+
+    fn wait_until_unready(&self, cause: &str) {
+        support::wait_until(cause, || {
+            let reply = http::get(self.public, "/readyz");
+            reply.status == 503 && reply.text().contains(cause)
+        });
+    }
+
+    fn stop(&mut self) {
+        self.process.signal("TERM");
+        assert!(self.process.wait().success());
     }
 
     fn rewrite(&self, campaigns: &[Value]) {

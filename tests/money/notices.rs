@@ -2,12 +2,11 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use bidloop::bidder::money::{BidId, Claim, Signer};
 use serde_json::{Value, json};
 
 use crate::exchange::notice_path;
-use crate::support::{Bidloop, bidloop, http};
-use crate::{SECRET, Trading, campaign, request, serve};
+use crate::support::{Bidloop, bidloop, http, wait_until};
+use crate::{Trading, campaign, request, serve};
 
 fn one_campaign(flags: &[&str]) -> Bidloop {
     serve(&[campaign("c", 2.5, json!({}))], flags)
@@ -35,6 +34,10 @@ fn a_bid_is_charged_once_at_its_clearing_price_whatever_the_order_of_its_notices
         (&[("nurl", "2"), ("nurl", "2"), ("nurl", "2.2")], 2000),
         (&[("nurl", "2"), ("burl", "1.5"), ("burl", "1.5"), ("nurl", "2")], 1500),
         (&[("burl", "1.5"), ("nurl", "2")], 1500),
+        (&[("nurl", "1"), ("burl", "${AUCTION_PRICE}")], 1000),
+        (&[("burl", "1"), ("nurl", "${AUCTION_PRICE}")], 1000),
+        (&[("burl", "${AUCTION_PRICE}"), ("nurl", "1")], 1000),
+        (&[("burl", "${AUCTION_PRICE}"), ("burl", "1"), ("burl", "2")], 1000),
         (&[("lurl", "3")], 0),
         (&[("lurl", ""), ("nurl", "2"), ("lurl", "")], 2000),
         (&[("nurl", "99")], 2500),
@@ -47,9 +50,11 @@ fn a_bid_is_charged_once_at_its_clearing_price_whatever_the_order_of_its_notices
     assert_eq!(charge(&server, json!({"cur": ["EUR"]}), &[("nurl", "1.6")]), 2000);
     let total = &server.call("campaigns/report", json!([]))["total"];
     let figures = ["bids", "wins", "impressions", "spent_micros", "billed_micros", "unbilled_micros", "estimated"];
-    assert_eq!(figures.map(|name| total[name].as_i64().unwrap()), [11, 9, 4, 16_000, 5500, 10_500, 0]);
-    assert_eq!([server.figure("c", "wins"), server.figure("c", "impressions")], [9, 4]);
-    assert_eq!(server.metric(r#"bidloop_campaign_spent{campaign="c"}"#), 0.016);
+    assert_eq!(figures.map(|name| total[name].as_i64().unwrap()), [15, 13, 8, 20_000, 9500, 10_500, 0]);
+    assert_eq!([server.figure("c", "wins"), server.figure("c", "impressions")], [13, 8]);
+    assert_eq!(server.metric(r#"bidloop_campaign_spent{campaign="c"}"#), 0.02);
+    let ledger = rusqlite::Connection::open(server.folder.path().join("bidloop-data/events.db")).unwrap();
+    assert_eq!(ledger.query_row("SELECT sum(spend_nanos) FROM notices", [], |row| row.get(0)), Ok(20_000_000));
 }
 
 #[test]
@@ -90,7 +95,7 @@ fn charging_on_bills_leaves_a_win_held_but_unspent() {
     let total = &server.call("campaigns/report", json!([]))["total"];
     assert_eq!([&total["spent_micros"], &total["unbilled_micros"]], [0, 2000]);
     server.notify(&bid, "burl", "2");
-    assert_eq!([server.figure("c", "spent_micros"), server.figure("c", "held_micros")], [2000, 0]);
+    assert_eq!([server.figure("c", "spent_micros"), server.figure("c", "held_micros")], [2000, 500]);
 }
 
 #[test]
@@ -108,21 +113,14 @@ fn a_forged_claim_charges_nothing() {
 }
 
 #[test]
-fn a_late_notice_is_charged_and_marked_and_one_an_hour_later_is_refused() {
-    let server = one_campaign(&[SECRET]);
-    let signer = Signer::new(SECRET.split_once('=').unwrap().1.as_bytes());
-    let win_after = |age_s: u32| {
-        let (path, mut scratch) = (notice_path(&server.bid(json!({})).unwrap()["nurl"], "2"), Vec::new());
-        let token = path.split(['=', '&']).nth(1).unwrap();
-        let claim = signer.verify(token.as_bytes(), &mut scratch).unwrap();
-        let bid = BidId { due_s: claim.bid.due_s - age_s, ..claim.bid };
-        let aged = Claim { bid, time_ms: claim.time_ms - i64::from(age_s) * 1000, ..claim };
-        http::get(server.public, &path.replace(token, str::from_utf8(signer.sign(&aged, &mut Vec::new())).unwrap()))
-            .status
-    };
-    assert_eq!([200, 301, 3800, 3901].map(win_after), [204, 204, 204, 410]);
-    assert_eq!(server.figure("c", "spent_micros"), 6000);
-    assert_eq!(server.call("campaigns/report", json!([]))["total"]["late"], 2);
+fn a_late_notice_is_charged_and_marked() {
+    let server = one_campaign(&["--notice-window=1"]);
+    let bid = server.bid(json!({})).unwrap();
+    let late = r#"bidloop_notices_total{kind="loss",outcome="late"}"#;
+    wait_until("the window to end", || server.notify(&bid, "lurl", "") == 204 && server.metric(late) > 0.0);
+    assert_eq!(server.notify(&bid, "nurl", "2"), 204);
+    let total = &server.call("campaigns/report", json!([]))["total"];
+    assert_eq!([&total["spent_micros"], &total["late"]], [2000, 1]);
 }
 
 #[test]
@@ -138,14 +136,17 @@ fn the_generated_secret_is_private_and_outlives_a_restart() {
 
 #[test]
 fn the_export_has_what_an_invoice_is_checked_with_and_no_formula() {
-    let server = serve(&[campaign("c", 2.5, json!({"deals": ["d1"]}))], &["--bid-key=adx=k1,other=k2"]);
+    let server =
+        serve(&[campaign("c", 2.5, json!({"deals": ["d1"]}))], &["--bid-key=adx=k1,other=k2", "--store-losses"]);
     let bid = |key: &str, changes| {
         let reply = http::post(server.public, &format!("/bid?key={key}"), request(changes).to_string());
         reply.json()["seatbid"][0]["bid"][0].clone()
     };
     let imp =
         json!([{"id": "1", "banner": {"w": 300, "h": 250}, "pmp": {"private_auction": 1, "deals": [{"id": "d1"}]}}]);
-    let first = bid("k1", json!({"id": "=cmd|\"/c\",x", "imp": imp, "cur": ["EUR"]}));
+    let site = json!({"domain": "News.Example"});
+    let device = json!({"devicetype": 4, "geo": {"country": "DEU"}});
+    let first = bid("k1", json!({"id": "=cmd|\"/c\",x", "imp": imp, "cur": ["EUR"], "site": site, "device": device}));
     server.notify(&first, "nurl", "1.6");
     server.notify(&first, "burl", "1.2");
     server.notify(&bid("k2", json!({})), "nurl", "@SUM(1)");
@@ -158,13 +159,13 @@ fn the_export_has_what_an_invoice_is_checked_with_and_no_formula() {
     );
     let ids = format!(r#"adx,"'=cmd|""/c"",x",{},c,c-ad,d1,EUR"#, first["id"].as_str().unwrap());
     let expected = [
-        format!("bill,{ids},1.2,,0.002500000,0.001500000,0.001500000,0,0"),
-        format!("win,{ids},1.6,,0.002500000,0.002000000,0.000000000,0,0"),
+        format!("bill,{ids},1.2,,0.002500000,0.001500000,0.001500000,0,0,0,,news.example,DEU,4"),
+        format!("win,{ids},1.6,,0.002500000,0.002000000,0.000000000,0,0,0,,news.example,DEU,4"),
     ];
     assert_eq!(Vec::from_iter(lines[1..].iter().map(|line| line.splitn(4, ',').last().unwrap())), expected);
     assert!(
         export(&server, &["--exchange=other"]).0[1]
-            .ends_with(r#"USD,"'@SUM(1)",,0.002500000,0.002500000,0.002500000,1,0"#)
+            .ends_with(r#"USD,"'@SUM(1)",,0.002500000,0.002500000,0.002500000,1,0,0,,,,"#)
     );
 
     let day = &lines[1][..10];
@@ -172,4 +173,26 @@ fn the_export_has_what_an_invoice_is_checked_with_and_no_formula() {
         [&["--from", day][..], &["--losses"], &["--to=2020-01-01"]].map(|flags| export(&server, flags).0.len() - 1);
     assert_eq!(counts, [3, 4, 0]);
     assert!(export(&server, &["--from=yesterday"]).1.contains("2027-01-31"));
+}
+
+#[test]
+fn a_bill_above_the_bid_is_booked_as_the_bid_and_marked() {
+    let server = one_campaign(&[]);
+    assert_eq!([("burl", "2.5"), ("burl", "2.6")].map(|notice| charge(&server, json!({}), &[notice])), [2500; 2]);
+    assert_eq!(server.call("campaigns/report", json!([]))["total"]["above_bid"], 1);
+    let marked = |line: &&String| line.ends_with(",0.002500000,0.002500000,0,0,1,,,,") && line.contains(",2.6,");
+    assert_eq!(export(&server, &[]).0.iter().filter(marked).count(), 1);
+}
+
+#[test]
+fn losses_are_counted_by_reason_and_not_stored() {
+    let server = one_campaign(&[]);
+    for reason in ["102", "102", "100", "9999", "${AUCTION_LOSS}"] {
+        let path = notice_path(&server.bid(json!({})).unwrap()["lurl"], "").replace("=102", &format!("={reason}"));
+        assert_eq!(http::get(server.public, &path).status, 204);
+    }
+    let count = |reason| server.metric(&format!(r#"bidloop_losses_total{{reason="{reason}"}}"#));
+    assert_eq!(["102", "100", "other"].map(count), [2.0, 1.0, 2.0]);
+    assert_eq!(server.call("campaigns/report", json!([]))["total"]["bids"], 5);
+    assert_eq!(export(&server, &["--losses"]).0.len(), 1);
 }

@@ -2,10 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use bidloop::store::{Column, Rows, Store, Table};
 use serde_json::{Value, json};
 
-use crate::support::{Bidloop, Redis, http, wait_until};
+use crate::support::{Bidloop, http, wait_until};
 use crate::{Trading, campaign, request, serve};
 
 #[track_caller]
@@ -71,6 +70,7 @@ fn reloads_drop_no_request_and_forget_no_spend() {
 #[test]
 fn a_bad_file_leaves_the_old_campaigns_in_force_and_says_why() {
     let server = serve(&[campaign("kept", 2.0, json!({}))], &[]);
+    assert_eq!(server.winner(json!({})), "kept");
     server.rewrite(&[campaign("new", 2.0, json!({"capp": {}}))]);
     assert_refused(&server, "campaigns/reload", json!([]), "capp");
     std::fs::write(server.folder.path().join("campaigns.json"), r#"{"currency": "EUR", "campaigns": []}"#).unwrap();
@@ -102,7 +102,7 @@ fn explain_names_the_rule_that_stops_each_campaign_and_moves_no_money() {
     assert_eq!(column(&explained["campaigns"], "reason"), reasons);
     assert_eq!(column(&explained["bids"], "campaign"), ["winner"]);
     assert_eq!(server.call("bidder/explain", json!([request(ann.clone()).to_string()])), explained);
-    assert_eq!(server.figure("winner", "held_micros"), 0);
+    assert_eq!(server.call("campaigns/report", json!([]))["total"]["bids"], 1);
     assert_eq!(server.winner(ann), "winner");
 
     assert_refused(&server, "bidder/explain", json!([{"id": "1"}]), "no impression");
@@ -119,21 +119,10 @@ fn explain_refuses_more_verdicts_than_anyone_could_read() {
 fn a_report_of_too_many_rows_asks_to_be_narrowed() {
     let mut server = serve(&[], &[]);
     server.process.kill();
-    let store = Store::open(&server.folder.path().join("bidloop-data"), Default::default()).unwrap();
-    const COLUMNS: &[Column] = &[
-        Column::text("id"),
-        Column::integer("time"),
-        Column::text("campaign"),
-        Column::integer("day"),
-        Column::integer("bids"),
-    ];
-    static BID_COUNTS: Table = Table::new("bid_counts", 1, COLUMNS);
-    let mut rows = Rows::new(&BID_COUNTS);
-    for day in 0..=200_000i64 {
-        rows.push(&[day.to_string().into(), 0.into(), "c".into(), day.into(), 1.into()]).unwrap();
-    }
-    store.attach(&BID_COUNTS).unwrap().write(rows).wait().unwrap();
-    store.close();
+    let ledger = rusqlite::Connection::open(server.folder.path().join("bidloop-data/events.db")).unwrap();
+    let fill = r#"WITH RECURSIVE days (day) AS (SELECT 0 UNION ALL SELECT day + 1 FROM days WHERE day < 200000)
+                  INSERT INTO accounts SELECT day, 'c', '{"tally": {"bids": 1}}' FROM days"#;
+    ledger.execute_batch(fill).unwrap();
     server.restart();
     assert_refused(&server, "campaigns/report", json!([]), "narrow it");
     assert_eq!(
@@ -147,20 +136,9 @@ fn a_clean_start_and_stop_log_no_warning_or_error() {
     for (campaigns, bids) in [(0, 0), (1, 0), (1, 1)] {
         let mut server = serve(&[campaign("c", 2.0, json!({}))][..campaigns], &[]);
         (0..bids).for_each(|_| assert_eq!(server.winner(json!({})), "c"));
-        server.process.signal("TERM");
-        assert!(server.process.wait().success());
+        server.stop();
         let log = server.process.log().to_lowercase();
         let mut complaints = log.lines().filter(|line| line.contains("warn") || line.contains("error"));
         assert!(log.contains("stopping") && complaints.all(|line| line.contains("no_campaigns")), "{log}");
     }
-}
-
-#[test]
-fn a_redis_that_refuses_the_scripts_from_the_start_is_named_in_the_log() {
-    let redis = Redis::start();
-    redis.cli(&["ACL", "SETUSER", "default", "-time"]);
-    let server = Bidloop::start(&[], &["--redis", &redis.url()]);
-    wait_until("the cause to be logged", || server.process.log().contains("budgets cannot be checked"));
-    redis.cli(&["ACL", "SETUSER", "default", "+time"]);
-    server.wait_until_ready();
 }

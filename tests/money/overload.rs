@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bidloop::bidder::auction::Candidate;
 use bidloop::bidder::campaigns::Book;
@@ -14,11 +14,11 @@ use serde_json::json;
 
 use crate::exchange::notice_path;
 use crate::support::http::{self, Client};
-use crate::support::{Redis, wait_until};
+use crate::support::{Redis, wait_for, wait_until};
 use crate::{Trading, campaign, file, request, serve};
 
 #[test]
-fn with_redis_frozen_every_request_is_answered_without_the_campaigns_that_need_it() {
+fn with_redis_frozen_the_campaigns_that_do_not_need_the_user_go_on_bidding() {
     let redis = Redis::start();
     let campaigns =
         [campaign("runners", 2.0, json!({"target": {"segment": ["run"]}})), campaign("all", 1.0, json!({}))];
@@ -27,13 +27,13 @@ fn with_redis_frozen_every_request_is_answered_without_the_campaigns_that_need_i
     assert_eq!([server.winner(json!({"user": {"id": "ann"}})), server.winner(json!({}))], ["runners", "all"]);
 
     redis.process.signal("STOP");
-    wait_until("bidding to stop", || {
-        let (has_stopped, sent) = (http::get(server.public, "/readyz").status == 503, Instant::now());
-        let winner = server.winner(json!({"user": {"id": "ann"}, "tmax": 100}));
-        assert!(sent.elapsed() < Duration::from_secs(10));
-        assert!(winner.is_empty() || (winner == "all" && !has_stopped), "{winner}");
-        has_stopped
-    });
+    for _ in 0..3 {
+        let bid = wait_for("a bid", || server.bid(json!({"user": {"id": "ann"}, "tmax": 400})));
+        assert_eq!((&bid["cid"], server.notify(&bid, "nurl", "1")), (&json!("all"), 204));
+    }
+    assert_eq!(server.figure("all", "spent_micros"), 3000);
+    redis.process.signal("CONT");
+    wait_until("the user to be known again", || server.winner(json!({"user": {"id": "ann"}})) == "runners");
 }
 
 /// Counts its calls, and keeps its thread while the gate is locked.
@@ -89,15 +89,17 @@ fn a_notice_that_cannot_be_stored_gets_503_and_is_charged_when_it_is_sent_again(
     let server = serve(&[campaign("c", 2.5, json!({}))], &[]);
     let bid = server.bid(json!({})).unwrap();
     let journal = rusqlite::Connection::open(server.folder.path().join("bidloop-data/events.db")).unwrap();
+    journal.busy_timeout(crate::support::TIMEOUT).unwrap();
     journal
         .execute_batch("CREATE TRIGGER broken BEFORE INSERT ON notices BEGIN SELECT RAISE(ABORT, 'no'); END")
         .unwrap();
     let reply = http::get(server.public, &notice_path(&bid["nurl"], "2"));
     assert_eq!((reply.status, reply.header("retry-after")), (503, Some("1")));
-    assert_eq!(server.figure("c", "spent_micros"), 0);
+    server.wait_until_unready("SQLite");
     assert_eq!(server.metric(r#"bidloop_notices_total{kind="win",outcome="failed"}"#), 1.0);
 
     journal.execute_batch("DROP TRIGGER broken").unwrap();
+    server.wait_until_ready();
     assert_eq!(server.notify(&bid, "nurl", "2"), 204);
     assert_eq!(server.figure("c", "spent_micros"), 2000);
 }

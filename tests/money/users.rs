@@ -78,7 +78,15 @@ fn a_user_whom_the_sweep_fails_to_prune_is_swept_later() {
     let expired = format!("\x01\x01\x01\x01{}\x06capped", "0".repeat(28));
     redis.cli(&["HSET", "bidloop:user:{ann}", "caps:1", &expired]);
     redis.cli(&["ZADD", "bidloop:cap-expiries:1", "1", "ann"]);
-    redis.cli(&["ACL", "SETUSER", "default", "resetkeys", "~bidloop:{money}:*", "~bidloop:cap-expiries:*"]);
+    redis.cli(&[
+        "ACL",
+        "SETUSER",
+        "default",
+        "resetkeys",
+        "~bidloop:{money}:*",
+        "~bidloop:ledger:*",
+        "~bidloop:cap-expiries:*",
+    ]);
     let _server = serve(&capped(1, 1), &["--redis", &redis.url()]);
     wait_until("the pruning to fail", || redis.cli(&["ACL", "LOG"]).contains("bidloop:user:{ann}"));
     redis.cli(&["ACL", "SETUSER", "default", "allkeys"]);

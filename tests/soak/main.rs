@@ -20,9 +20,9 @@ use callers::Callers;
 use exchange::{Exchange, Owed, Plan};
 use support::cluster::Cluster;
 use support::postgres::Postgres;
-use support::{Bidloop, http, wait_for, wait_until};
+use support::{Bidloop, http, wait_until};
 
-const MONEY_KEY: &str = "bidloop:{money}:1:state";
+const LEDGER_KEY: &str = "bidloop:ledger:2";
 const REQUEST: &str = r#"{"id": "probe", "tmax": 1000, "imp": [{"id": "1", "banner": {"w": 728, "h": 90}}]}"#;
 /// About fifty wins.
 const TIGHT_BUDGET_NANOS: i64 = 200_000_000;
@@ -33,11 +33,12 @@ const FILES_SLACK: usize = 4;
 
 type Fault = fn(&mut Fleet, usize);
 
-const FAULTS: [(&str, Fault); 4] = [
+const FAULTS: [(&str, Fault); 5] = [
     ("killing a primary", Fleet::kill_a_primary),
     ("moving slots", Fleet::move_slots),
     ("stopping PostgreSQL", Fleet::stop_postgres),
     ("killing an instance", Fleet::kill_an_instance),
+    ("losing a disk", Fleet::lose_a_disk),
 ];
 
 #[test]
@@ -62,8 +63,10 @@ fn replies_rows_budgets_and_memory_survive_every_fault() {
         assert!(!server.process.log().contains("panic"));
     }
 
-    let Fleet { exchange, callers, servers, postgres, cluster: _cluster, .. } = fleet;
-    let (owed, acknowledged) = (exchange.finish(), callers.finish());
+    let Fleet { exchange, callers, servers, postgres, cluster: _cluster, lost_rows, .. } = fleet;
+    let owed = exchange.finish();
+    let mut acknowledged = callers.finish();
+    acknowledged.retain(|id| !lost_rows.contains(id));
     for server in &servers {
         let is_forwarded =
             || http::get(server.private, "/metrics").text().contains("\nbidloop_journal_backlog_rows 0\n");
@@ -89,10 +92,7 @@ fn assert_money_is_right(servers: &[Bidloop], owed: &BTreeMap<String, Owed>) {
         let ledger = servers[0].call("campaigns/report", json!([{"campaign": id}]));
         assert_eq!(figures(&ledger["total"]), invoice, "{id} in the ledger");
         for server in servers {
-            let spend = || http::post(server.private, "/campaigns/spend.json", json!([id]).to_string()).json();
-            let caught_up =
-                wait_for("Redis to have all wins", || Some(figures(&spend())).filter(|it| it[0] >= invoice[0]));
-            assert_eq!(caught_up, invoice, "{id} in Redis");
+            assert_eq!(figures(&server.call("campaigns/spend", json!([id]))), invoice, "{id} in its account");
         }
     }
     let most = owed.iter().filter(|(id, _)| id.starts_with("tight")).map(|(_, owed)| owed.nanos).max().unwrap();
@@ -111,7 +111,7 @@ fn campaign_file(tight: usize) -> String {
     campaigns[0]["cap"] = json!({"impressions": 100, "seconds": 60});
     let budget = TIGHT_BUDGET_NANOS as f64 / 1e9;
     campaigns.extend((0..tight).map(|number| campaign(&format!("tight-{number}"), 5.0, budget, (300, 250))));
-    json!({"campaigns": campaigns}).to_string()
+    json!({"exchanges": {"default": {"losses": "final"}}, "campaigns": campaigns}).to_string()
 }
 
 struct Fleet {
@@ -121,6 +121,7 @@ struct Fleet {
     cluster: Cluster,
     postgres: Postgres,
     tight_campaigns: usize,
+    lost_rows: HashSet<String>,
 }
 
 impl Fleet {
@@ -132,8 +133,15 @@ impl Fleet {
         let files = [("campaigns.json", &*campaign_file(0)), ("functions/soak/stamp.lua", callers::STAMP)];
         let servers = [(); 2].map(|()| Bidloop::start(&files, &flags));
         let exchange = Exchange::start(Plan::new(servers.iter().map(|server| server.public)));
-        let fleet =
-            Self { exchange, callers: Callers::start(&servers), servers, cluster, postgres, tight_campaigns: 0 };
+        let fleet = Self {
+            exchange,
+            callers: Callers::start(&servers),
+            servers,
+            cluster,
+            postgres,
+            tight_campaigns: 0,
+            lost_rows: HashSet::new(),
+        };
         fleet.wait_until_all_is_served();
         fleet
     }
@@ -156,11 +164,11 @@ impl Fleet {
         self.callers.wait_for_successes();
     }
 
-    /// The one with the money in even rounds, and another in odd ones.
+    /// The one with the ledger's id in even rounds, and another in odd ones.
     fn kill_a_primary(&mut self, round: usize) {
-        let banker = self.cluster.owner_of(MONEY_KEY);
-        let other = || (0..).map(callers::key).find(|key| self.cluster.owner_of(key) != banker).unwrap();
-        let key = if round.is_multiple_of(2) { MONEY_KEY.into() } else { other() };
+        let owner = self.cluster.owner_of(LEDGER_KEY);
+        let other = || (0..).map(callers::key).find(|key| self.cluster.owner_of(key) != owner).unwrap();
+        let key = if round.is_multiple_of(2) { LEDGER_KEY.into() } else { other() };
         let killed = self.cluster.kill_primary_of(&key);
         self.cluster.owner_of(&key);
         self.wait_until_all_is_served();
@@ -170,7 +178,7 @@ impl Fleet {
     }
 
     fn move_slots(&mut self, round: usize) {
-        for key in [MONEY_KEY.into(), callers::key(round as u64)] {
+        for key in [LEDGER_KEY.into(), callers::key(round as u64)] {
             let owner = self.cluster.owner_of(&key);
             let heir = self.cluster.primaries().into_iter().find(|primary| *primary != owner).unwrap();
             let moving = self.cluster.begin_move(self.cluster.slot_of(&key), heir);
@@ -179,20 +187,35 @@ impl Fleet {
         }
     }
 
-    /// In good order in even rounds, and by `kill -9` in odd ones. Nothing may wait for it.
+    /// In good order in even rounds, and by `kill -9` in odd ones. Bidding stops meanwhile, and nothing else may.
     fn stop_postgres(&mut self, round: usize) {
         if round.is_multiple_of(2) {
             self.postgres.stop()
         } else {
             self.postgres.kill()
         }
-        self.wait_until_all_is_served();
+        for server in &self.servers {
+            wait_until("each instance to stop bidding", || http::post(server.public, "/bid", REQUEST).status == 204);
+        }
+        self.callers.wait_for_successes();
         self.postgres.restart();
     }
 
     /// Always the second, so that the first lives long enough to show a leak.
     fn kill_an_instance(&mut self, _round: usize) {
         self.servers[1].process.kill();
+        self.exchange.wait_for_bids(50);
+        self.servers[1].restart();
+    }
+
+    /// Rows of the device log are acknowledged on that disk, so they may be lost with it. No money may.
+    fn lose_a_disk(&mut self, _round: usize) {
+        self.servers[1].process.kill();
+        let data = self.servers[1].folder.path().join("bidloop-data");
+        let journal = rusqlite::Connection::open(data.join("events.db")).unwrap();
+        let mut rows = journal.prepare("SELECT id FROM device_log").unwrap();
+        self.lost_rows.extend(rows.query_map([], |row| row.get::<_, String>(0)).unwrap().map(Result::unwrap));
+        std::fs::remove_dir_all(data).unwrap();
         self.exchange.wait_for_bids(50);
         self.servers[1].restart();
     }

@@ -1,4 +1,4 @@
-//! `campaigns/`, `users/` and `bidder/`: the bidder's methods as functions.
+//! `campaigns/`, `ledger/`, `users/` and `bidder/`: the bidder's methods as functions.
 
 use crate::bidder::{Bidder, Days, Error, Page};
 use crate::rpc::{Fault, Functions};
@@ -26,6 +26,12 @@ impl Segments {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Reload {
+    whole: bool,
+}
+
 /// Makes a function that has its own handle to the bidder, and whose errors say who is at fault.
 macro_rules! with {
     ($bidder:ident, async |$($name:ident: $type:ty),*| $call:expr) => {{
@@ -35,6 +41,10 @@ macro_rules! with {
             async move { $call.await.map_err(fault) }
         }
     }};
+    ($bidder:ident, || $call:expr) => {{
+        let $bidder = $bidder.clone();
+        move || $call.map_err(fault)
+    }};
     ($bidder:ident, |$($name:ident: $type:ty),*| $call:expr) => {{
         let $bidder = $bidder.clone();
         move |$($name: $type),*| $call.map_err(fault)
@@ -42,21 +52,32 @@ macro_rules! with {
 }
 
 pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
-    let list = with!(bidder, async |page: Option<Page>| bidder.list(&page.unwrap_or_default()));
+    let list = with!(bidder, |page: Option<Page>| bidder.list(&page.unwrap_or_default()));
     let doc = "Campaigns with their budgets, spend and state. The page is {search, offset, limit}.";
-    functions.add("campaigns/list page", doc, list).read_only();
-    let spend = with!(bidder, async |id: String| bidder.spend(&id));
-    functions.add("campaigns/spend id", "One campaign's spend, over all instances.", spend).read_only();
-    let pause = with!(bidder, async |id: String| bidder.pause(&id, true));
-    functions.add("campaigns/pause id", "Stops a campaign from bidding, on every instance.", pause);
-    let resume = with!(bidder, async |id: String| bidder.pause(&id, false));
-    functions.add("campaigns/resume id", "Lets a paused campaign bid again.", resume);
+    functions.add_blocking("campaigns/list page", doc, list).read_only();
+    let spend = with!(bidder, |id: String| bidder.spend(&id));
+    functions.add_blocking("campaigns/spend id", "One campaign's spend, over all instances.", spend).read_only();
+    let pause = with!(bidder, |id: String| bidder.pause(&id, true));
+    functions.add_blocking("campaigns/pause id", "Stops a campaign from bidding, on every instance.", pause);
+    let resume = with!(bidder, |id: String| bidder.pause(&id, false));
+    functions.add_blocking("campaigns/resume id", "Lets a paused campaign bid again.", resume);
     let report = with!(bidder, |days: Option<Days>| bidder.report(&days.unwrap_or_default()));
     let doc = "Bids, wins, impressions and spend by day and campaign. The selection is {from, to, campaign}.";
     functions.add_blocking("campaigns/report selection", doc, report).read_only();
-    let (file, reloaded) = (file.clone(), bidder.clone());
-    let reload = move || file.reload(&reloaded).map(|count| json!({"campaigns": count})).map_err(fault);
-    functions.add_blocking("campaigns/reload", "Reads the campaign file again. A bad one changes nothing.", reload);
+    let file = file.clone();
+    let reload = with!(bidder, |how: Option<Reload>| {
+        file.reload(&bidder, how.is_some_and(|how| how.whole)).map(|count| json!({"campaigns": count}))
+    });
+    let doc =
+        "Applies what has changed in the campaign file, or with {whole: true} all of it. A bad one changes nothing.";
+    functions.add_blocking("campaigns/reload how", doc, reload);
+
+    let doc = "Lets all instances bid again after the ledger has lost commits.";
+    functions.add_blocking("ledger/resume", doc, with!(bidder, || bidder.resume_ledger()));
+    let doc = "Frees the money of bids whose exchange has never sent a notice, once their windows are over.";
+    functions.add_blocking("ledger/release", doc, with!(bidder, || bidder.release_leases()));
+    let doc = "For each exchange, how late its first notices have come, and how many wins have followed a loss.";
+    functions.add_blocking("ledger/exchanges", doc, with!(bidder, || bidder.evidence())).read_only();
 
     let put = with!(bidder, async |id: String, segments: Segments| bidder.put_user(&id, &segments.into_list()));
     functions.add("users/put id segments", "Replaces a user's segments.", put);

@@ -5,17 +5,23 @@ mod keys;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::bidder::campaigns::Book;
+use crate::bidder::exchanges::ChargeOn;
 use crate::bidder::{Bidder, Config, Error, Running};
 use crate::http::Router;
 use crate::redis::Client;
 use crate::rpc::Functions;
 use crate::store::Store;
+use crate::sys::lock;
 use crate::telemetry::log;
 
 use super::{Options, Result, campaign_file};
+
+/// Most win notices come within this time of their bid.
+const LAST_NOTICES: Duration = Duration::from_secs(1);
 
 /// Dropped after the last request is answered, and before Redis and the store.
 pub struct Bidding {
@@ -25,12 +31,19 @@ pub struct Bidding {
 
 impl Bidding {
     pub fn start(options: &Options, data: &Path, listen: SocketAddr, redis: &Client, store: &Store) -> Result<Self> {
-        let (config, file) = (config(options, data, listen)?, CampaignFile(options.get("campaigns")?));
-        let book = if file.0.exists() || options.is_given("campaigns") { file.read()? } else { Book::default() };
-        if book.campaigns().is_empty() {
+        let config = config(options, data, listen)?;
+        let file = CampaignFile { path: options.get("campaigns")?, reloading: Arc::default() };
+        let book = if file.path.exists() || options.is_given("campaigns") { file.read()? } else { Book::default() };
+        let bidder = Bidder::start(book, config, redis, store)?;
+        if bidder.campaign_count() == 0 {
             log::warn("no_campaigns", "there are no campaigns to bid for; `bidloop init` writes a file to start from");
         }
-        Ok(Self { bidder: Bidder::start(book, config, redis, store)?, file })
+        Ok(Self { bidder, file })
+    }
+
+    /// Makes no more bids, and says how long to go on taking the notices of the last ones.
+    pub fn stop_bidding(&self) -> Duration {
+        if self.bidder.stop_bidding() { LAST_NOTICES } else { Duration::ZERO }
     }
 
     /// Registers `campaigns/`, `users/` and `bidder/`.
@@ -44,12 +57,12 @@ impl Bidding {
     }
 
     /// Says why the instance cannot bid, if it cannot.
-    pub fn readiness(&self) -> impl Fn() -> Option<&'static str> + Send + Sync + use<> {
+    pub fn readiness(&self) -> impl Fn() -> Option<String> + Send + Sync + use<> {
         let bidder = self.bidder.clone();
         move || bidder.obstacle()
     }
 
-    /// Gives the metrics that have a series for each campaign, in Prometheus's text format. It blocks for a read of Redis.
+    /// Gives the metrics that have a series for each campaign, in Prometheus's text format. It blocks for a read of the ledger.
     pub fn metrics(&self) -> impl Fn() -> String + Send + Sync + use<> {
         let bidder = self.bidder.clone();
         move || bidder.campaign_metrics()
@@ -57,7 +70,7 @@ impl Bidding {
 
     /// Logs the outcome.
     pub fn reload(&self) {
-        drop(self.file.reload(&self.bidder));
+        drop(self.file.reload(&self.bidder, false));
     }
 }
 
@@ -69,30 +82,33 @@ fn config(options: &Options, data: &Path, listen: SocketAddr) -> Result<Config> 
     config.notices_follow_host = listen.ip().is_unspecified() && !options.is_given("public-url");
     let millis = |name, least| options.number(name, least..=10_000).map(Duration::from_millis);
     (config.tmax_margin, config.default_tmax) = (millis("tmax-margin", 0)?, millis("default-tmax", 1)?);
-    config.money.window = Duration::from_secs(options.number("notice-window", 1..=86_400)?);
-    config.money.is_alone = !options.is_given("redis");
-    config.money.charges_wins = match options.text("charge-on") {
-        Some("win") => true,
-        Some("bill") => false,
+    config.notice_window = Duration::from_secs(options.number("notice-window", 1..=86_400)?);
+    config.stores_losses = options.is_on("store-losses");
+    config.charge_on = match options.text("charge-on") {
+        Some("win") => ChargeOn::Win,
+        Some("bill") => ChargeOn::Bill,
         _ => return Err("--charge-on is `win` or `bill`".into()),
     };
     Ok(config)
 }
 
 #[derive(Clone)]
-struct CampaignFile(PathBuf);
+struct CampaignFile {
+    path: PathBuf,
+    /// Held from reading the file to applying it, so that the last reload to finish has read the latest file.
+    reloading: Arc<Mutex<()>>,
+}
 
 impl CampaignFile {
     fn read(&self) -> Result<Book, Error> {
-        campaign_file::read(&self.0).map_err(Error::Invalid)
+        campaign_file::read(&self.path).map_err(Error::Invalid)
     }
 
     /// Logs the outcome, and gives the count of campaigns.
-    fn reload(&self, bidder: &Bidder) -> Result<usize, Error> {
-        let reloaded = self.read().and_then(|book| {
-            let count = book.campaigns().len();
-            bidder.reload(book).map(|()| count)
-        });
+    fn reload(&self, bidder: &Bidder, whole: bool) -> Result<usize, Error> {
+        let _one_at_a_time = lock(&self.reloading);
+        let applied = self.read().and_then(|book| if whole { bidder.replace(book) } else { bidder.reload(book) });
+        let reloaded = applied.map(|()| bidder.campaign_count());
         match &reloaded {
             Ok(count) => log::info("campaigns_reloaded", format_args!("campaigns in force: {count}")),
             Err(error) => {

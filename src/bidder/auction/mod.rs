@@ -46,7 +46,6 @@ mod demands;
 mod explain;
 mod filter;
 mod fit;
-mod interim;
 mod links;
 mod market;
 mod native;
@@ -62,7 +61,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use candidate::Candidate;
 pub use explain::Verdict;
-pub use interim::Response;
 pub use links::{BadNoticeBase, NoticeBase, Tokens};
 pub use market::{Market, Step};
 pub use reason::Reason;

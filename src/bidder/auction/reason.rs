@@ -101,7 +101,6 @@ reasons! {
     BudgetSpent "budget_spent" "The campaign's budget is spent or set aside for other bids.",
     Held "held" "What is left of the campaign's budget is held for bids whose notices may still come.",
     UserUnavailable "user_unavailable" "The campaign has segments or a cap, and the user was not looked up in time.",
-    RedisUnavailable "redis_unavailable" "Budgets cannot be checked, because Redis is not answering.",
     LedgerUnavailable "ledger_unavailable" "No money can be set aside, because the ledger is away or full.",
     Draining "draining" "The instance is shutting down.",
     TooMuchWork "too_much_work" "The request's impressions and lists, times the campaigns that nearly fit, are too many.",
@@ -111,7 +110,7 @@ reasons! {
 impl Reason {
     /// States a rule: this is the reason, unless the rule is `kept`.
     #[inline]
-    pub(super) fn unless(self, kept: bool) -> Result<(), Self> {
+    pub(crate) fn unless(self, kept: bool) -> Result<(), Self> {
         if kept { Ok(()) } else { Err(self) }
     }
 }

@@ -137,6 +137,10 @@ impl Leaseholder {
         usages
     }
 
+    pub fn has_open_leases(&self) -> bool {
+        !self.open.is_empty()
+    }
+
     fn close_expired(&mut self, now: Instant) {
         while let Some(first) = self.open.first_entry().filter(|first| first.key().0 <= now) {
             let ((_, id), wanted) = first.remove_entry();

@@ -88,11 +88,6 @@ impl Book {
     pub fn zone(&self) -> &Zone {
         &self.settings.zone
     }
-
-    /// How far the book's clock is ahead of UTC now.
-    pub fn utc_offset_ms(&self) -> i64 {
-        self.zone().offset_ms(crate::text::time::now_ms())
-    }
 }
 
 impl std::fmt::Debug for Book {

@@ -1,16 +1,14 @@
-//! Listing campaigns with their spend, and pausing them.
-
-use std::time::Instant;
+//! Listing campaigns with their spend, and pausing them. These block, so they are for the blocking pool.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{REDIS_TIMEOUT, micros};
+use super::accounts::Standing;
 use crate::bidder::auction::Reason;
+use crate::bidder::budget::Nanos;
 use crate::bidder::campaigns::{Book, Campaign, Pacing};
-use crate::bidder::money::{Account, Obstacle};
+use crate::bidder::ledger::{self, Head, Snapshot};
 use crate::bidder::{Bidder, Error};
-use crate::engine::before;
 use crate::text::time::{DAY_MS, format_date, format_rfc3339};
 
 const USUAL_PAGE: usize = 100;
@@ -41,88 +39,76 @@ impl Page {
 
 impl Bidder {
     /// A page of campaigns with their budgets, spend and state. While spend is unknown, it is null.
-    pub async fn list(&self, page: &Page) -> Result<Value, Error> {
-        let edition = self.0.treasury.edition();
-        let (campaigns, count, next) = page.of(&edition.book)?;
-        let accounts = self.accounts(&edition.book, &campaigns).await;
-        let account = |position| accounts.as_ref().ok().map(|accounts: &Vec<_>| &accounts[position]);
-        let described =
-            campaigns.iter().enumerate().map(|(position, campaign)| self.describe(campaign, account(position)));
+    pub fn list(&self, page: &Page) -> Result<Value, Error> {
+        let snapshot = self.0.ledger.current_snapshot(false);
+        let (campaigns, count, next) = page.of(&snapshot.book)?;
+        let known = self.standings(&campaigns);
+        let described = campaigns.iter().enumerate().map(|(position, campaign)| {
+            self.describe(
+                &snapshot,
+                campaign,
+                known.as_ref().ok().map(|(standings, head)| (&standings[position], head)),
+            )
+        });
         Ok(json!({
-            "currency": edition.book.currency().as_str(),
+            "currency": snapshot.book.currency().as_str(),
             "count": count,
             "next": next,
-            "obstacle": accounts.as_ref().err().map(Error::to_string),
+            "obstacle": known.as_ref().err().map(Error::to_string),
             "campaigns": Vec::from_iter(described),
         }))
     }
 
     /// One campaign as [`Bidder::list`] shows it. It fails rather than give a figure that may be too low.
-    pub async fn spend(&self, id: &str) -> Result<Value, Error> {
-        let edition = self.0.treasury.edition();
-        let campaign = find(&edition.book, id)?;
-        let mut described = self.describe(campaign, self.accounts(&edition.book, &[campaign]).await?.first());
-        described["currency"] = edition.book.currency().as_str().into();
+    pub fn spend(&self, id: &str) -> Result<Value, Error> {
+        let snapshot = self.0.ledger.current_snapshot(false);
+        let campaign = find(&snapshot.book, id)?;
+        let (standings, head) = self.standings(&[campaign])?;
+        let mut described = self.describe(&snapshot, campaign, Some((&standings[0], &head)));
+        described["currency"] = snapshot.book.currency().as_str().into();
         Ok(described)
     }
 
-    pub(in crate::bidder) async fn accounts(
-        &self,
-        book: &Book,
-        campaigns: &[&Campaign],
-    ) -> Result<Vec<Account>, Error> {
-        if let Some(obstacle) = self.0.treasury.obstacle() {
-            return Err(obstacle.text().into());
-        }
-        // Reading changes nothing, however it fails.
-        let read = self.0.treasury.accounts(book, campaigns).await;
-        read.map_err(|error| Error::Unavailable(error.to_string()))?.ok_or(Obstacle::CatchingUp.text().into())
-    }
-
-    fn describe(&self, campaign: &Campaign, account: Option<&Account>) -> Value {
-        let (budget, now_ms) = (campaign.budget(), self.0.treasury.now().unix_ms);
-        let refusal = account.map(Account::refusal);
-        let is_paused =
-            refusal.map_or_else(|| self.0.treasury.is_paused(campaign.id()), |why| why == Some(Reason::Paused));
-        let state = match refusal {
-            _ if is_paused => "paused",
-            _ if campaign.end_ms().is_some_and(|end_ms| end_ms <= now_ms) => "ended",
-            _ if !campaign.is_in_flight(now_ms) => "scheduled",
+    fn describe(&self, snapshot: &Snapshot, campaign: &Campaign, known: Option<(&Standing, &Head)>) -> Value {
+        let budget = campaign.budget();
+        let now = self.0.ledger.now().unix;
+        let standing = known.map(|(standing, _)| standing);
+        let state = match standing.map(|standing| standing.refusal) {
+            _ if snapshot.is_paused(campaign) => "paused",
+            _ if campaign.end_ms().is_some_and(|end_ms| end_ms <= now.0) => "ended",
+            _ if !campaign.is_in_flight(now.0) => "scheduled",
             None => "unknown",
             Some(Some(Reason::BudgetSpent)) => "spent",
+            Some(Some(Reason::Held)) => "held",
             Some(Some(_)) => "pacing",
             Some(None) => "active",
         };
+        let held = known.filter(|_| state == "held");
         json!({
             "id": campaign.id(),
             "state": state,
-            "paused": is_paused,
+            "paused": snapshot.is_paused(campaign),
             "cpm_micros": campaign.cpm_micros(),
             "start": campaign.start_ms().map(format_rfc3339),
             "end": campaign.end_ms().map(format_rfc3339),
             "pacing": if budget.pacing == Pacing::Even { "even" } else { "asap" },
             "total_budget_micros": budget.total_micros,
             "daily_budget_micros": budget.daily_micros,
-            "day": account.map(|account| format_date(account.day * DAY_MS)),
-            "spent_micros": account.map(|account| micros(account.spent_nanos())),
-            "spent_today_micros": account.map(|account| micros(account.spent_today_nanos())),
-            "pace_today_micros": account.and_then(Account::pace_micros),
-            "held_micros": account.map(Account::held_micros),
-            "wins": account.map(|account| account.wins),
-            "impressions": account.map(|account| account.bills),
+            "day": standing.map(|standing| format_date(standing.plan.day * DAY_MS)),
+            "spent_micros": standing.map(|standing| standing.total.spent().micros()),
+            "spent_today_micros": standing.map(|standing| standing.today.spent().micros()),
+            "pace_today_micros": standing.and_then(|standing| standing.pace_today(campaign, now)).map(Nanos::micros),
+            "held_micros": standing.map(|standing| standing.total.held.micros()),
+            "held": held.map(|(standing, head)| self.describe_held(&snapshot.book, campaign, standing, head)),
+            "wins": standing.map(|standing| standing.total.tally.wins),
+            "impressions": standing.map(|standing| standing.total.tally.bills),
         })
     }
 
     /// Pauses a campaign on every instance, or resumes it. It is in the ledger when this returns.
-    pub async fn pause(&self, id: &str, paused: bool) -> Result<Value, Error> {
-        let treasury = &self.0.treasury;
-        find(&treasury.edition().book, id)?;
-        // So that it is dated after whatever another instance has just been told.
-        if treasury.obstacle().is_none() {
-            treasury.next_round().await.ok();
-        }
-        let applied = treasury.pause(id, paused).await?;
-        before(Instant::now() + REDIS_TIMEOUT, applied).await;
+    pub fn pause(&self, id: &str, paused: bool) -> Result<Value, Error> {
+        find(&self.0.ledger.current_snapshot(false).book, id)?;
+        self.0.ledger.change(|transaction, head| ledger::campaigns::pause(transaction, head, id, paused))?;
         Ok(json!({"id": id, "paused": paused}))
     }
 }

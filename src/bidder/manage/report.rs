@@ -1,18 +1,15 @@
 //! Reports from the ledger. They block, so they are for the blocking pool.
 
-use std::collections::BTreeMap;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::micros;
-use crate::bidder::money::ledger::Tally;
-use crate::bidder::{Bidder, Error};
+use crate::bidder::budget::Tally;
+use crate::bidder::{Bidder, Error, ledger};
 use crate::text::time::{DAY_MS, format_date, parse_date};
 
 const MAX_REPORT_ROWS: usize = 200_000;
 
-/// What to report on. Days are on the campaign file's clock.
+/// What to report on. Days are on each campaign's clock.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Days {
@@ -45,28 +42,28 @@ impl Days {
 impl Bidder {
     /// Bids, wins, impressions and spend by day and campaign, from the ledger. It blocks.
     pub fn report(&self, days: &Days) -> Result<Value, Error> {
-        let (treasury, range) = (&self.0.treasury, days.range()?);
-        treasury.write_bid_counts();
-        let mut report = treasury.ledger().report(range)?;
-        if let Some(only) = &days.campaign {
-            report.values_mut().for_each(|tallies| tallies.retain(|campaign, _| campaign == only));
-        }
-        if report.values().map(BTreeMap::len).sum::<usize>() > MAX_REPORT_ROWS {
+        let range = days.range()?;
+        let snapshot = self.0.ledger.current_snapshot(true);
+        let mut accounts = self.0.ledger.read(None, |transaction| {
+            ledger::read_days(transaction, range, days.campaign.as_deref(), MAX_REPORT_ROWS as i64 + 1)
+        })?;
+        if accounts.len() > MAX_REPORT_ROWS {
             let cure = "narrow it with `from`, `to` or `campaign`";
             return Err(Error::Invalid(format!("the report has over {MAX_REPORT_ROWS} rows; {cure}")));
         }
-        let (mut rows, mut sum) = (Vec::new(), Tally::default());
-        for (day, tallies) in report {
-            for (campaign, tally) in tallies {
-                let mut row = figures(&tally);
-                (row["day"], row["campaign"]) = (format_date(day * DAY_MS).into(), campaign.into());
-                rows.push(row);
-                sum.add(tally);
-            }
+        accounts.retain(|(_, account)| account.tally != Tally::default());
+        let mut rows = Vec::new();
+        let mut sum = Tally::default();
+        for (id, account) in accounts {
+            let mut row = figures(&account.tally);
+            row["day"] = format_date(id.day * DAY_MS).into();
+            row["campaign"] = id.campaign.into();
+            rows.push(row);
+            sum.add(&account.tally);
         }
         let mut described = json!({
-            "covers": if treasury.ledger().is_shared() { "all instances" } else { "this instance only" },
-            "currency": treasury.edition().book.currency().as_str(),
+            "covers": if self.0.ledger.is_shared() { "all instances" } else { "this instance only" },
+            "currency": snapshot.book.currency().as_str(),
             "total": figures(&sum),
         });
         // `json!` would copy them.
@@ -80,13 +77,14 @@ fn figures(tally: &Tally) -> Value {
         "bids": tally.bids,
         "wins": tally.wins,
         "impressions": tally.bills,
-        "spent_micros": micros(tally.spent_nanos),
-        "billed_micros": micros(tally.billed_nanos),
+        "spent_micros": tally.spent.micros(),
+        "billed_micros": tally.billed.micros(),
         "unbilled_wins": tally.wins - tally.bills,
-        "unbilled_micros": micros(tally.unbilled_nanos),
+        "unbilled_micros": tally.unbilled.micros(),
         // An impression's cost in nanos is its CPM in micros.
-        "average_cpm_micros": (tally.billed_nanos + tally.unbilled_nanos).checked_div(tally.wins.into()),
+        "average_cpm_micros": (tally.billed + tally.unbilled).0.checked_div(tally.wins.into()),
         "estimated": tally.estimated,
         "late": tally.late,
+        "above_bid": tally.above_bid,
     })
 }

@@ -28,7 +28,7 @@ impl Bidder {
     pub async fn get_user(&self, id: &str) -> Result<Value, Error> {
         let record = self.0.users.look_up(checked_user_id(id)?, Instant::now() + REDIS_TIMEOUT).await?;
         let (user, mut impressions) = (User::new(Some(id), Some(record.fields())), BTreeMap::<_, u32>::new());
-        for campaign in user.impressions(self.0.treasury.now().unix_ms) {
+        for campaign in user.impressions(self.0.ledger.now().unix.0) {
             *impressions.entry(String::from_utf8_lossy(campaign)).or_default() += 1;
         }
         Ok(json!({"id": id, "segments": Vec::from_iter(user.segments()), "impressions": impressions}))

@@ -1,0 +1,290 @@
+//! The ledger as the business threads see it. Nothing here waits for SQL, except the methods that say that they block.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::campaigns;
+use super::head::Head;
+use super::inbox::{Inbox, MAX_WAITING};
+use super::notices::Record;
+use super::snapshot::Snapshot;
+use crate::bidder::Error;
+use crate::bidder::auction::Reason;
+use crate::bidder::budget::{Allowance, Loss, Moment, Terms, UnixMs, Urgency, Wanted};
+use crate::bidder::campaigns::Book;
+use crate::bidder::token::{Claim, Sealed, Signer};
+use crate::engine::{Abandoned, Promise, promise};
+use crate::store::sql::{Connection, Database, Transaction};
+use crate::sys::lock;
+use crate::text::time;
+
+/// Leases are drawn on for this long after a round began. So a pause, a lower budget or a new key binds every instance
+/// within this time, and bidding stops when notices cannot be booked.
+pub(super) const FRESH_FOR: Duration = Duration::from_secs(1);
+/// How long a round may take before the instance says that it is not ready.
+const OVERDUE_AFTER: Duration = Duration::from_secs(3);
+/// How many losses that free nothing each round looks at, to learn whether wins follow them.
+const WATCHED_LOSSES: usize = 64;
+/// For work under the ledger's lock that reads all campaigns.
+pub(super) const EDIT_TIMEOUT: Duration = Duration::from_secs(60);
+
+const REPORT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// Numbers the snapshots of every ledger in this process.
+static SNAPSHOTS: AtomicU64 = AtomicU64::new(1);
+
+thread_local! {
+    static SNAPSHOT: RefCell<Option<(u64, CachedSnapshot)>> = const { RefCell::new(None) };
+}
+
+/// The outer count is one thread's own, so a bid changes none that other threads share.
+type CachedSnapshot = Arc<Arc<Snapshot>>;
+
+pub struct Ledger {
+    pub(super) database: Database,
+    /// For the next call that blocks.
+    idle: Mutex<Option<Connection>>,
+    pub(super) inbox: Inbox,
+    /// This instance signs with its own key, and accepts the others' too.
+    pub signer: Signer,
+    pub(super) keys: Mutex<Vec<Signer>>,
+    snapshot: Mutex<Arc<Snapshot>>,
+    snapshot_number: AtomicU64,
+    health: Mutex<Health>,
+    /// The two atomics count milliseconds from here.
+    origin: Instant,
+    fresh_until_ms: AtomicI64,
+    unix_origin_ms: AtomicI64,
+}
+
+#[derive(Default)]
+pub(super) struct Health {
+    /// The ledger's id, and the data folder's name in it, once it is open.
+    pub opened: Option<Opened>,
+    /// When the last round that committed began.
+    pub heard: Option<Instant>,
+    /// Why the last round failed, or could grant nothing.
+    pub trouble: Option<String>,
+    /// What Redis shows to be wrong.
+    pub conflict: Option<String>,
+    pub is_draining: bool,
+    /// Whether the last round left any lease open for drawing.
+    pub has_open_leases: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Opened {
+    pub ledger: String,
+    pub instance: String,
+}
+
+impl Ledger {
+    pub fn new(database: Database, file: Book, signer: Signer) -> Self {
+        let snapshot = Snapshot::new(Arc::new(file), &HashSet::new(), None, None);
+        Self {
+            database,
+            idle: Mutex::default(),
+            inbox: Inbox::default(),
+            signer,
+            keys: Mutex::default(),
+            snapshot: Mutex::new(Arc::new(snapshot)),
+            snapshot_number: AtomicU64::new(SNAPSHOTS.fetch_add(1, Ordering::Relaxed)),
+            health: Mutex::default(),
+            origin: Instant::now(),
+            fresh_until_ms: AtomicI64::new(0),
+            unix_origin_ms: AtomicI64::new(time::now_ms()),
+        }
+    }
+
+    /// The time. Its calendar follows the database's clock, so that all instances agree on the day.
+    pub fn now(&self) -> Moment {
+        let steady = Instant::now();
+        Moment { steady, unix: UnixMs(self.unix_origin_ms.load(Ordering::Relaxed) + self.millis(steady)) }
+    }
+
+    pub(super) fn follow_clock(&self, unix: UnixMs, steady: Instant) {
+        self.unix_origin_ms.store(unix.0 - self.millis(steady), Ordering::Relaxed);
+    }
+
+    fn millis(&self, instant: Instant) -> i64 {
+        let elapsed = instant - self.origin;
+        elapsed.as_secs() as i64 * 1000 + i64::from(elapsed.subsec_millis())
+    }
+
+    /// The campaigns in force.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        lock(&self.snapshot).clone()
+    }
+
+    /// [`Ledger::snapshot`] for a bid: it takes no lock unless the campaigns have changed.
+    pub fn cached_snapshot(&self) -> CachedSnapshot {
+        // Acquire pairs with the Release in `publish`: whoever sees a number then finds a snapshot at least that new.
+        let number = self.snapshot_number.load(Ordering::Acquire);
+        SNAPSHOT.with_borrow_mut(|cached| {
+            cached.take_if(|(cached_number, _)| *cached_number != number);
+            cached.get_or_insert_with(|| (number, Arc::new(self.snapshot()))).1.clone()
+        })
+    }
+
+    pub(super) fn publish(&self, snapshot: Arc<Snapshot>) {
+        *lock(&self.snapshot) = snapshot;
+        self.snapshot_number.store(SNAPSHOTS.fetch_add(1, Ordering::Relaxed), Ordering::Release);
+    }
+
+    /// Whether leases may be drawn on now, or only after the round that is under way; or else why not at all.
+    pub fn may_draw(&self, now: Instant) -> Result<bool, Reason> {
+        if self.is_fresh(now) { Ok(true) } else { self.obstacle().map_or(Ok(false), |(reason, _)| Err(reason)) }
+    }
+
+    pub fn is_fresh(&self, now: Instant) -> bool {
+        self.millis(now) < self.fresh_until_ms.load(Ordering::Relaxed)
+    }
+
+    /// Why this instance cannot bid, if it cannot.
+    pub fn obstacle(&self) -> Option<(Reason, String)> {
+        let health = lock(&self.health);
+        if health.is_draining {
+            return Some((Reason::Draining, "draining".into()));
+        }
+        let is_overdue = health.heard.is_none_or(|heard| heard.elapsed() > OVERDUE_AFTER);
+        let overdue = is_overdue.then(|| "the ledger is not answering".to_owned());
+        let cause = health.conflict.clone().or(health.trouble.clone()).or(overdue);
+        cause.map(|cause| (Reason::LedgerUnavailable, cause))
+    }
+
+    pub(super) fn change_health<T>(&self, change: impl FnOnce(&mut Health) -> T) -> T {
+        let mut health = lock(&self.health);
+        let result = change(&mut health);
+        let is_well = health.trouble.is_none() && health.conflict.is_none() && !health.is_draining;
+        let until_ms = health.heard.filter(|_| is_well).map_or(0, |heard| self.millis(heard + FRESH_FOR));
+        self.fresh_until_ms.store(until_ms, Ordering::Relaxed);
+        result
+    }
+
+    /// From now on no bid is made. Notices are still taken. Says whether it has been bidding lately.
+    pub fn drain(&self) -> bool {
+        self.change_health(|health| {
+            health.is_draining = true;
+            health.has_open_leases
+        })
+    }
+
+    /// Passes on what a draw has asked for.
+    pub fn ask(&self, allowance: &Arc<Allowance>, terms: Terms, urgency: Urgency) {
+        let wanted = Wanted { allowance: allowance.clone(), terms };
+        self.inbox.post(urgency == Urgency::Now, |mail| mail.wanted.push(wanted));
+    }
+
+    /// Completes when a round ends, which may be the one under way.
+    pub fn round_end(&self) -> Promise<(), Abandoned> {
+        let (resolver, ended) = promise();
+        self.inbox.post(true, |mail| mail.bidders.push(resolver));
+        ended
+    }
+
+    /// Succeeds once the notice is committed.
+    pub fn record(&self, record: Record) -> Promise<(), Abandoned> {
+        let (resolver, committed) = promise();
+        self.inbox.post(true, |mail| {
+            if mail.records.len() < MAX_WAITING {
+                mail.records.push(record);
+                mail.observers.push(resolver);
+            }
+        });
+        committed
+    }
+
+    /// Leaves a loss for the next regular round. Of those that are not final, it takes only a sample.
+    pub fn lose(&self, is_final: bool, loss: impl FnOnce() -> Loss) {
+        self.inbox.post(false, |mail| {
+            if mail.losses.len() < if is_final { MAX_WAITING } else { WATCHED_LOSSES } {
+                mail.losses.push(loss());
+            }
+        });
+    }
+
+    /// The claim in a token, if a key in force signed it.
+    pub fn verify<'s>(&self, sealed: Sealed<'s>) -> Option<Claim<'s>> {
+        self.signer.verify(sealed).or_else(|| lock(&self.keys).iter().find_map(|key| key.verify(sealed)))
+    }
+
+    /// Whether it has heard from the ledger so lately that it knows every key that is signing.
+    pub fn knows_all_keys(&self) -> bool {
+        lock(&self.health).heard.is_some_and(|heard| heard.elapsed() < FRESH_FOR)
+    }
+
+    /// The campaigns in force, after a round that brings the ledger up to date with this instance. It blocks.
+    pub fn current_snapshot(&self, wants_bid_counts: bool) -> Arc<Snapshot> {
+        if self.obstacle().is_none() {
+            self.next_round(wants_bid_counts).wait_timeout(OVERDUE_AFTER);
+        }
+        self.snapshot()
+    }
+
+    /// Succeeds when a round that begins after this call has committed.
+    fn next_round(&self, wants_bid_counts: bool) -> Promise<(), Abandoned> {
+        let (resolver, committed) = promise();
+        self.inbox.post(true, |mail| {
+            mail.wants_bid_counts |= wants_bid_counts;
+            mail.observers.push(resolver);
+        });
+        committed
+    }
+
+    /// Makes the next round the last.
+    pub fn stop(&self) {
+        self.drain();
+        self.inbox.post(true, |mail| mail.is_last = true);
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.database.is_postgres()
+    }
+
+    pub(super) fn opened(&self) -> Result<Opened, Error> {
+        let health = lock(&self.health);
+        health.opened.clone().ok_or_else(|| Error::Unavailable(health.trouble.clone().unwrap_or_default()))
+    }
+
+    /// Reads the ledger as of one moment. It blocks, and delays no round.
+    pub fn read<T>(
+        &self,
+        timeout: Option<Duration>,
+        work: impl FnOnce(&mut Transaction) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.with_connection(timeout.unwrap_or(REPORT_TIMEOUT), |connection| work(&mut connection.snapshot()?))
+    }
+
+    fn with_connection<T>(
+        &self,
+        timeout: Duration,
+        work: impl FnOnce(&mut Connection) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.opened()?;
+        let mut connection = lock(&self.idle).take().unwrap_or_else(|| self.database.connection());
+        connection.set_timeout(timeout);
+        let result = work(&mut connection);
+        *lock(&self.idle) = Some(connection);
+        result
+    }
+
+    /// Changes the ledger under its lock. It blocks until this instance has followed the change.
+    pub fn change<T>(&self, work: impl FnOnce(&mut Transaction, &mut Head) -> Result<T, Error>) -> Result<T, Error> {
+        let result = self.with_connection(EDIT_TIMEOUT, |connection| Head::change(connection, work))?;
+        self.next_round(false).wait_timeout(EDIT_TIMEOUT);
+        Ok(result)
+    }
+
+    /// Applies a campaign file, by the rule of [`campaigns::apply_file`]. It blocks.
+    pub fn apply_file(&self, file: Book, whole: bool) -> Result<(), Error> {
+        let instance = self.opened()?.instance;
+        self.change(|transaction, head| {
+            campaigns::apply_file(transaction, head, &instance, &file, whole)?;
+            self.inbox.post(false, |mail| mail.book = Some(Arc::new(file)));
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,60 @@
+//! What the other threads leave for the next round. A bid comes here only when it needs a new lease.
+
+use std::mem::take;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::notices::Record;
+use crate::bidder::budget::{Loss, Wanted};
+use crate::bidder::campaigns::Book;
+use crate::engine::{Abandoned, Resolver};
+use crate::sys::lock;
+
+/// The most notices, and the most losses, that wait in memory.
+pub const MAX_WAITING: usize = 100_000;
+
+pub type Waiter = Resolver<(), Abandoned>;
+
+#[derive(Default)]
+pub struct Inbox {
+    mail: Mutex<Mail>,
+    hurried: Condvar,
+}
+
+#[derive(Default)]
+pub struct Mail {
+    pub wanted: Vec<Wanted>,
+    pub records: Vec<Record>,
+    pub losses: Vec<Loss>,
+    /// Resolved when the round that takes this mail has committed, and dropped if it fails.
+    pub observers: Vec<Waiter>,
+    /// Bids that wait for a lease, which the round that is already under way may bring.
+    pub bidders: Vec<Waiter>,
+    /// Whether to count the bids of open leases, for a report.
+    pub wants_bid_counts: bool,
+    /// A book that may be what the ledger now has, which saves building it again.
+    pub book: Option<Arc<Book>>,
+    pub is_urgent: bool,
+    pub is_last: bool,
+}
+
+impl Inbox {
+    /// With `is_urgent`, the next round begins at once.
+    pub fn post<T>(&self, is_urgent: bool, leave: impl FnOnce(&mut Mail) -> T) -> T {
+        let mut mail = lock(&self.mail);
+        let result = leave(&mut mail);
+        let is_news = is_urgent && !mail.is_urgent;
+        mail.is_urgent |= is_urgent;
+        drop(mail);
+        if is_news {
+            self.hurried.notify_one();
+        }
+        result
+    }
+
+    /// Takes the mail after `timeout`, or as soon as `is_ready` says so.
+    pub fn take(&self, timeout: Duration, is_ready: impl Fn(&Mail) -> bool) -> Mail {
+        let waited = self.hurried.wait_timeout_while(lock(&self.mail), timeout, |mail| !is_ready(mail));
+        take(&mut waited.unwrap_or_else(PoisonError::into_inner).0)
+    }
+}

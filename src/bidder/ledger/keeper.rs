@@ -1,0 +1,294 @@
+//! The ledger's thread. It runs a round a few times a second, and sooner for a notice or a bid that waits.
+
+use std::mem::take;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::campaigns;
+use super::folder::{Folder, JOURNAL_PAGE};
+use super::handle::Ledger;
+use super::head::Head;
+use super::inbox::{MAX_WAITING, Mail};
+use super::notices::{Details, LATEST_NOTICE, Record};
+use super::snapshot::Snapshot;
+use super::{open, round};
+use crate::bidder::Error;
+use crate::bidder::budget::{LeaseId, Leaseholder, Moment, Outcome, Round, Tick};
+use crate::bidder::campaigns::Book;
+use crate::bidder::token::Signer;
+use crate::engine::runtime::random;
+use crate::redis;
+use crate::store::sql::{Connection, Database, Transaction};
+use crate::sys::lock;
+use crate::telemetry::log;
+use crate::telemetry::metrics::Histogram;
+
+const ROUND_INTERVAL: Duration = Duration::from_millis(250);
+/// The most asks in one round, which keeps the ledger's lock short. The rest go into the next, at once.
+const MAX_ASKS: usize = 500;
+/// How often the data folder notes how far PostgreSQL has got.
+const SAVE_INTERVAL: Duration = Duration::from_secs(1);
+const HALTED: &str = "the ledger has lost commits, as after a failover to a standby that lagged, so spend may be too \
+                      low; check the budgets against the exchanges' figures, then run `bidloop call ledger/resume`";
+
+pub struct Keeper {
+    ledger: Arc<Ledger>,
+    connection: Connection,
+    local: Database,
+    redis: redis::Client,
+    /// The longest window of a bid that was made before this start.
+    longest_window: Duration,
+    folder: Folder,
+    saved: Instant,
+    leaseholder: Leaseholder,
+    tick: Option<Tick>,
+    /// Notices of failed rounds that the journal could not take either.
+    unsaved: Vec<Record>,
+    spare_book: Option<Arc<Book>>,
+    round_times: Histogram,
+}
+
+/// A round that has been committed.
+struct Committed {
+    head: Head,
+    /// `None` if its asks were left out.
+    outcome: Option<Outcome>,
+    has_more: bool,
+    /// When it held the lock.
+    locked: Instant,
+}
+
+impl Keeper {
+    /// Opens the ledger and runs a first round. It fails only for what waiting will not cure.
+    pub fn start(
+        ledger: Arc<Ledger>,
+        local: Database,
+        redis: &redis::Client,
+        longest_window: Duration,
+    ) -> Result<Self, Error> {
+        let mut keeper = Self {
+            connection: ledger.database.connection(),
+            folder: Folder::open(&local)?,
+            local,
+            redis: redis.clone(),
+            longest_window,
+            saved: Instant::now(),
+            leaseholder: Leaseholder::new(LeaseId(random())),
+            tick: None,
+            unsaved: Vec::new(),
+            spare_book: None,
+            round_times: Histogram::of_times("bidloop_ledger_round_seconds", "The time that a round takes.", &[]),
+            ledger,
+        };
+        match keeper.work(Mail::default()) {
+            Err(error @ Error::Invalid(_)) => Err(error),
+            _ => Ok(keeper),
+        }
+    }
+
+    pub fn run(mut self) {
+        let mut has_failed = false;
+        loop {
+            // A ledger that is failing is not hurried.
+            let mail = self.ledger.inbox.take(ROUND_INTERVAL, |mail| mail.is_last || mail.is_urgent && !has_failed);
+            let is_last = mail.is_last;
+            if is_last {
+                self.leaseholder.reset(|_| true, Instant::now());
+            }
+            has_failed = self.work(mail).is_err();
+            if is_last || self.saved.elapsed() >= SAVE_INTERVAL {
+                self.save_progress();
+            }
+            if is_last {
+                return;
+            }
+        }
+    }
+
+    /// Runs a round for this mail, and answers everyone who waits for it.
+    fn work(&mut self, mut mail: Mail) -> Result<(), Error> {
+        self.spare_book = mail.book.take().or(self.spare_book.take());
+        self.unsaved.append(&mut mail.records);
+        let outcome = self.open().and_then(|()| self.run_round(&mut mail));
+        match &outcome {
+            Ok(()) => mail.observers.drain(..).for_each(|observer| observer.resolve(Ok(()))),
+            Err(error) => {
+                self.report(None, Some(error.to_string()));
+                self.journal_unsaved();
+                // Their allowances will not ask a second time.
+                self.ledger.inbox.post(false, |next| next.wanted.append(&mut mail.wanted));
+            }
+        }
+        // Dropping a waiter wakes it too.
+        drop(self.ledger.inbox.post(false, |next| take(&mut next.bidders)));
+        outcome
+    }
+
+    fn open(&mut self) -> Result<(), Error> {
+        if self.ledger.opened().is_ok() {
+            return Ok(());
+        }
+        open::open(&self.ledger, &self.local, &mut self.folder, &self.redis, self.longest_window)
+    }
+
+    fn run_round(&mut self, mail: &mut Mail) -> Result<(), Error> {
+        // A journal that cannot be read must not keep new notices from the ledger.
+        let journal = self.folder.read_journal().inspect_err(|error| log::error("journal_unread", error));
+        let journal = journal.unwrap_or_default();
+        let has_backlog = journal.len() == JOURNAL_PAGE;
+        let last_of_journal = journal.last().cloned();
+        let from_journal = journal.len();
+        let records = journal.into_iter().chain(take(&mut self.unsaved));
+        let (notices, details): (Vec<_>, Vec<_>) = records.map(|record| (record.notice, record.details)).unzip();
+
+        let began = self.ledger.now();
+        let snapshot = self.ledger.snapshot();
+        let mut round = self.begin(mail, &snapshot, began);
+        round.notices = notices;
+        let committed = self.commit(&mut round, &details, &snapshot, has_backlog);
+        match committed.as_ref().map(|committed| &committed.outcome) {
+            Ok(Some(outcome)) => self.leaseholder.finish(&round, outcome, began, Instant::now()),
+            _ => self.leaseholder.abandon(&round, Instant::now()),
+        }
+        let Committed { head, has_more, locked, .. } = committed.inspect_err(|_| {
+            let records = round.notices.into_iter().zip(details).map(|(notice, details)| Record { notice, details });
+            self.unsaved = records.skip(from_journal).collect();
+        })?;
+        self.round_times.record_time(began.steady.elapsed());
+
+        self.tick = Some(Tick { ledger: head.clock, steady: locked });
+        self.folder.memory.round = head.round;
+        self.ledger.follow_clock(head.now, locked);
+        *lock(&self.ledger.keys) = head.keys.keys().filter_map(|key| Signer::from_hex(key)).collect();
+        if let Some(Err(error)) = last_of_journal.map(|last| self.folder.forget_journal(&last)) {
+            log::error("journal_uncleared", error);
+        }
+        if snapshot.revisions != Some(head.revisions) {
+            self.follow_campaigns(&snapshot)?;
+        }
+        self.report(Some(began.steady), head.is_halted.then(|| HALTED.into()));
+        self.ledger.inbox.post(has_more || has_backlog, |_| ());
+        Ok(())
+    }
+
+    fn begin(&mut self, mail: &mut Mail, snapshot: &Snapshot, now: Moment) -> Round {
+        if mail.wanted.len() > MAX_ASKS {
+            self.ledger.inbox.post(true, |next| drop(next.wanted.splice(..0, mail.wanted.drain(MAX_ASKS..))));
+        }
+        let mut round = self.leaseholder.begin(take(&mut mail.wanted), |id| snapshot.plan(id, now.unix), now.steady);
+        round.losses = take(&mut mail.losses);
+        if mail.wants_bid_counts {
+            round.usages.extend(self.leaseholder.open_usages());
+        }
+        round
+    }
+
+    fn commit(
+        &mut self,
+        round: &mut Round,
+        details: &[Details],
+        snapshot: &Snapshot,
+        has_backlog: bool,
+    ) -> Result<Committed, Error> {
+        let memory = &self.folder.memory;
+        Head::change(&mut self.connection, |transaction, head| {
+            let locked = Instant::now();
+            if memory.ledger.as_ref() != Some(&head.id) {
+                return Err("the database now holds another ledger; restore the one that was there".into());
+            }
+            head.round += 1;
+            head.is_halted |= swap_round(transaction, &memory.instance, head.round)? < memory.round;
+            round.tick = self.tick.map(|tick| tick.next(locked)).filter(|_| !has_backlog && !head.is_halted);
+
+            // The asks carry the snapshot's budgets, so they count only if those are the ledger's.
+            let may_grant = snapshot.revisions == Some(head.revisions) && !head.is_halted;
+            let mut left_out = if may_grant { Vec::new() } else { take(&mut round.asks) };
+            let result = round::run(transaction, head, round, details);
+            round.asks.append(&mut left_out);
+            let (outcome, has_more) = result?;
+
+            if outcome.answers.iter().any(Result::is_ok) {
+                head.currency.get_or_insert_with(|| snapshot.book.currency().to_string());
+            }
+            // Generous, since it must also cover a lease's life.
+            let window_s = round.asks.iter().map(|ask| ask.terms.window_s).max().unwrap_or(0);
+            let until = head.now + (Duration::from_secs(window_s.into()) + LATEST_NOTICE * 2);
+            head.keep_key(&self.ledger.signer.to_hex(), until);
+            let now = head.now;
+            head.keys.retain(|_, until| *until > now);
+            Ok(Committed { head: head.clone(), outcome: may_grant.then_some(outcome), has_more, locked })
+        })
+    }
+
+    /// Reads the ledger's campaigns and pauses, and puts them in force.
+    fn follow_campaigns(&mut self, old: &Snapshot) -> Result<(), Error> {
+        let mut transaction = self.connection.snapshot()?;
+        let revisions = Head::read(&mut transaction)?.revisions;
+        let paused = campaigns::read_paused(&mut transaction)?;
+        let is_edited = old.revisions.is_none_or(|old| old.campaigns != revisions.campaigns);
+        let parts = is_edited.then(|| campaigns::read(&mut transaction)).transpose()?;
+        drop(transaction);
+
+        let mut book = old.book.clone();
+        if let Some(parts) = parts.filter(|parts| parts != book.parts()) {
+            let unreadable = |faults| Error::Unavailable(format!("the ledger's campaigns cannot be read:\n{faults}"));
+            book = match self.spare_book.take().filter(|spare| *spare.parts() == parts) {
+                Some(spare) => spare,
+                None => Arc::new(Book::from_parts(parts).map_err(unreadable)?),
+            };
+        }
+        let new = Arc::new(Snapshot::new(book, &paused, Some(revisions), Some(old)));
+        self.leaseholder.reset(|id| !new.has_same_limits(old, id), Instant::now());
+        self.ledger.publish(new);
+        // The leases that were just closed go back at once.
+        self.ledger.inbox.post(true, |_| ());
+        Ok(())
+    }
+
+    fn report(&self, heard: Option<Instant>, trouble: Option<String>) {
+        self.ledger.change_health(|health| {
+            match &trouble {
+                Some(why) if trouble != health.trouble => {
+                    log::error("ledger_unavailable", format_args!("no bids: {why}"))
+                }
+                None if health.trouble.is_some() => log::info("ledger_available", "bidding goes on"),
+                _ => {}
+            }
+            health.heard = heard.or(health.heard);
+            health.trouble = trouble;
+            health.has_open_leases = self.leaseholder.has_open_leases();
+        });
+    }
+
+    fn journal_unsaved(&mut self) {
+        if self.unsaved.is_empty() {
+            return;
+        }
+        match self.folder.write_journal(&self.unsaved) {
+            Ok(()) => self.unsaved.clear(),
+            Err(error) => {
+                log::error("journal_unwritten", format_args!("notices wait in memory: {error}"));
+                self.unsaved.truncate(MAX_WAITING);
+            }
+        }
+    }
+
+    fn save_progress(&mut self) {
+        self.saved = Instant::now();
+        if self.ledger.is_shared()
+            && let Err(error) = self.folder.save_memory()
+        {
+            log::error("folder_unwritten", error);
+        }
+    }
+}
+
+/// Notes an instance's latest round, and gives the one before. If that is less than the instance remembers, the
+/// database has gone back in time.
+fn swap_round(transaction: &mut Transaction, instance: &str, round: i64) -> Result<i64, Error> {
+    let sql = "SELECT round FROM instances WHERE id = $1";
+    let previous = transaction.query_one(sql, &[instance.into()], |row| row.integer(0))?;
+    let sql = "INSERT INTO instances VALUES ($1, $2, NULL) ON CONFLICT (id) DO UPDATE SET round = excluded.round";
+    transaction.execute(sql, &[instance.into(), round.into()])?;
+    Ok(previous.unwrap_or(0))
+}

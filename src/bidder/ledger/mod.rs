@@ -1,0 +1,36 @@
+//! The ledger: the one authority on money and campaigns. It is `events.db` for one instance, and PostgreSQL for several.
+//!
+//! ```text
+//! business threads ── draw ──► allowances ◄── fill ──┐
+//!        │                                           │
+//!        └─ notices, asks ─► inbox ─► the keeper's thread ══ a round: one transaction ══► SQL
+//!                                            └─► the journal, while the ledger is away
+//! ```
+//!
+//! The rules are in [`budget`](super::budget); this module only loads what they need and stores what they change.
+//! `round.rs` is that transaction, `keeper.rs` the thread that runs it, and `handle.rs` what other threads use.
+
+pub mod campaigns;
+mod export;
+mod folder;
+mod handle;
+mod head;
+mod import;
+mod inbox;
+mod keeper;
+mod money;
+mod notices;
+mod open;
+mod redis;
+mod round;
+mod schema;
+mod snapshot;
+
+pub use export::{Selection, export};
+pub use handle::Ledger;
+pub use head::Head;
+pub use keeper::Keeper;
+pub use money::{read_accounts, read_days, release_unproven};
+pub use notices::{Details, LATEST_NOTICE, Record, delete_notices_before};
+pub use redis::check_redis;
+pub use snapshot::Snapshot;

@@ -1,0 +1,52 @@
+//! A round's transaction: load what it touches, apply the rules, store what they changed.
+
+use std::collections::BTreeSet;
+use std::mem::take;
+
+use super::head::Head;
+use super::money::{self, MAX_DUE};
+use super::notices::{self, Details};
+use crate::bidder::Error;
+use crate::bidder::budget::{Kind, Nanos, Outcome, Round, State};
+use crate::store::sql::Transaction;
+
+/// Runs a round under the ledger's lock. `details` has an entry for each of its notices. Also says whether more leases
+/// are due than one round takes.
+pub fn run(
+    transaction: &mut Transaction,
+    head: &mut Head,
+    round: &Round,
+    details: &[Details],
+) -> Result<(Outcome, bool), Error> {
+    let mut leases = match round.tick {
+        Some(tick) => money::read_due_leases(transaction, head, tick.max(head.clock))?,
+        None => money::Leases::new(),
+    };
+    let has_more_due = leases.len() == MAX_DUE;
+    leases.append(&mut money::read_leases(transaction, round.leases())?);
+    let accounts = money::read_accounts(transaction, round.accounts(&leases))?;
+    let bids = BTreeSet::from_iter(round.notices.iter().map(|notice| notice.bid));
+    let mut state = State {
+        clock: head.clock,
+        proven: take(&mut head.proven),
+        evidence: take(&mut head.evidence),
+        charges: notices::read_charges(transaction, bids)?,
+        leases: leases.clone(),
+        accounts: accounts.clone(),
+    };
+
+    let outcome = round.apply(&mut state);
+
+    head.clock = state.clock;
+    head.proven = state.proven;
+    head.evidence = state.evidence;
+    money::write_leases(transaction, &leases, &state.leases)?;
+    money::write_accounts(transaction, &accounts, &state.accounts)?;
+    // Whatever else must commit with the notices, such as a sum for reports, belongs here.
+    let news = round.notices.iter().zip(details).zip(&outcome.spends).filter_map(|((notice, details), spend)| {
+        let spend = if notice.kind == Kind::Loss { Nanos::ZERO } else { (*spend)? };
+        Some((notice, details, spend))
+    });
+    notices::insert(transaction, news)?;
+    Ok((outcome, has_more_due))
+}

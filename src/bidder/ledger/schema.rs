@@ -1,0 +1,74 @@
+//! The ledger's tables, which are alike in both databases. Each list has one script for each version.
+//!
+//! A `state` column is the JSON of a Rust type: `Head`, `Account` or `Lease`. Only a round reads and writes those, and
+//! always whole, so a new field needs no migration.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::bidder::Error;
+use crate::store::sql::{self, Cause, Transaction};
+
+/// The name of the lock that every change to the ledger takes.
+pub const LOCK: &str = "bidloop ledger";
+
+/// One row for each bid and kind. The id is the bid's, a dash and the kind, so ids sort by time. `spend_nanos` is what
+/// the notice added to the spend, so it simply adds up.
+const NOTICES: &[&str] = &[
+    "CREATE TABLE notices (
+        id {text} NOT NULL, kind {text} NOT NULL, time {integer} NOT NULL, bid_time {integer} NOT NULL,
+        day {integer} NOT NULL, exchange {text} NOT NULL, auction {text} NOT NULL, bid {text} NOT NULL,
+        campaign {text} NOT NULL, creative {text} NOT NULL, deal {text} NOT NULL, currency {text} NOT NULL,
+        raw_price {text} NOT NULL, loss_reason {text} NOT NULL, bid_nanos {integer} NOT NULL,
+        cost_nanos {integer} NOT NULL, charged {integer} NOT NULL, estimated {integer} NOT NULL,
+        late {integer} NOT NULL, UNIQUE (id)) {strict}",
+    "ALTER TABLE notices ADD COLUMN above_bid {integer} NOT NULL DEFAULT 0;
+     ALTER TABLE notices ADD COLUMN price_fault {text} NOT NULL DEFAULT '';
+     ALTER TABLE notices ADD COLUMN site {text} NOT NULL DEFAULT '';
+     ALTER TABLE notices ADD COLUMN country {text} NOT NULL DEFAULT '';
+     ALTER TABLE notices ADD COLUMN devicetype {integer} NOT NULL DEFAULT 0;
+     ALTER TABLE notices ADD COLUMN spend_nanos {integer} NOT NULL DEFAULT 0;
+     DROP INDEX IF EXISTS notices_by_time",
+];
+
+/// A campaign's latest row stands.
+const PAUSES: &[&str] = &["CREATE TABLE pauses (
+    id {text} NOT NULL, time {integer} NOT NULL, campaign {text} NOT NULL, paused {integer} NOT NULL,
+    UNIQUE (id)) {strict}"];
+
+const LEDGER: &[&str] = &["
+    CREATE TABLE ledger (id {integer} PRIMARY KEY, state {text} NOT NULL) {strict};
+    CREATE TABLE accounts (
+        day {integer} NOT NULL, campaign {text} NOT NULL, state {text} NOT NULL, PRIMARY KEY (day, campaign)) {strict};
+    CREATE TABLE leases (
+        id {integer} PRIMARY KEY, route {integer} NOT NULL, due {integer} NOT NULL, state {text} NOT NULL) {strict};
+    CREATE INDEX leases_by_due ON leases (route, due);
+    CREATE TABLE campaigns (id {text} PRIMARY KEY, revision {integer} NOT NULL, text {text} NOT NULL) {strict};
+    CREATE TABLE campaign_files (id {text} PRIMARY KEY, digests {text}) {strict};
+    CREATE TABLE instances (id {text} PRIMARY KEY, round {integer} NOT NULL, file {text}) {strict}"];
+
+/// Every table above.
+pub const TABLES: [&str; 8] =
+    ["notices", "pauses", "ledger", "accounts", "leases", "campaigns", "campaign_files", "instances"];
+
+/// Creates the tables or brings them up to date, and gives the version of `notices` that it found.
+pub fn migrate(transaction: &mut Transaction) -> Result<i64, Error> {
+    let mut run = || {
+        transaction.migrate("ledger", LEDGER)?;
+        transaction.migrate("pauses", PAUSES)?;
+        transaction.migrate("notices", NOTICES)
+    };
+    // Waiting will not cure a newer schema or a missing permission.
+    run().map_err(|error: sql::Error| match error.cause {
+        Cause::Refused | Cause::Invalid => Error::Invalid(error.message),
+        _ => error.into(),
+    })
+}
+
+pub fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("plain data")
+}
+
+pub fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, Error> {
+    serde_json::from_str(json).map_err(|error| Error::Unavailable(format!("a row of the ledger is damaged: {error}")))
+}
