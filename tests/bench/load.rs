@@ -52,7 +52,8 @@ pub fn offer(address: SocketAddr, requests: &[&[u8]], connections: usize, rate: 
     outcomes
 }
 
-fn status_if_whole(input: &[u8]) -> Option<u16> {
+/// The status of the reply in `input`, once all of it has come.
+pub fn status_if_whole(input: &[u8]) -> Option<u16> {
     let mut headers = [httparse::EMPTY_HEADER; 16];
     let mut reply = httparse::Response::new(&mut headers);
     let httparse::Status::Complete(head) = reply.parse(input).unwrap() else { return None };

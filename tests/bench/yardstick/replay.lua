@@ -15,6 +15,6 @@ end
 
 function done(summary, latency)
   local e = summary.errors
-  print(string.format("RESULT %d %d %d %d", summary.requests, summary.duration, latency:percentile(99),
-    e.connect + e.read + e.write + e.status + e.timeout))
+  print(string.format("RESULT %d %d %d %d %d", summary.requests, summary.duration, latency:percentile(50),
+    latency:percentile(99), e.connect + e.read + e.write + e.status + e.timeout))
 end
