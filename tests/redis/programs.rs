@@ -2,6 +2,8 @@
 
 use std::net::{SocketAddr, TcpStream};
 
+use serde_json::json;
+
 use crate::support::{Bidloop, Process, Redis, example, free_port, http, refusal_to_serve, wait_until};
 
 #[test]
@@ -24,6 +26,23 @@ fn serve_refuses_a_redis_that_is_too_old_or_runs_no_scripts_and_says_what_it_lac
         let log = refusal_to_serve(&[], &["--redis", &redis.url()]);
         assert!(log.contains(&format!("'{command}'")) && log.contains("allow the user"), "{log}");
     }
+}
+
+#[test]
+fn serve_bids_and_runs_functions_without_any_dangerous_command() {
+    let redis = Redis::start();
+    redis.cli(&["acl", "setuser", "app", "on", ">secret", "~*", "+@all", "-@dangerous"]);
+    let files = [
+        ("campaigns.json", include_str!("../../src/app/starter/campaigns.json")),
+        ("functions/counters/sum.lua", include_str!("../../src/app/starter/functions/counters/sum.lua")),
+    ];
+    let server = Bidloop::start(&files, &["--redis", &redis.url().replace("://", "://app:secret@")]);
+    let request = include_str!("../../src/app/starter/request.json");
+    wait_until("a bid", || http::post(server.public, "/bid", request).status == 200);
+    assert_eq!(server.call("counters/sum", json!(["a", "b"])), 0);
+    server.call("users/put", json!(["ann", ["runners"]]));
+    server.call("users/forget", json!(["ann"]));
+    assert_eq!(redis.cli(&["acl", "log"]), "");
 }
 
 #[test]
