@@ -5,13 +5,13 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use super::auction::{Auction, BidResponse, Candidate, NoticeBase, Reason, Step, Tokens};
+use super::auction::{Auction, BidResponse, Candidate, Reason, Step, Tokens};
 use super::budget::{BidId, Draw, LeaseId, MAX_TMAX, Moment, Route, Terms, Ticket};
 use super::exchanges::Exchange;
 use super::ledger::Snapshot;
 use super::openrtb::{self, Imp, gzip};
 use super::service::Parts;
-use super::token::Claim;
+use super::token::{Claim, Purpose, Stake};
 use super::users::Record;
 use super::{Bidder, User, terms};
 use crate::engine::before;
@@ -22,8 +22,8 @@ use crate::http::{BodyBuffer, Request, Response};
 const LOOK_AHEAD: usize = 128;
 
 thread_local! {
-    /// A claim's bytes, and its token.
-    static SIGNING: RefCell<[Vec<u8>; 2]> = const { RefCell::new([Vec::new(), Vec::new()]) };
+    /// Working space, and a bid's three tokens.
+    static SIGNING: RefCell<[Vec<u8>; 4]> = const { RefCell::new([const { Vec::new() }; 4]) };
 }
 
 /// One request on its way through the markets.
@@ -67,6 +67,9 @@ impl Bidder {
             Ok(request) => request,
             Err(fault) => return bad_request(&fault),
         };
+        if !request.feedback().is_empty() {
+            self.take_feedback(request.feedback(), exchange, self.0.ledger.cached_snapshot().book.exchange(exchange));
+        }
         let mut json = BodyBuffer::new();
         match self.run_auction(&request, exchange, *route, &http, json.as_vec()).await {
             Ok(()) if accepts_gzip(&http) => {
@@ -98,9 +101,8 @@ impl Bidder {
         }
         ledger.may_draw(now.steady)?;
         let snapshot = ledger.cached_snapshot();
-        let own_base = config.notices_follow_host.then(|| base_at_host(http)).flatten();
-        let notice_base = own_base.as_ref().unwrap_or(&config.notice_base);
-        let auction = Auction::for_exchange(exchange, &snapshot.book, request, notice_base, now.unix.0);
+        let notice_base = config.notice_base_for(http);
+        let auction = Auction::for_exchange(exchange, &snapshot.book, request, &notice_base, now.unix.0);
         let bidding = Bidding {
             parts,
             snapshot: &snapshot,
@@ -272,9 +274,17 @@ impl<'a> Bidding<'a> {
 
     fn place(&mut self, Funded { candidate, ticket, window_s }: &Funded<'a>, response: &mut BidResponse) {
         let bid_id = &ticket.bid.to_hex();
-        SIGNING.with_borrow_mut(|[bytes, notice]| {
-            self.parts.ledger.signer.sign(&self.claim(candidate, *ticket, *window_s), bytes, notice);
-            response.add(candidate, &Tokens { bid_id, notice, click: bid_id, feedback: bid_id }, *window_s);
+        let (signer, claim) = (&self.parts.ledger.signer, self.claim(candidate, *ticket, *window_s));
+        SIGNING.with_borrow_mut(|[bytes, notice, vast, feedback]| {
+            signer.sign(&claim, Purpose::Notice, bytes, notice);
+            // The other two are read only where the profile has them, so elsewhere they are not worth signing.
+            if self.profile.vast_by_url {
+                signer.sign(&claim, Purpose::Markup, bytes, vast);
+            }
+            if self.profile.notices.feedback {
+                signer.sign_stake(Stake { bid: claim.bid, cost_nanos: claim.cost_nanos }, bytes, feedback);
+            }
+            response.add(candidate, &Tokens { bid_id, notice, click: bid_id, vast, feedback }, *window_s);
         });
         let campaign = candidate.campaign();
         self.capped.extend(campaign.cap().map(|_| (campaign.index(), candidate.imp())));
@@ -284,8 +294,8 @@ impl<'a> Bidding<'a> {
     /// The length of the token with the longest numbers.
     fn max_token_bytes(&self, candidate: &Candidate<'a>) -> usize {
         let ticket = Ticket { bid: BidId { due_s: 0, lease: LeaseId(0), index: 0 }, day: i32::MAX.into() };
-        SIGNING.with_borrow_mut(|[bytes, token]| {
-            self.parts.ledger.signer.sign(&self.claim(candidate, ticket, u32::MAX), bytes, token);
+        SIGNING.with_borrow_mut(|[bytes, token, ..]| {
+            self.parts.ledger.signer.sign(&self.claim(candidate, ticket, u32::MAX), Purpose::Notice, bytes, token);
             token.len()
         })
     }
@@ -315,10 +325,6 @@ impl<'a> Bidding<'a> {
             multiplier: candidate.multiplier(),
         }
     }
-}
-
-fn base_at_host(http: &Request) -> Option<NoticeBase> {
-    NoticeBase::new(&format!("http://{}", str::from_utf8(http.header("host")?).ok()?)).ok()
 }
 
 fn accepts_gzip(http: &Request) -> bool {

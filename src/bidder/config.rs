@@ -1,12 +1,13 @@
 //! What a [`Bidder`](super::Bidder) is started with.
 
+use std::borrow::Cow;
 use std::future::Future;
 use std::pin::Pin;
 use std::time::Duration;
 
 use super::User;
 use super::auction::{BadNoticeBase, Candidate, NoticeBase};
-use super::exchanges::ChargeOn;
+use super::exchanges::{self, ChargeOn, Exchange, PriceKey};
 use super::token::Signer;
 use crate::http::Request;
 
@@ -31,6 +32,7 @@ pub struct Config {
     /// The names of the bid keys. Without keys there is one, which is empty.
     pub(super) exchanges: Vec<String>,
     pub(super) identify: Option<Gate>,
+    price_keys: Vec<(String, PriceKey)>,
     pub(super) pricing: Option<Box<dyn BoxedPricing>>,
 }
 
@@ -48,6 +50,7 @@ impl Config {
             signer: Signer::new(secret),
             exchanges: vec![String::new()],
             identify: None,
+            price_keys: Vec::new(),
             pricing: None,
         })
     }
@@ -63,10 +66,30 @@ impl Config {
         Self { exchanges: names, identify: Some(Box::new(identify)), ..self }
     }
 
+    /// Reads the prices of the exchange called `name` with `key`. The name `default` stands for those that have
+    /// neither a key nor a profile of their own.
+    #[must_use]
+    pub fn price_key(mut self, name: &str, key: PriceKey) -> Self {
+        self.price_keys.push((name.into(), key));
+        self
+    }
+
     /// Has `pricing` set each bid's price.
     #[must_use]
     pub fn pricing(self, pricing: impl Pricing) -> Self {
         Self { pricing: Some(Box::new(pricing)), ..self }
+    }
+
+    pub(crate) fn price_key_of(&self, exchange: &str, profile: &Exchange) -> Option<&PriceKey> {
+        let named = |wanted| self.price_keys.iter().find(|(name, _)| name == wanted).map(|(_, key)| key);
+        named(exchange).or_else(|| named(exchanges::DEFAULT).filter(|_| profile.is_default))
+    }
+
+    /// Where the notices of a bid that answers `request` are to be sent.
+    pub(super) fn notice_base_for(&self, request: &Request) -> Cow<'_, NoticeBase> {
+        let at_host = || NoticeBase::new(&format!("http://{}", str::from_utf8(request.header("host")?).ok()?)).ok();
+        let own = if self.notices_follow_host { at_host() } else { None };
+        own.map_or(Cow::Borrowed(&self.notice_base), Cow::Owned)
     }
 
     pub(super) fn window_s(&self) -> u32 {

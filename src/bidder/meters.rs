@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::auction::Reason;
 use super::budget::Kind;
+use super::exchanges::Price;
 use crate::telemetry::metrics::Counter;
 
 /// The loss reasons that OpenRTB defines. An exchange's own are counted together.
@@ -32,6 +33,7 @@ pub(super) struct Meters {
     notices: [[Counter; Outcome::NAMES.len()]; Kind::ALL.len()],
     losses: Vec<(u32, Counter)>,
     other_losses: Counter,
+    unreadable_prices: [(Price, Counter); 2],
 }
 
 impl Meters {
@@ -43,7 +45,19 @@ impl Meters {
             Counter::new("bidloop_notices_total", "Notices received.", &[("kind", kind.name()), ("outcome", outcome)])
         };
         let losses = |reason: &str| Counter::new("bidloop_losses_total", "Loss notices.", &[("reason", reason)]);
+        let unreadable = |price: Price| {
+            let labels = [("cause", price.fault().unwrap_or_default())];
+            (
+                price,
+                Counter::new(
+                    "bidloop_unreadable_prices_total",
+                    "Notices charged as the bid, for a fault in their price.",
+                    &labels,
+                ),
+            )
+        };
         Self {
+            unreadable_prices: [Price::BadSignature, Price::WrongUnit].map(unreadable),
             bids: Counter::new("bidloop_bids_total", "Bids made.", &[]),
             lease_waits: Counter::new("bidloop_lease_waits_total", "Times that a bid waited for the ledger.", &[]),
             no_bids: Reason::ALL.iter().map(no_bids).collect(),
@@ -59,6 +73,12 @@ impl Meters {
 
     pub(super) fn notice(&self, kind: Kind, outcome: Outcome) {
         self.notices[kind as usize][outcome as usize].add(1);
+    }
+
+    pub(super) fn unreadable_price(&self, price: Price) {
+        if let Some((_, counter)) = self.unreadable_prices.iter().find(|(fault, _)| *fault == price) {
+            counter.add(1);
+        }
     }
 
     pub(super) fn loss(&self, reason: Option<u32>) {

@@ -31,6 +31,7 @@ mod config;
 mod document;
 mod error;
 mod explain;
+mod feedback;
 pub(crate) mod ledger;
 mod manage;
 mod meters;
@@ -39,6 +40,7 @@ mod service;
 mod terms;
 mod token;
 mod users;
+mod vast;
 
 pub use config::{Config, Pricing};
 pub use error::Error;

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use super::Bidder;
 use super::auction::Reason;
 use super::budget::{Charge, Kind, Loss, Nanos, Notice, UnixMs};
-use super::exchanges::{ChargeOn, Exchange, Price};
+use super::exchanges::{self, ChargeOn, Exchange, Price};
 use super::ledger::{Details, LATEST_NOTICE, Record};
 use super::meters::Outcome;
-use super::token::{Claim, MAX_CLAIM_BYTES, Sealed};
+use super::token::{Claim, MAX_CLAIM_BYTES, Purpose, Sealed};
 use crate::engine::before;
 use crate::http::{Request, Response};
 use crate::telemetry::log;
@@ -57,7 +57,7 @@ impl Bidder {
         let Some(sealed) = Sealed::decode(token.unwrap_or_default().as_bytes(), &mut buffer) else {
             return Outcome::Forged;
         };
-        let Some(claim) = ledger.verify(sealed) else {
+        let Some(claim) = ledger.verify(|key| key.verify(sealed, Purpose::Notice)) else {
             return if ledger.knows_all_keys() { Outcome::Forged } else { Outcome::Failed };
         };
         let snapshot = ledger.cached_snapshot();
@@ -101,14 +101,39 @@ impl Bidder {
                 exchange: exchange.into(),
                 drawn: cost_nanos.into(),
                 is_final,
+                is_by_url: true,
             });
         }
+    }
+
+    /// Reads the price by the exchange's profile, and makes one that cannot be believed visible at once.
+    fn read_price(&self, notice: &Received) -> Price {
+        if notice.kind == Kind::Loss {
+            return Price::Stated(0);
+        }
+        let claim = &notice.claim;
+        let cpm_micros = i128::from(claim.cost_nanos) * 1_000_000 / i128::from(claim.multiplier.millionths());
+        let key = self.0.config.price_key_of(claim.exchange, notice.profile);
+        let price = notice.profile.read_price(notice.price, key, claim.rate.from_book(cpm_micros as i64));
+        let cause = match price {
+            Price::Stated(_) | Price::Unstated => return price,
+            Price::BadSignature if key.is_none() => "is encrypted; give the exchange's keys with --price-key",
+            Price::BadSignature => "has a bad signature; check the exchange's --price-key",
+            Price::WrongUnit => "is a thousand times off; check \"unit\" under \"price\" in the exchange's profile",
+        };
+        self.0.meters.unreadable_price(price);
+        let exchange = if claim.exchange.is_empty() { exchanges::DEFAULT } else { claim.exchange };
+        log::warn(
+            "price_unreadable",
+            format_args!("bids are charged in full, because a price from {exchange} {cause}"),
+        );
+        price
     }
 
     /// Says whether the ledger has it.
     async fn commit(&self, notice: &Received<'_>) -> bool {
         let ledger = &self.0.ledger;
-        let record = notice.to_record(self.0.config.charge_on);
+        let record = notice.to_record(self.read_price(notice), self.0.config.charge_on);
         let counts_against_cap = record.notice.charge.is_charged && !notice.claim.user.is_empty();
         let committed = ledger.record(record);
         if counts_against_cap {
@@ -127,14 +152,9 @@ impl Received<'_> {
     }
 
     /// `charge_on` applies unless the exchange's profile has its own.
-    fn to_record(&self, charge_on: ChargeOn) -> Record {
+    fn to_record(&self, price: Price, charge_on: ChargeOn) -> Record {
         let Self { kind, claim, .. } = *self;
         let drawn = Nanos::from(claim.cost_nanos);
-        let cpm_micros = i128::from(claim.cost_nanos) * 1_000_000 / i128::from(claim.multiplier.millionths());
-        let price = match kind {
-            Kind::Loss => Price::Stated(0),
-            _ => self.profile.read_price(self.price, None, claim.rate.from_book(cpm_micros as i64)),
-        };
         let stated = match price {
             Price::Stated(micros) => {
                 Some(claim.multiplier.stated(self.quantity).times(claim.rate.to_book(micros)).into())
@@ -151,11 +171,6 @@ impl Received<'_> {
             is_estimated: stated.is_none(),
             is_above_bid: stated > Some(drawn),
             is_late: self.time > self.window_end(),
-        };
-        let price_fault = match price {
-            Price::BadSignature => "bad_signature",
-            Price::WrongUnit => "wrong_unit",
-            Price::Stated(_) | Price::Unstated => "",
         };
         let notice = Notice {
             bid: claim.bid,
@@ -176,7 +191,7 @@ impl Received<'_> {
             currency: claim.currency.as_str().into(),
             raw_price: self.price.chars().take(MAX_RAW_CHARACTERS).collect(),
             loss_reason: self.reason.chars().take(MAX_RAW_CHARACTERS).collect(),
-            price_fault: price_fault.into(),
+            price_fault: price.fault().unwrap_or_default().into(),
             site: claim.site.to_ascii_lowercase(),
             country: claim.country.into(),
             devicetype: claim.devicetype.into(),

@@ -14,7 +14,7 @@ use super::users::Users;
 use super::{Config, Error, terms};
 use crate::engine::runtime::{spawn_core, spawn_thread};
 use crate::engine::{Priority, block_on};
-use crate::http::Router;
+use crate::http::{Request, Response, Router};
 use crate::redis::Client;
 use crate::store::Store;
 use crate::store::sql::Connection;
@@ -85,7 +85,7 @@ impl Bidder {
         }
     }
 
-    /// `POST /bid`, and `/win`, `/bill` and `/loss` by GET or POST.
+    /// `POST /bid`; `/win`, `/bill` and `/loss` by GET or POST; and `GET /vast` and `/ready`.
     pub fn routes(&self) -> Router<Self> {
         let mut router = Router::new(self.clone())
             .route_borrowed("POST", "/bid", Self::bid)
@@ -94,7 +94,12 @@ impl Bidder {
             let notice = move |bidder: Self, request| bidder.notice(kind, request);
             router = router.route(method, &format!("/{}", kind.name()), notice).priority(Priority::Urgent);
         }
-        router
+        router.route_borrowed("GET", "/vast", Self::vast).route_borrowed("GET", "/ready", Self::ready)
+    }
+
+    /// Xandr's ready URL, which must answer with a `1` for as long as requests are wanted.
+    async fn ready(&self, _: Request) -> Response {
+        if self.obstacle().is_none() { Response::text(200, "1") } else { Response::text(503, "0") }
     }
 
     /// Why it cannot bid, if it cannot.

@@ -12,13 +12,33 @@ use super::exchanges::Multiplier;
 use super::openrtb::Currency;
 use crate::text::base64;
 
-const VERSION: u8 = 2;
+/// A token's first byte. It is signed too, so no kind of token passes for another.
+const FIRST_NOTICE_VERSION: u8 = 1;
+const NOTICE_VERSION: u8 = 2;
+const MARKUP_VERSION: u8 = 0x42;
+const STAKE_VERSION: u8 = 0x82;
 const TAG_BYTES: usize = 12;
 /// Longer texts are cut. Only an exchange's auction and deal ids, and a site, can be longer.
 const MAX_TEXT_BYTES: usize = 256;
 const MAX_SITE_BYTES: usize = 100;
 /// Above any claim that we write.
 pub const MAX_CLAIM_BYTES: usize = 2048;
+
+/// What the holder of a claim's token may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// Report a win, a bill or a loss.
+    Notice,
+    /// Fetch the bid's markup. The viewer's own player does that, so this token must not be able to name a price.
+    Markup,
+}
+
+/// What a bid drew: all that its loss needs, and short enough for the 64 characters that Google hands back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stake {
+    pub bid: BidId,
+    pub cost_nanos: i64,
+}
 
 /// Everything that settling a bid, and accounting for it, needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,9 +96,9 @@ impl Signer {
     }
 
     /// Replaces the contents of `token` by the claim's token. `bytes` is working space.
-    pub fn sign(&self, claim: &Claim, bytes: &mut Vec<u8>, token: &mut Vec<u8>) {
+    pub fn sign(&self, claim: &Claim, purpose: Purpose, bytes: &mut Vec<u8>, token: &mut Vec<u8>) {
         bytes.clear();
-        bytes.push(VERSION);
+        bytes.push(if purpose == Purpose::Notice { NOTICE_VERSION } else { MARKUP_VERSION });
         bytes.extend_from_slice(&claim.bid.to_bytes());
         bytes.extend_from_slice(claim.currency.as_bytes());
         put_number(bytes, i64::from(claim.bid.due_s) * 1000 - claim.time.0);
@@ -95,19 +115,47 @@ impl Signer {
         put_text(bytes, claim.country, 3);
         put_number(bytes, claim.devicetype.into());
         put_number(bytes, if claim.multiplier == Multiplier::ONE { 0 } else { claim.multiplier.millionths() });
+        self.seal(bytes, token);
+    }
 
+    /// Like [`Self::sign`], for a stake.
+    pub fn sign_stake(&self, stake: Stake, bytes: &mut Vec<u8>, token: &mut Vec<u8>) {
+        bytes.clear();
+        bytes.push(STAKE_VERSION);
+        bytes.extend_from_slice(&stake.bid.to_bytes());
+        put_number(bytes, stake.cost_nanos);
+        self.seal(bytes, token);
+    }
+
+    fn seal(&self, bytes: &mut Vec<u8>, token: &mut Vec<u8>) {
         let tag = self.0.hash(bytes).as_bytes();
         bytes.extend_from_slice(&tag[..TAG_BYTES]);
         token.clear();
         base64::encode(bytes, token);
     }
 
-    /// The claim, if this key signed it.
-    pub fn verify<'s>(&self, sealed: Sealed<'s>) -> Option<Claim<'s>> {
+    /// The claim, if this key signed it for this purpose.
+    pub fn verify<'s>(&self, sealed: Sealed<'s>, purpose: Purpose) -> Option<Claim<'s>> {
+        let mut fields = self.open(sealed)?;
+        match (fields.array()?, purpose) {
+            ([FIRST_NOTICE_VERSION | NOTICE_VERSION], Purpose::Notice) | ([MARKUP_VERSION], Purpose::Markup) => {
+                fields.claim()
+            }
+            _ => None,
+        }
+    }
+
+    pub fn verify_stake(&self, sealed: Sealed) -> Option<Stake> {
+        let mut fields = self.open(sealed)?;
+        let [STAKE_VERSION] = fields.array()? else { return None };
+        Some(Stake { bid: fields.bid()?, cost_nanos: fields.number() })
+    }
+
+    fn open<'s>(&self, sealed: Sealed<'s>) -> Option<Fields<'s>> {
         // Every byte is compared, so that the time taken does not tell how much of a guess was right.
         let expected = self.0.hash(sealed.fields).as_bytes();
         let difference = sealed.tag.iter().zip(expected).fold(0, |sum, (a, b)| sum | (a ^ b));
-        if std::hint::black_box(difference) == 0 { Fields(sealed.fields).claim() } else { None }
+        (std::hint::black_box(difference) == 0).then_some(Fields(sealed.fields))
     }
 }
 
@@ -145,13 +193,16 @@ fn put_text(out: &mut Vec<u8>, text: &str, max_bytes: usize) {
 struct Fields<'a>(&'a [u8]);
 
 impl<'a> Fields<'a> {
-    fn claim(mut self) -> Option<Claim<'a>> {
-        let [1..=VERSION] = self.array()? else { return None };
-        let bid = BidId {
+    fn bid(&mut self) -> Option<BidId> {
+        Some(BidId {
             due_s: u32::from_be_bytes(self.array()?),
             lease: LeaseId(u64::from_be_bytes(self.array()?)),
             index: u16::from_be_bytes(self.array()?),
-        };
+        })
+    }
+
+    fn claim(mut self) -> Option<Claim<'a>> {
+        let bid = self.bid()?;
         Some(Claim {
             bid,
             currency: Currency::parse(str::from_utf8(&self.array::<3>()?).ok()?)?,
@@ -221,12 +272,12 @@ mod tests {
 
     fn token(claim: &Claim) -> Vec<u8> {
         let mut token = Vec::new();
-        Signer::new(b"secret").sign(claim, &mut Vec::new(), &mut token);
+        Signer::new(b"secret").sign(claim, Purpose::Notice, &mut Vec::new(), &mut token);
         token
     }
 
     fn verify<'a>(secret: &[u8], token: &[u8], buffer: &'a mut [u8; MAX_CLAIM_BYTES]) -> Option<Claim<'a>> {
-        Signer::from_hex(&Signer::new(secret).to_hex())?.verify(Sealed::decode(token, buffer)?)
+        Signer::from_hex(&Signer::new(secret).to_hex())?.verify(Sealed::decode(token, buffer)?, Purpose::Notice)
     }
 
     #[test]
@@ -248,6 +299,23 @@ mod tests {
             }
         }
         assert_eq!(verify(b"secret", &vec![b'A'; 1 << 20], &mut [0; _]), None);
+    }
+
+    #[test]
+    fn the_largest_stake_fits_in_64_characters_and_no_kind_of_token_passes_for_another() {
+        let signer = Signer::new(b"secret");
+        let stake = Stake { bid: claim().bid, cost_nanos: i64::MAX };
+        let mut tokens = [token(&claim()), Vec::new(), Vec::new()];
+        signer.sign(&claim(), Purpose::Markup, &mut Vec::new(), &mut tokens[1]);
+        signer.sign_stake(stake, &mut Vec::new(), &mut tokens[2]);
+        assert!(tokens[2].len() <= 64);
+        for (kind, token) in tokens.iter().enumerate() {
+            let mut buffer = [0; _];
+            let sealed = Sealed::decode(token, &mut buffer).unwrap();
+            assert_eq!(signer.verify(sealed, Purpose::Notice), (kind == 0).then(claim));
+            assert_eq!(signer.verify(sealed, Purpose::Markup), (kind == 1).then(claim));
+            assert_eq!(signer.verify_stake(sealed), (kind == 2).then_some(stake));
+        }
     }
 
     #[test]

@@ -114,11 +114,7 @@ fn answer(book: &Book, notices: &NoticeBase, body: &[u8], segments: &str) -> Opt
             Step::NeedsUser => search.set_segments(segments),
             Step::Offer(candidate) => {
                 let short = &[b'b'; 16];
-                response.add(
-                    &candidate,
-                    &Tokens { bid_id: short, notice: &[b't'; 160], click: short, feedback: short },
-                    300,
-                );
+                response.add(&candidate, &Tokens { bid_id: short, notice: &[b't'; 160], ..Tokens::default() }, 300);
                 search.accept(&candidate);
             }
             Step::End => break,

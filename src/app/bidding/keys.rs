@@ -1,4 +1,4 @@
-//! The secret that signs notice URLs, and the keys that let exchanges bid. Neither ever reaches a message.
+//! The secret that signs notice URLs, and the keys by which exchanges bid and hide prices. None reaches a message.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
@@ -7,6 +7,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use crate::bidder::Config;
+use crate::bidder::campaigns::Book;
+use crate::bidder::exchanges::{self, PriceKey};
 use crate::http::Request;
 use crate::sys::random_bytes;
 use crate::telemetry::log;
@@ -78,6 +80,49 @@ pub fn admit_exchanges(config: Config, options: &Options, listen: SocketAddr, pu
     Err("--listen or --public-url lets other machines bid, and whoever can bid can spend your budgets; \
          give each exchange a key with --bid-key NAME=KEY"
         .into())
+}
+
+/// The names by which requests can come: those of `--bid-key`, or else `default`.
+fn exchange_names(options: &Options) -> Vec<&str> {
+    let names = Vec::from_iter(options.list("bid-key").into_iter().filter_map(|pair| Some(pair.split_once('=')?.0)));
+    if names.is_empty() { vec![exchanges::DEFAULT] } else { names }
+}
+
+/// Applies `--price-key`.
+pub fn add_price_keys(mut config: Config, options: &Options) -> Result<Config> {
+    let mut keyless = exchange_names(options);
+    if options.is_given("bid-key") {
+        keyless.push(exchanges::DEFAULT);
+    }
+    let choices = keyless.join(", ");
+    for pair in options.list("price-key") {
+        // Without a name, what comes before the first `=` is a key, so the message must not quote it.
+        let named = pair.split_once('=').filter(|(name, _)| keyless.contains(name));
+        let (name, keys) = named.ok_or(format!(
+            "--price-key takes NAME=ENCRYPTION:INTEGRITY, once for each exchange; the names here are: {choices}"
+        ))?;
+        config = config.price_key(name, PriceKey::parse(keys).map_err(|fault| format!("--price-key {name}: {fault}"))?);
+        keyless.retain(|other| *other != name);
+    }
+    Ok(config)
+}
+
+/// Warns where the book's profiles and the flags do not meet.
+pub fn check_profiles(book: &Book, config: &Config, options: &Options) {
+    let names = exchange_names(options);
+    let lacks_key =
+        |name: &&str| book.exchange(name).encrypts_prices() && config.price_key_of(name, book.exchange(name)).is_none();
+    let keyless = Vec::from_iter(names.iter().copied().filter(lacks_key));
+    if !keyless.is_empty() {
+        let names = keyless.join(", ");
+        log::warn("no_price_key", format_args!("each win at {names} will be charged as its bid; give --price-key"));
+    }
+    let profiles = book.settings.exchanges.named.iter().map(|(name, _)| &**name);
+    let unused = Vec::from_iter(profiles.filter(|name| !names.contains(name)));
+    if !unused.is_empty() {
+        let names = unused.join(", ");
+        log::warn("unused_profile", format_args!("no --bid-key is called {names}, so no request gets that profile"));
+    }
 }
 
 fn identify(request: &Request, keys: &[String]) -> Option<usize> {

@@ -34,6 +34,7 @@ impl Bidding {
         let config = config(options, data, listen)?;
         let file = CampaignFile { path: options.get("campaigns")?, reloading: Arc::default() };
         let book = if file.path.exists() || options.is_given("campaigns") { file.read()? } else { Book::default() };
+        keys::check_profiles(&book, &config, options);
         let bidder = Bidder::start(book, config, redis, store)?;
         if bidder.campaign_count() == 0 {
             log::warn("no_campaigns", "there are no campaigns to bid for; `bidloop init` writes a file to start from");
@@ -78,7 +79,8 @@ fn config(options: &Options, data: &Path, listen: SocketAddr) -> Result<Config> 
     let url = options.text("public-url").map_or_else(|| format!("http://{listen}"), str::to_owned);
     let config =
         Config::new(&url, keys::secret(options, data)?.as_bytes()).map_err(|fault| format!("--public-url: {fault}"))?;
-    let mut config = keys::admit_exchanges(config, options, listen, &url)?;
+    let config = keys::admit_exchanges(config, options, listen, &url)?;
+    let mut config = keys::add_price_keys(config, options)?;
     config.notices_follow_host = listen.ip().is_unspecified() && !options.is_given("public-url");
     let millis = |name, least| options.number(name, least..=10_000).map(Duration::from_millis);
     (config.tmax_margin, config.default_tmax) = (millis("tmax-margin", 0)?, millis("default-tmax", 1)?);

@@ -43,7 +43,7 @@ pub const COMMAND: Command = Command {
         flags::PRIVATE,
         flag("bid-key", "NAME=KEY", "", "The exchange to play, as given to `serve`"),
         flag("preset", "NAME", "openrtb", "Whose requests, notices and rules to play: a preset of the campaign file"),
-        flag("price-key", "NAME=KEYS", "", "The keys to encrypt prices with, as given to `serve`"),
+        flag("price-key", "NAME=ENCRYPTION:INTEGRITY", "", "The keys to encrypt prices with, as given to `serve`"),
         flags::PRIVATE_TOKEN,
         flag("requests", "COUNT", "5000", "How many bid requests to send"),
         flag("rate", "COUNT", "1000", "Requests a second, if the server keeps up"),

@@ -58,7 +58,7 @@ fn read_dialect(options: &Options) -> Result<&'static Dialect> {
 fn read_cipher(options: &Options, name: &str, dialect: &Dialect) -> Result<Option<Cipher>> {
     let entries = options.list("price-key");
     let mut pairs = entries.iter().map(|entry| entry.split_once('=').unwrap_or((name, "")));
-    match pairs.find(|(owner, _)| name.is_empty() || *owner == name) {
+    match pairs.find(|(owner, _)| name.is_empty() || *owner == name || *owner == "default") {
         Some((_, keys)) => Ok(Some(Cipher::new(keys).ok_or("--price-key takes NAME=ENCRYPTION:INTEGRITY, in Base64")?)),
         None if dialect.encrypts => {
             Err(format!("{} encrypts prices; pass the server's --price-key", dialect.name).into())

@@ -89,7 +89,7 @@ fn invent(currency: Currency, random: &mut Random) -> Value {
 }
 
 fn invent_imps(currency: Currency, random: &mut Random) -> Vec<Value> {
-    let slots = if random.chance(0.0) { invent_pod(random) } else { vec![invent_slot(random)] };
+    let slots = if random.chance(0.04) { invent_pod(random) } else { vec![invent_slot(random)] };
     let mut imps = Vec::new();
     for (id, (format, slot)) in (1..).zip(slots) {
         let floor = random.within(0..=150) as f64 / 100.0;

@@ -50,7 +50,7 @@ fn is_url_safe(byte: u8) -> bool {
 }
 
 /// What names one bid. Each is copied as it is, so it must consist of ASCII letters, digits and `-_.~`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Tokens<'t> {
     /// The bid's `id`, and its markup's `{{bid_id}}`. At most 64 bytes.
     pub bid_id: &'t [u8],
@@ -58,6 +58,8 @@ pub struct Tokens<'t> {
     pub notice: &'t [u8],
     /// Goes into `{{click_url}}` as `t`, and fills `{{click_id}}`. Whoever sees the ad can read it.
     pub click: &'t [u8],
+    /// Goes into `/vast` as `t`, for an exchange that wants VAST by URL.
+    pub vast: &'t [u8],
     /// Comes back in a later request, from an exchange that gives feedback. At most 64 bytes.
     pub feedback: &'t [u8],
 }
@@ -66,15 +68,18 @@ impl Tokens<'_> {
     /// The most that `bid_id` and `feedback` may take.
     const SHORT_BYTES: usize = 64;
 
-    /// Tokens at least as long as the real ones, of which `notice` and `click` take at most `bytes`.
+    /// Tokens at least as long as the real ones, of which the others take at most `bytes`.
     pub(super) fn placeholders(bytes: usize) -> Self {
         static FILLER: [u8; 4096] = [b'x'; _];
         let (short, long) = (&FILLER[..Self::SHORT_BYTES], &FILLER[..bytes.min(FILLER.len())]);
-        Self { bid_id: short, notice: long, click: long, feedback: short }
+        Self { bid_id: short, notice: long, click: long, vast: long, feedback: short }
     }
 
     pub(super) fn are_url_safe(&self) -> bool {
-        [self.bid_id, self.notice, self.click, self.feedback].into_iter().flatten().all(|&byte| is_url_safe(byte))
+        [self.bid_id, self.notice, self.click, self.vast, self.feedback]
+            .into_iter()
+            .flatten()
+            .all(|&byte| is_url_safe(byte))
     }
 }
 
@@ -111,7 +116,7 @@ impl Links<'_> {
     }
 
     pub fn put_vast(&self, out: &mut Vec<u8>) {
-        put(out, [self.base.0.as_bytes(), b"/vast?t=", self.tokens.notice]);
+        put(out, [self.base.0.as_bytes(), b"/vast?t=", self.tokens.vast]);
     }
 
     #[inline(always)]

@@ -26,7 +26,7 @@
 //!     match search.step() {
 //!         Step::NeedsUser => search.set_segments("runners,cyclists"), // As looked up under `auction.user_id()`.
 //!         Step::Offer(candidate) if has_money_for(candidate.cost_nanos()) => {
-//!             let tokens = Tokens { bid_id: b"bid-1", notice: b"signed", click: b"public", feedback: b"short" };
+//!             let tokens = Tokens { bid_id: b"bid-1", notice: b"signed", ..Tokens::default() };
 //!             response.add(&candidate, &tokens, 300);
 //!             search.accept(&candidate);
 //!         }

@@ -15,10 +15,10 @@ const LONGEST_EXP_SECONDS: u32 = 999_999;
 
 /// A bid response under construction, at the end of the caller's buffer.
 pub struct BidResponse<'a> {
-    pub(super) auction: &'a Auction<'a>,
-    pub(super) out: &'a mut Vec<u8>,
+    auction: &'a Auction<'a>,
+    out: &'a mut Vec<u8>,
     /// Where in `out` the response begins.
-    pub(super) start: usize,
+    start: usize,
 }
 
 impl<'a> BidResponse<'a> {

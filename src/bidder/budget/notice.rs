@@ -111,6 +111,8 @@ pub struct Loss {
     pub drawn: Nanos,
     /// Whether the exchange promises that no win follows, so that the money is free.
     pub is_final: bool,
+    /// Whether it came by the notice URL, and so shows that the URL works. Feedback in a bid request does not.
+    pub is_by_url: bool,
 }
 
 /// How one exchange has behaved, which shows what it could safely be trusted with.

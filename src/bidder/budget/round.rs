@@ -192,7 +192,9 @@ impl State {
                 freed.insert(lease.campaign.clone());
             }
         }
-        self.proven.insert(lease.terms.route);
+        if loss.is_by_url {
+            self.proven.insert(lease.terms.route);
+        }
         self.put_lease(loss.bid.lease, lease);
     }
 

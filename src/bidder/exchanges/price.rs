@@ -25,6 +25,17 @@ pub enum Price {
     WrongUnit,
 }
 
+impl Price {
+    /// What is wrong with it, as the ledger and the metrics name that.
+    pub fn fault(self) -> Option<&'static str> {
+        match self {
+            Self::Stated(_) | Self::Unstated => None,
+            Self::BadSignature => Some("bad_signature"),
+            Self::WrongUnit => Some("wrong_unit"),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Unit {
     /// A thousand impressions: a decimal number, or micros if it is encrypted.

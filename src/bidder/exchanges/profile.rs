@@ -14,6 +14,8 @@ pub enum ChargeOn {
 /// How to bid at one exchange, and how to read its notices. The default is plain OpenRTB.
 #[derive(Clone, Debug)]
 pub struct Exchange {
+    /// Whether this is the profile called `default`.
+    pub(crate) is_default: bool,
     pub(crate) win_within: Option<u32>,
     pub(crate) losses_are_final: bool,
     pub(crate) charge_on: Option<ChargeOn>,
@@ -101,6 +103,7 @@ pub(crate) struct Requirements {
 impl Default for Exchange {
     fn default() -> Self {
         Self {
+            is_default: true,
             win_within: None,
             losses_are_final: false,
             charge_on: None,

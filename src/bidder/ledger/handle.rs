@@ -15,7 +15,7 @@ use crate::bidder::Error;
 use crate::bidder::auction::Reason;
 use crate::bidder::budget::{Allowance, Loss, Moment, Terms, UnixMs, Urgency, Wanted};
 use crate::bidder::campaigns::Book;
-use crate::bidder::token::{Claim, Sealed, Signer};
+use crate::bidder::token::Signer;
 use crate::engine::{Abandoned, Promise, promise};
 use crate::store::sql::{Connection, Database, Transaction};
 use crate::sys::lock;
@@ -206,9 +206,9 @@ impl Ledger {
         });
     }
 
-    /// The claim in a token, if a key in force signed it.
-    pub fn verify<'s>(&self, sealed: Sealed<'s>) -> Option<Claim<'s>> {
-        self.signer.verify(sealed).or_else(|| lock(&self.keys).iter().find_map(|key| key.verify(sealed)))
+    /// What `open` finds in a token with the first key in force that signed it.
+    pub fn verify<T>(&self, open: impl Fn(&Signer) -> Option<T>) -> Option<T> {
+        open(&self.signer).or_else(|| lock(&self.keys).iter().find_map(open))
     }
 
     /// Whether it has heard from the ledger so lately that it knows every key that is signing.

@@ -169,7 +169,8 @@ impl World {
         if kind == Kind::Loss {
             bid.is_lost_for_good = self.losses_are_final;
             let is_final = self.losses_are_final || self.mistake == Some(Mistake::AnyLossFreesMoney);
-            let loss = Loss { bid: bid.ticket.bid, exchange: String::new(), drawn: bid.price, is_final };
+            let loss =
+                Loss { bid: bid.ticket.bid, exchange: String::new(), drawn: bid.price, is_final, is_by_url: true };
             return self.instances[at].losses.push(loss);
         }
         let stated = Some(Nanos(self.random.i128(0..=bid.price.0))).filter(|_| self.random.u8(..4) > 0);

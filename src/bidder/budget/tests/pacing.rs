@@ -75,7 +75,13 @@ impl Day {
                 if random.f64() < (self.win_rate)(second) {
                     notices.push(win(ticket));
                 } else if self.losses_are_final {
-                    losses.push(Loss { bid: ticket.bid, exchange: String::new(), drawn: PRICE, is_final: true });
+                    losses.push(Loss {
+                        bid: ticket.bid,
+                        exchange: String::new(),
+                        drawn: PRICE,
+                        is_final: true,
+                        is_by_url: true,
+                    });
                 }
             }
             wins += notices.len();

@@ -41,9 +41,10 @@ pub(super) fn read(node: Option<Node>, seat: Option<&str>) -> Exchanges {
         if named.iter().any(|(earlier, _)| *earlier == name) {
             key.note("this exchange is given twice; keep one");
         }
-        named.push((name, exchange));
+        let is_default = *name == *DEFAULT;
+        named.push((name, Exchange { is_default, ..exchange }));
     }
-    let default = match named.iter().position(|(name, _)| **name == *DEFAULT) {
+    let default = match named.iter().position(|(_, exchange)| exchange.is_default) {
         Some(position) => named.remove(position).1,
         None => plain,
     };
