@@ -3,12 +3,11 @@
 //! The batcher's thread and the forwarder share this under one lock, which each takes once for a batch. Progress is
 //! never stored: whatever is in the journal waits, and PostgreSQL skips the ids that it has.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::sql;
 use super::table::Table;
-use crate::batch::Error;
 use crate::engine::runtime::{Backoff, earliest};
 use crate::sys::lock;
 use crate::telemetry::{log, metrics};
@@ -36,20 +35,15 @@ struct Progress {
     /// `None` while there is nothing to do that the forwarder is not doing.
     due: Option<Instant>,
     is_under_way: bool,
-    /// Why the last attempt failed.
-    failure: Option<String>,
+    is_failing: bool,
     backoff: Backoff,
     kept: Option<KeptRows>,
-    commits: u64,
-    commits_at_start: u64,
-    commits_forwarded: u64,
 }
 
 /// Essential rows that PostgreSQL will not take. Later rows pass them, until they are offered again.
 struct KeptRows {
     through_rowid: i64,
     offer_at: Instant,
-    cause: String,
 }
 
 /// The next rows to forward: the oldest of `table` after this rowid.
@@ -68,7 +62,7 @@ pub(super) struct Report {
 
 impl Progress {
     fn next_turn(&self) -> Option<Instant> {
-        if self.failure.is_some() {
+        if self.is_failing {
             return self.due;
         }
         earliest(self.due, self.kept.as_ref().map(|kept| kept.offer_at))
@@ -77,42 +71,36 @@ impl Progress {
     fn assign(&mut self, now: Instant) -> Assignment {
         self.due = None;
         self.is_under_way = true;
-        self.commits_at_start = self.commits;
-        let after_rowid = match &mut self.kept {
-            Some(kept) if now < kept.offer_at => kept.through_rowid,
-            _ => 0,
-        };
-        if after_rowid == 0 {
+        if self.kept.as_ref().is_some_and(|kept| kept.offer_at <= now) {
             self.kept = None;
         }
-        Assignment { table: self.table, after_rowid }
+        Assignment { table: self.table, after_rowid: self.kept.as_ref().map_or(0, |kept| kept.through_rowid) }
     }
 
     fn succeed(&mut self, report: Report, now: Instant) {
-        if self.failure.take().is_some() {
+        if self.is_failing {
+            self.is_failing = false;
             self.backoff.reset();
             log::info("forwarding_resumed", format_args!("`{}` is reaching PostgreSQL again", self.table.name));
         }
         self.waiting_rows -= report.removed_rows as i64;
         if let Some((through_rowid, cause)) = report.kept {
             log::error("row_refused", format_args!("{cause}; it waits in the journal until that is mended"));
-            self.kept = Some(KeptRows { through_rowid, offer_at: now + BETWEEN_OFFERS, cause });
+            self.kept = Some(KeptRows { through_rowid, offer_at: now + BETWEEN_OFFERS });
         }
         if report.has_more {
             self.due = Some(now);
-        } else if self.kept.is_none() {
-            self.commits_forwarded = self.commits_at_start;
         }
     }
 
     fn fail(&mut self, error: sql::Error, now: Instant) {
         log::warn("forwarding_failed", format_args!("{error}; the rows of `{}` wait in the journal", self.table.name));
-        self.failure = Some(error.message);
+        self.is_failing = true;
         self.due = Some(now + self.backoff.delay());
     }
 
     fn is_moving(&self) -> bool {
-        self.failure.is_none() && (self.is_under_way || self.due.is_some())
+        !self.is_failing && (self.is_under_way || self.due.is_some())
     }
 }
 
@@ -147,12 +135,9 @@ impl Backlog {
             waiting_rows,
             due: Some(Instant::now()),
             is_under_way: false,
-            failure: None,
+            is_failing: false,
             backoff: Backoff::new(Duration::from_millis(50), Duration::from_secs(2)),
             kept: None,
-            commits: (waiting_rows > 0).into(),
-            commits_at_start: 0,
-            commits_forwarded: 0,
         });
         state.tables.sort_by_key(|progress| !progress.table.essential);
         self.changed.notify_all();
@@ -163,7 +148,6 @@ impl Backlog {
         let mut state = lock(&self.state);
         let Some(progress) = state.of(table) else { return };
         progress.waiting_rows += rows as i64;
-        progress.commits += 1;
         if progress.due.is_none() {
             progress.due = Some(Instant::now() + GATHER);
             self.changed.notify_all();
@@ -201,29 +185,12 @@ impl Backlog {
         self.changed.notify_all();
     }
 
-    /// Waits until PostgreSQL has the rows that are in the journal now.
-    pub(super) fn wait_until_forwarded(&self, table: &Table, timeout: Duration) -> Result<(), Error> {
-        let Some(commits) = lock(&self.state).of(table).map(|progress| progress.commits) else { return Ok(()) };
-        let is_behind =
-            |state: &mut State| state.of(table).is_some_and(|progress| progress.commits_forwarded < commits);
-        let mut state = self.wait_while(timeout, |state| !state.is_stopped && is_behind(state));
-        if !is_behind(&mut state) {
-            return Ok(());
-        }
-        let progress = state.of(table).expect("a table stays tracked");
-        let kept = progress.kept.as_ref().map(|kept| kept.cause.as_str());
-        let cause = progress.failure.as_deref().or(kept).unwrap_or("it is still catching up");
-        Err(Error::Unavailable(format!("PostgreSQL does not have all of `{}` yet: {cause}", table.name)))
-    }
-
     /// Lets the forwarder go on for `timeout` while it succeeds, and then stops it.
     pub(super) fn finish(&self, timeout: Duration) {
-        let mut state = self.wait_while(timeout, |state| state.tables.iter().any(Progress::is_moving));
+        let is_moving = |state: &mut State| state.tables.iter().any(Progress::is_moving);
+        let waited = self.changed.wait_timeout_while(lock(&self.state), timeout, is_moving);
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
         state.is_stopped = true;
         self.changed.notify_all();
-    }
-
-    fn wait_while(&self, timeout: Duration, condition: impl FnMut(&mut State) -> bool) -> MutexGuard<'_, State> {
-        self.changed.wait_timeout_while(lock(&self.state), timeout, condition).unwrap_or_else(PoisonError::into_inner).0
     }
 }

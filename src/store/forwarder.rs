@@ -31,8 +31,7 @@ pub(super) static SET_ASIDE: Table = Table::new(
         Column::text("error"),
         Column::integer("time"),
     ],
-)
-.local();
+);
 
 pub(super) struct Forwarder {
     journal: Connection,

@@ -40,8 +40,8 @@ impl Store {
         table.check_description()?;
         self.create_locally(table)?;
         match &self.parts.postgres {
-            Some(postgres) if table.forwarded => self.start_forwarding(table, postgres)?,
-            _ => self.parts.retention.watch(table),
+            Some(postgres) => self.start_forwarding(table, postgres)?,
+            None => self.parts.retention.watch(table),
         }
         self.parts.batcher.wake();
         Ok(Writer::new(self.parts.clone(), table))

@@ -7,7 +7,7 @@ use super::backlog::Backlog;
 use super::retention::Retention;
 use super::room::{Reservation, Room};
 use super::rows::Rows;
-use super::sql::{self, Cause, Connection, Value};
+use super::sql::{self, Cause, Connection};
 use super::table::Table;
 use crate::batch::{Failure, Item, Sink};
 use crate::engine::Priority;
@@ -18,33 +18,22 @@ const MIN_ROWS_PER_SWEEP: usize = 20_000;
 const UPKEEP_RETRY: Duration = Duration::from_secs(1);
 
 /// One caller's part of a transaction.
-pub(super) enum Change {
-    Insert { rows: Rows, _room: Option<Reservation> },
-    Delete { table: &'static Table, sql: String, parameters: Vec<Value<'static>> },
+pub(super) struct Insert {
+    pub rows: Rows,
+    pub _room: Option<Reservation>,
 }
 
-impl Item for Change {
+impl Item for Insert {
     fn bytes(&self) -> usize {
-        match self {
-            Self::Insert { rows, .. } => rows.input.bytes(),
-            Self::Delete { parameters, .. } => parameters.iter().filter_map(Value::as_text).map(str::len).sum(),
-        }
+        self.rows.input.bytes()
     }
 
     fn rows(&self) -> usize {
-        match self {
-            Self::Insert { rows, .. } => rows.len(),
-            Self::Delete { .. } => 1,
-        }
+        self.rows.len()
     }
 
     fn priority(&self) -> Priority {
-        match self {
-            Self::Insert { rows: Rows { table, .. }, .. } | Self::Delete { table, .. } if table.essential => {
-                Priority::Urgent
-            }
-            _ => Priority::Normal,
-        }
+        if self.rows.table.essential { Priority::Urgent } else { Priority::Normal }
     }
 }
 
@@ -79,17 +68,12 @@ impl Journal {
         Self { connection, backlog, room, retention, rows_in_last_batch: 0, halvings: 0, no_upkeep_until }
     }
 
-    fn commit(&mut self, changes: &[Change]) -> Result<(), sql::Error> {
-        let tables = join_by_table(changes);
+    fn commit(&mut self, inserts: &[Insert]) -> Result<(), sql::Error> {
+        let tables = join_by_table(inserts);
         let mut added = Vec::new();
         let mut transaction = self.connection.write("journal")?;
         for rows in &tables {
             added.push(rows.table.insert(&mut transaction, &rows.input)?);
-        }
-        for change in changes {
-            if let Change::Delete { sql, parameters, .. } = change {
-                transaction.execute(sql, parameters)?;
-            }
         }
         if let Some(room) = &self.room {
             room.measure(&mut transaction)?;
@@ -114,10 +98,9 @@ impl Journal {
 }
 
 /// Rows of one table share their statements, however few each caller has.
-fn join_by_table(changes: &[Change]) -> Vec<Rows> {
+fn join_by_table(inserts: &[Insert]) -> Vec<Rows> {
     let mut tables: Vec<Rows> = Vec::new();
-    for change in changes {
-        let Change::Insert { rows, .. } = change else { continue };
+    for Insert { rows, .. } in inserts {
         match tables.iter_mut().find(|joined| joined.table.name == rows.table.name) {
             Some(joined) => joined.input.append(&rows.input),
             None => tables.push(rows.clone()),
@@ -126,13 +109,13 @@ fn join_by_table(changes: &[Change]) -> Vec<Rows> {
     tables
 }
 
-impl Sink<Change> for Journal {
-    fn write(&mut self, changes: &[Change]) -> Result<(), Failure> {
-        self.rows_in_last_batch = changes.iter().map(Item::rows).sum();
-        let mut outcome = self.commit(changes);
+impl Sink<Insert> for Journal {
+    fn write(&mut self, inserts: &[Insert]) -> Result<(), Failure> {
+        self.rows_in_last_batch = inserts.iter().map(Item::rows).sum();
+        let mut outcome = self.commit(inserts);
         // A transaction that finds the disk full makes what room it can.
         if outcome.as_ref().is_err_and(|error| error.cause == Cause::DiskFull) {
-            outcome = self.commit(changes);
+            outcome = self.commit(inserts);
         }
         let Err(error) = outcome else { return Ok(()) };
         match error.cause {

@@ -9,7 +9,7 @@ use super::backlog::Backlog;
 use super::config::Config;
 use super::error::no_thread;
 use super::forwarder::{Forwarder, SET_ASIDE};
-use super::journal::{Change, Journal};
+use super::journal::{Insert, Journal};
 use super::retention::Retention;
 use super::room::Room;
 use super::sql::{Database, sqlite};
@@ -24,7 +24,7 @@ pub(super) struct Parts {
     pub folder: PathBuf,
     pub local: Database,
     pub postgres: Option<Database>,
-    pub batcher: Batcher<Change>,
+    pub batcher: Batcher<Insert>,
     pub backlog: Arc<Backlog>,
     /// Only with PostgreSQL is there a limit.
     pub room: Option<Arc<Room>>,

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::config::Config;
-use super::sql::{self, Database, Pool, Transaction, Value, sqlite};
+use super::sql::{self, Database, Pool, Value, sqlite};
 use super::table::Table;
 use crate::batch::Error;
 
@@ -47,7 +47,6 @@ impl Reader {
                 pool.snapshot(|transaction| table.is_in(transaction))?;
             }
             if let Some(pool) = reader.postgres()
-                && table.forwarded
                 && !pool.snapshot(|transaction| table.is_in(transaction))?
             {
                 return Err(Error::Rejected(format!("PostgreSQL has no table `{}`; check --database", table.name)));
@@ -66,7 +65,7 @@ impl Reader {
         self.postgres.is_some()
     }
 
-    /// Queries SQLite: all rows, or with PostgreSQL those of local tables and those not yet forwarded.
+    /// Queries SQLite: all rows, or with PostgreSQL those that are not yet forwarded.
     pub fn journal<E: From<Error>>(
         &self,
         sql: &str,
@@ -104,34 +103,11 @@ impl Reader {
     pub(crate) fn postgres(&self) -> Option<&Pool> {
         self.postgres.as_deref()
     }
-}
 
-/// For the ledger.
-#[doc(hidden)]
-impl Reader {
-    /// Reads from one snapshot of PostgreSQL if there is one, and otherwise of `events.db`.
-    pub fn snapshot<T, E: From<sql::Error>>(
-        &self,
-        read: impl FnOnce(&mut Transaction) -> Result<T, E>,
-    ) -> Result<T, E> {
-        self.main_pool().snapshot(read)
-    }
-
-    /// The database that [`Self::snapshot`] reads.
+    /// PostgreSQL if there is one, and otherwise `events.db`.
+    #[doc(hidden)]
     pub fn source(&self) -> Database {
-        self.main_pool().database().clone()
-    }
-
-    fn main_pool(&self) -> &Pool {
-        self.postgres().or(self.local()).expect("a reader has a database")
-    }
-
-    /// The integer that a query of SQLite selects, unless it is NULL or there is no row.
-    pub fn journal_number(&self, sql: &str, parameters: &[Value]) -> Result<Option<i64>, Error> {
-        let Some(pool) = self.local() else { return Ok(None) };
-        Ok(pool
-            .snapshot(|transaction| transaction.query_one(sql, parameters, |row| row.optional_integer(0)))?
-            .flatten())
+        self.postgres().or(self.local()).expect("a reader has a database").database().clone()
     }
 }
 

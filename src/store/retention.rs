@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::sql::{self, Connection, Value};
+use super::sql::{self, Connection};
 use super::table::Table;
 use crate::engine::runtime::earliest;
 use crate::sys::lock;
@@ -22,8 +22,6 @@ pub(super) struct Retention {
 struct Sweep {
     table: &'static Table,
     time_column: &'static str,
-    /// The condition that needed rows meet, with its parameters. While it is `None` all are needed.
-    spared: Option<(String, Vec<Value<'static>>)>,
     next_rowid: i64,
     due: Instant,
 }
@@ -36,15 +34,8 @@ impl Retention {
     pub(super) fn watch(&self, table: &'static Table) {
         let Some(time_column) = table.time_column else { return };
         let mut sweeps = lock(&self.sweeps);
-        if sweeps.iter().all(|sweep| sweep.table.name != table.name) {
-            let spared = (!table.essential).then(|| ("FALSE".into(), Vec::new()));
-            sweeps.push(Sweep { table, time_column, spared, next_rowid: 0, due: Instant::now() });
-        }
-    }
-
-    pub(super) fn spare(&self, table: &Table, condition: &str, parameters: &[Value]) {
-        if let Some(sweep) = lock(&self.sweeps).iter_mut().find(|sweep| sweep.table.name == table.name) {
-            sweep.spared = Some((condition.into(), parameters.iter().map(Value::to_static).collect()));
+        if !table.essential && sweeps.iter().all(|sweep| sweep.table.name != table.name) {
+            sweeps.push(Sweep { table, time_column, next_rowid: 0, due: Instant::now() });
         }
     }
 
@@ -53,7 +44,7 @@ impl Retention {
         let Some(period) = self.period else { return Ok(None) };
         let cutoff_ms = time::now_ms().saturating_sub(period.as_millis().try_into().unwrap_or(i64::MAX));
         let mut next = None;
-        for sweep in lock(&self.sweeps).iter_mut().filter(|sweep| sweep.spared.is_some()) {
+        for sweep in lock(&self.sweeps).iter_mut() {
             if sweep.due <= Instant::now() {
                 sweep.delete_slice(connection, rows, cutoff_ms)?;
             }
@@ -65,7 +56,6 @@ impl Retention {
 
 impl Sweep {
     fn delete_slice(&mut self, connection: &mut Connection, rows: i64, cutoff_ms: i64) -> Result<(), sql::Error> {
-        let Some((spared, parameters)) = &self.spared else { return Ok(()) };
         let name = self.table.name;
         let time = self.time_column;
         let mut transaction = connection.cleanup()?;
@@ -78,9 +68,9 @@ impl Sweep {
         let end = first + rows;
         let delete = format!(
             "DELETE FROM \"{name}\" NOT INDEXED
-             WHERE rowid >= {first} AND rowid < {end} AND \"{time}\" < {cutoff_ms} AND NOT ({spared})"
+             WHERE rowid >= {first} AND rowid < {end} AND \"{time}\" < {cutoff_ms}"
         );
-        transaction.execute(&delete, parameters)?;
+        transaction.execute(&delete, &[])?;
         transaction.commit()?;
         self.next_rowid = end;
         Ok(())

@@ -10,7 +10,6 @@ pub struct Table {
     pub(super) version: i64,
     pub(super) columns: &'static [Column],
     pub(super) indexes: &'static [&'static [&'static str]],
-    pub(super) forwarded: bool,
     pub(super) essential: bool,
     pub(super) time_column: Option<&'static str>,
 }
@@ -19,7 +18,7 @@ impl Table {
     /// The first column is `id`, and a row whose id is already stored is skipped. Raise `version` when the
     /// columns change.
     pub const fn new(name: &'static str, version: i64, columns: &'static [Column]) -> Self {
-        Self { name, version, columns, indexes: &[], forwarded: true, essential: false, time_column: None }
+        Self { name, version, columns, indexes: &[], essential: false, time_column: None }
     }
 
     /// Indexes, each a list of columns. `id` has one already.
@@ -27,14 +26,9 @@ impl Table {
         Self { indexes, ..self }
     }
 
-    /// Keeps its rows in SQLite even when there is a PostgreSQL.
-    pub const fn local(self) -> Self {
-        Self { forwarded: false, ..self }
-    }
-
     /// Gives its rows their own queue and a reserve in the journal, which other tables' traffic cannot fill.
     /// A row that PostgreSQL refuses is never set aside: it stays in the journal, and is offered again.
-    /// Retention leaves it alone until `Writer::spare` says which rows are needed.
+    /// Retention leaves it alone.
     pub const fn essential(self) -> Self {
         Self { essential: true, ..self }
     }

@@ -1,9 +1,8 @@
-//! What a table's owner holds. Any thread may use it, and only `wait_until_forwarded` blocks.
+//! What a table's owner holds. Any thread may use it, and it never blocks.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::journal::{Change, refused_rows, written_rows};
+use super::journal::{Insert, refused_rows, written_rows};
 use super::parts::Parts;
 use super::rows::Rows;
 use super::sql::Value;
@@ -12,7 +11,7 @@ use crate::batch::Error;
 use crate::engine::Promise;
 use crate::telemetry::metrics::Counter;
 
-/// A cheap handle for changing one attached table. Its changes commit in the order in which they were made.
+/// A cheap handle for adding to one attached table. Its writes commit in the order in which they were made.
 #[derive(Clone)]
 pub struct Writer {
     parts: Arc<Parts>,
@@ -50,10 +49,10 @@ impl Writer {
     fn submit(&self, rows: Rows) -> Result<Promise<(), Error>, Error> {
         let batcher = &self.parts.batcher;
         let reservation = match &self.parts.room {
-            Some(room) if self.table.forwarded => Some(room.reserve(&rows).inspect_err(|_| batcher.wake())?),
-            _ => None,
+            Some(room) => Some(room.reserve(&rows).inspect_err(|_| batcher.wake())?),
+            None => None,
         };
-        batcher.try_submit(Change::Insert { rows, _room: reservation })
+        batcher.try_submit(Insert { rows, _room: reservation })
     }
 
     /// [`Writer::write`] for one row, with a value for each column in order.
@@ -63,29 +62,5 @@ impl Writer {
             Ok(()) => self.write(rows),
             Err(error) => Promise::ready(Err(error)),
         }
-    }
-
-    /// Deletes the rows of a [local](Table::local) table that meet an SQL condition, such as `until < $1`.
-    pub fn delete(&self, condition: &str, parameters: &[Value]) -> Promise<(), Error> {
-        let table = self.table;
-        if table.forwarded {
-            return Promise::ready(Err(Error::Rejected(format!("`{}` is not local, so its rows stay", table.name))));
-        }
-        let sql = format!("DELETE FROM \"{}\" WHERE {condition}", table.name);
-        let parameters = parameters.iter().map(Value::to_static).collect();
-        self.parts.batcher.submit(Change::Delete { table, sql, parameters })
-    }
-
-    /// From now on retention keeps the rows that meet this SQLite condition, and deletes other old ones. For a
-    /// long list, pass a JSON array to `campaign IN (SELECT value FROM json_each($1))`.
-    pub fn spare(&self, condition: &str, parameters: &[Value]) {
-        self.parts.retention.spare(self.table, condition, parameters);
-        self.parts.batcher.wake();
-    }
-
-    /// Blocks until PostgreSQL has every row that was acknowledged before the call, so that
-    /// [`Reader::database`](super::Reader::database) alone gives totals. Without PostgreSQL it returns at once.
-    pub fn wait_until_forwarded(&self, timeout: Duration) -> Result<(), Error> {
-        self.parts.backlog.wait_until_forwarded(self.table, timeout)
     }
 }

@@ -32,7 +32,7 @@ fn export(url: &str, variables: &[(&str, &str)]) -> String {
 
 #[track_caller]
 fn assert_logged_in(export_says: &str) {
-    assert!(export_says.contains("has no"), "{export_says}");
+    assert!(export_says.contains("no ledger"), "{export_says}");
 }
 
 #[test]

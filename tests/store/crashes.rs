@@ -159,6 +159,7 @@ fn the_documented_backup_of_sqlite_ends_under_load_and_restores_all_that_was_ack
     before_backup.assert_stored_once(&restored);
     assert!(restored.lines().count() < load.acknowledged.lock().unwrap().len(), "nothing was restored");
     assert_eq!(load.call(&mut http::Client::connect(server.private).unwrap()).unwrap().status, 200);
+    server.wait_until_ready();
 }
 
 #[test]
@@ -309,6 +310,11 @@ mod with_postgres {
             load.wait_for_more(100);
         });
         let in_the_end = once_forwarded(&server, &postgres);
+        let round_after_backup: i64 = postgres.sql("SELECT round FROM instances").parse().unwrap();
+        let folder = sqlite(&server.folder.path().join("bidloop-data"));
+        let noted =
+            || folder.query_row("SELECT state ->> 'round' FROM folder", [], |row| row.get::<_, i64>(0)).unwrap();
+        wait_until("the data folder to note a later round", || noted() > round_after_backup);
         server.process.kill();
         run_documented("Restore PostgreSQL", &server, &postgres.url());
         server.restart();
@@ -318,6 +324,10 @@ mod with_postgres {
         assert!(restored.len() < in_the_end.lines().count(), "nothing was restored");
         assert_eq!(load.call(&mut http::Client::connect(server.private).unwrap()).unwrap().status, 200);
         assert_eq!(once_forwarded(&server, &postgres).lines().count(), restored.len() + 1);
+
+        wait_until("bidding to halt", || http::get(server.public, "/readyz").text().contains("lost commits"));
+        server.call("ledger/resume", json!([]));
+        server.wait_until_ready();
     }
 
     #[test]

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bidloop::store::sql::Cause;
-use bidloop::store::{Config, Error, Reader, Rows, Store, Table, Value};
+use bidloop::store::{Config, Error, Reader, Rows, Store, Value};
 
-use crate::fixture::{COLUMNS, EVENTS, Fixture, LEDGER, assert_refused, collect, forwarding_to, rows, select, sqlite};
+use crate::fixture::{EVENTS, Fixture, LEDGER, assert_refused, collect, forwarding_to, rows, select, sqlite};
 use crate::support::postgres::Postgres;
 use crate::support::proxy::Proxy;
-use crate::support::{TIMEOUT, wait_until};
+use crate::support::wait_until;
 
 fn drain(fixture: &Fixture) {
     wait_until("the journal to empty", || fixture.count("events") + fixture.count("ledger") == 0);
@@ -17,10 +17,8 @@ fn drain(fixture: &Fixture) {
 
 #[test]
 fn awkward_values_arrive_unchanged_and_once() {
-    static LOCAL: Table = Table::new("local", 1, COLUMNS).local();
     let postgres = Postgres::start();
     let fixture = Fixture::open(forwarding_to(postgres.url()));
-    fixture.store.attach(&LOCAL).unwrap().write(rows(&LOCAL, 0..1, "")).wait().unwrap();
     let notes = [None, Some(""), Some("NULL"), Some("\\N"), Some("a\"b\\,{}'\t\r\n\\.\n"), Some(" é😀,"), Some("12")];
     let row = |id: i64| vec![id.into(), notes[id as usize % 7].into(), [i64::MIN, i64::MAX][id as usize % 2].into()];
     // Few rows, many new rows, and many of which some are stored already.
@@ -34,12 +32,11 @@ fn awkward_values_arrive_unchanged_and_once() {
     reader.database("SELECT id, note, time FROM events ORDER BY id", &[], collect(&mut found)).unwrap();
     assert_eq!(found, Vec::from_iter((0..2000).map(row)));
     assert_eq!(postgres.sql("SELECT note FROM events WHERE id IN (5, 12)"), " é😀,\n é😀,");
-    assert_eq!((postgres.sql("SELECT to_regclass('local')"), fixture.count("local")), (String::new(), 1));
 
     // Rows so large that they take several slices.
     let long = "x".repeat(1000);
     fixture.ledger.write(rows(&LEDGER, 0..9000, &long)).wait().unwrap();
-    fixture.ledger.wait_until_forwarded(TIMEOUT).unwrap();
+    drain(&fixture);
     let sql = "SELECT count(*), sum(id) FROM ledger WHERE note = $2 AND id >= $1";
     found.clear();
     reader.database(sql, &[0.into(), long.into()], collect(&mut found)).unwrap();
@@ -105,15 +102,14 @@ fn a_poison_row_is_set_aside_with_its_error_and_its_neighbours_arrive() {
 }
 
 #[test]
-fn a_refused_essential_row_stays_readable_fails_totals_and_arrives_once_the_cause_is_mended() {
+fn a_refused_essential_row_stays_readable_and_arrives_once_the_cause_is_mended() {
     let postgres = Postgres::start();
     let fixture = Fixture::open(forwarding_to(postgres.url()));
     postgres.sql("ALTER TABLE ledger ADD CONSTRAINT unlucky CHECK (id <> 13)");
     // More than one slice, so that rows far behind the refused one must pass it.
     fixture.ledger.write(rows(&LEDGER, 0..25_000, "")).wait().unwrap();
     wait_until("the neighbours", || postgres.sql("SELECT count(*) FROM ledger") == "24999");
-    let why = || fixture.ledger.wait_until_forwarded(Duration::ZERO).expect_err("totals would lack a row").to_string();
-    wait_until("the cause", || why().contains("unlucky"));
+    wait_until("the neighbours to leave the journal", || fixture.count("ledger") == 1);
     let mut found = Vec::new();
     fixture.store.reader().everywhere("SELECT id FROM ledger WHERE id = 13", &[], collect(&mut found)).unwrap();
     assert_eq!(found, [[13.into()]]);
@@ -130,10 +126,9 @@ fn a_missing_permission_blames_no_row_and_holds_up_no_other_table() {
     postgres.sql("CREATE USER clerk PASSWORD 'pw'; GRANT SELECT, INSERT ON bidloop_schema, ledger TO clerk");
     let fixture = Fixture::open(forwarding_to(format!("postgres://clerk:pw@localhost:{}/postgres", postgres.port)));
     fixture.events.write(rows(&EVENTS, 0..45_000, "")).wait().unwrap();
-    let why = || fixture.events.wait_until_forwarded(Duration::ZERO).unwrap_err().to_string();
-    wait_until("the refusal", || why().contains("permission denied"));
+    wait_until("the refusal", || postgres.process.log().contains("permission denied"));
     fixture.ledger.write(rows(&LEDGER, 0..10, "")).wait().unwrap();
-    fixture.ledger.wait_until_forwarded(TIMEOUT).unwrap();
+    wait_until("the other table", || postgres.sql("SELECT count(*) FROM ledger") == "10");
     assert_eq!(fixture.count("events"), 45_000);
 
     postgres.sql("GRANT SELECT, INSERT ON events TO clerk");

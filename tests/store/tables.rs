@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use bidloop::store::{Column, Config, Error, Reader, Rows, Store, Table, Value};
-use bidloop::text::time::now_ms;
 
 use crate::fixture::{COLUMNS, EVENTS, Fixture, LEDGER, assert_refused, rows, select, sqlite};
 use crate::support::wait_until;
+
+const FAR_AHEAD_MS: i64 = i64::MAX;
 
 #[test]
 fn the_same_id_twice_is_stored_once_and_the_first_row_stays() {
@@ -70,17 +71,6 @@ fn a_write_waits_out_another_programs_transaction() {
 }
 
 #[test]
-fn only_local_tables_can_be_deleted_from() {
-    static HOLDS: Table = Table::new("holds", 1, COLUMNS).local();
-    let fixture = Fixture::open(Config::default());
-    let holds = fixture.store.attach(&HOLDS).unwrap();
-    drop(holds.write(rows(&HOLDS, 0..10, "")));
-    holds.delete("id < $1", &[7.into()]).wait().unwrap();
-    assert_eq!(fixture.count("holds"), 3);
-    assert_refused(fixture.events.delete("TRUE", &[]).wait(), "not local");
-}
-
-#[test]
 fn a_second_writer_is_locked_out_and_a_reader_is_not() {
     let fixture = Fixture::open(Config::default());
     fixture.events.write(rows(&EVENTS, 0..3, "")).wait().unwrap();
@@ -137,30 +127,31 @@ fn closing_writes_what_is_queued_into_the_one_file() {
 }
 
 #[test]
-fn retention_deletes_old_rows_but_not_those_that_their_owner_needs() {
+fn retention_deletes_old_rows_but_no_essential_one() {
     let fixture = Fixture::open(Config::default());
-    fixture.events.write(rows(&EVENTS, 0..12_000, "old")).wait().unwrap();
-    fixture.events.write_row(&[(-1).into(), "new".into(), now_ms().into()]).wait().unwrap();
-    fixture.ledger.write(rows(&LEDGER, 0..5, "live")).wait().unwrap();
-    fixture.ledger.write(rows(&LEDGER, 5..8, "ended")).wait().unwrap();
+    fixture.ledger.write(rows(&LEDGER, 0..8, "old")).wait().unwrap();
+    fixture.events.write(rows(&EVENTS, 0..45_000, "old")).wait().unwrap();
+    fixture.events.write_row(&[(-1).into(), "new".into(), FAR_AHEAD_MS.into()]).wait().unwrap();
     let fixture = fixture.reopen(Config::default());
-    assert_eq!(fixture.count("events"), 12_001, "without a retention period nothing is deleted");
+    assert_eq!(fixture.count("events"), 45_001, "without a retention period nothing is deleted");
 
-    let fixture = fixture.reopen(Config { retention: Some(Duration::from_secs(86_400)), ..Config::default() });
+    let fixture = fixture.reopen(keeping_a_day());
     wait_until("old events to go", || fixture.count("events") == 1);
-    assert_eq!(fixture.count("ledger"), 8);
-    fixture.ledger.spare("note IN (SELECT value FROM json_each($1))", &[r#"["live"]"#.into()]);
-    wait_until("the ended rows to go", || fixture.count("ledger") == 5);
-    assert_eq!((fixture.count("ledger WHERE note = 'live'"), fixture.count("events WHERE note = 'new'")), (5, 1));
+    fixture.store.close();
+    assert_eq!((fixture.count("ledger"), fixture.count("events WHERE note = 'new'")), (8, 1));
 }
 
 #[test]
 fn retention_outruns_batches_that_follow_each_other_without_a_pause() {
-    let fixture = Fixture::open(Config { retention: Some(Duration::from_secs(86_400)), ..Config::default() });
-    fixture.ledger.write(rows(&LEDGER, -100_000..0, "ended")).wait().unwrap();
-    let batches = [0, 1, 2, 3].map(|batch| rows(&LEDGER, batch * 30_000..(batch + 1) * 30_000, "live"));
-    fixture.ledger.spare("note = 'live'", &[]);
-    let [_, _, third, _] = batches.map(|rows| fixture.ledger.write(rows));
-    third.wait().unwrap();
-    assert_eq!(fixture.count("ledger WHERE id < 0"), 0);
+    let fixture = Fixture::open(Config::default());
+    fixture.events.write(rows(&EVENTS, 0..200_000, "old")).wait().unwrap();
+    let batches = [0, 1, 2, 3, 4].map(|batch| rows(&LEDGER, batch * 30_000..(batch + 1) * 30_000, ""));
+    let fixture = fixture.reopen(keeping_a_day());
+    let [.., last] = batches.map(|rows| fixture.ledger.write(rows));
+    last.wait().unwrap();
+    assert_eq!(fixture.count("events"), 0);
+}
+
+fn keeping_a_day() -> Config {
+    Config { retention: Some(Duration::from_secs(86_400)), ..Config::default() }
 }
