@@ -76,3 +76,10 @@ fn a_deadline_ends_a_wait_and_a_sleep_is_never_short() {
     assert_eq!(block_on(before(start + Duration::from_secs(600), sleep(moment))), Some(()));
     assert!(start.elapsed() >= 2 * moment);
 }
+
+#[test]
+fn a_promise_applies_every_conversion_in_order() {
+    let ready = bidloop::engine::Promise::<u8, Refusal>::ready(Ok(2));
+    let converted = ready.decoded(|n| Ok(n + 1)).decoded(|n| Ok(n * 10)).decoded(|n| Ok(n.to_string()));
+    assert_eq!(converted.wait().as_deref(), Ok("30"));
+}

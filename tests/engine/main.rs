@@ -12,4 +12,8 @@ mod shutdown;
 mod sockets;
 #[path = "../support/mod.rs"]
 mod support;
-mod wakeups;
+mod tasks;
+#[cfg(feature = "tls")]
+mod tls;
+#[cfg(feature = "tls")]
+mod tls_stream;

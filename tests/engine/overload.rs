@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bidloop::engine::{Config, Promise, Rules, Server, unblock};
 use bidloop::http::{Request, Router};
 
-use crate::fixture::{Fixture, Gate, config, get};
+use crate::fixture::{Fixture, Gate, config, get, router};
 use crate::support::{http, wait_for, wait_until};
 
 #[test]
@@ -124,4 +124,37 @@ fn a_full_blocking_pool_refuses_the_next_job() {
     let address = server.listen("127.0.0.1:0", Router::new(Arc::default()).get("/", fill)).unwrap();
     let _running = server.start().unwrap();
     assert_eq!(http::get(address, "/").text(), "4096 Err(Overloaded)");
+}
+
+#[test]
+fn a_flood_on_one_port_leaves_another_its_queue_and_its_memory() {
+    let gate = Arc::<Gate>::default();
+    let mut server = Server::new(Config { queue: 2, buffer_bytes: 100_000, ..config() });
+    let [flooded, other] = [(); 2].map(|()| server.listen("127.0.0.1:0", router(&gate)).unwrap());
+    server.start().unwrap();
+    let mut flood = [(); 2].map(|()| http::Client::connect(flooded).unwrap());
+    for (count, client) in flood.iter_mut().enumerate() {
+        client
+            .send(format!("GET /wait HTTP/1.1\r\nHost: a\r\nContent-Length: 60000\r\n\r\n{}", "x".repeat(60_000)))
+            .unwrap();
+        gate.wait_for_entries(count + 1);
+    }
+    assert_eq!(http::get(flooded, "/hello").status, 503);
+    assert_eq!(http::Client::connect(other).unwrap().post("/echo", vec![0; 90_000]).unwrap().status, 200);
+    gate.open();
+}
+
+#[test]
+fn requests_that_are_gathered_are_all_answered() {
+    let server = Fixture::with(Config { gather: Duration::from_millis(5), ..config() }, Rules::default());
+    let mut clients = Vec::from_iter((0..200).map(|_| server.connect()));
+    for round in 0..10 {
+        for client in &mut clients {
+            client.send(get(&format!("/say/{round}"))).unwrap();
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        for client in &mut clients {
+            assert_eq!(client.read_reply().unwrap().text(), round.to_string());
+        }
+    }
 }

@@ -163,3 +163,56 @@ fn a_handler_that_nothing_can_wake_gives_its_place_back() {
     let _running = server.start().unwrap();
     assert_eq!(["/never", "/"].map(|target| http::get(address, target).status), [504, 404]);
 }
+
+/// Echoes each byte. It panics in keeping a `k`, and whenever a session ends.
+struct Careless;
+
+struct PanicsWhenDropped;
+
+impl Drop for PanicsWhenDropped {
+    fn drop(&mut self) {
+        panic!("on purpose");
+    }
+}
+
+impl Protocol for Careless {
+    type Session = PanicsWhenDropped;
+    type Request = u8;
+    type Receipt = ();
+
+    fn open(&self, _: SocketAddr) -> Option<PanicsWhenDropped> {
+        Some(PanicsWhenDropped)
+    }
+
+    fn decode(&self, _: &mut PanicsWhenDropped, wire: &mut Wire) -> Step<u8, ()> {
+        let request = wire.input[0];
+        wire.input = &wire.input[1..];
+        Step::Request(Frame { request, receipt: (), priority: Priority::Normal, last: request == b'.' })
+    }
+
+    fn keep_until_answered(&self, request: &u8) -> Option<Arc<dyn Send + Sync>> {
+        assert_ne!(*request, b'k', "on purpose");
+        Some(Arc::new(PanicsWhenDropped))
+    }
+
+    async fn respond(&self, request: u8) -> Vec<u8> {
+        vec![request]
+    }
+
+    fn refuse(&self, _: Option<()>, why: Refusal, output: &mut Vec<u8>) {
+        output.extend(format!("{why:?}").bytes());
+    }
+}
+
+#[test]
+fn a_panic_in_keeping_or_in_dropping_costs_no_thread_and_no_place() {
+    let mut server = Server::new(Config { threads: 1, queue: 1, max_connections: 1, ..config() });
+    let address = server.listen("127.0.0.1:0", Careless).unwrap();
+    let running = server.start().unwrap();
+    for _ in 0..3 {
+        let mut client = Client::connect(address).unwrap();
+        client.send("ak.").unwrap();
+        assert_eq!(std::io::read_to_string(client.socket()).unwrap(), "aPanicked.");
+    }
+    running.shutdown();
+}

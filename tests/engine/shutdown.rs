@@ -1,15 +1,19 @@
 //! Stopping without failing a request.
 
-use std::net::TcpStream;
+use std::io::Write;
+use std::net::{SocketAddr, TcpStream};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use bidloop::engine::{Config, Rules};
+use bidloop::http::Router;
 
 use crate::examples::start_example;
 use crate::fixture::{Fixture, config, get};
 use crate::support::http::Client;
-use crate::support::{example, wait_until};
+use crate::support::{Process, example, free_port, wait_until};
 
 fn stop_with_a_busy_client_and_an_idle_one() -> (Fixture, Client, Client, JoinHandle<()>) {
     let mut server = Fixture::start();
@@ -79,17 +83,31 @@ fn a_client_whose_answer_took_long_is_told_before_its_connection_closes() {
     stopping.join().unwrap();
 }
 
+/// The test's own binary plays the program.
 #[test]
-fn signals_have_their_usual_effect_again_once_nobody_waits_for_them() {
-    let caught = || {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        status
-            .lines()
-            .find(|line| line.starts_with("SigCgt"))
-            .map(|mask| u64::from_str_radix(&mask[8..], 16).unwrap() & 0xffff)
-    };
-    let (before, signals) = (caught(), bidloop::sys::Signals::catch().unwrap());
-    assert_ne!(caught(), before);
-    drop(signals);
-    assert_eq!(caught(), before);
+fn a_signal_stops_every_server_of_a_process_and_then_has_its_usual_effect_again() {
+    const PORTS: &str = "BIDLOOP_TEST_PORTS";
+    if let Ok(ports) = std::env::var(PORTS) {
+        std::thread::scope(|scope| {
+            for port in ports.split(',') {
+                scope.spawn(move || bidloop::serve(format!("127.0.0.1:{port}"), Router::new(())).unwrap());
+            }
+        });
+        std::io::stderr().write_all(b"both have stopped").unwrap();
+        loop {
+            std::thread::park();
+        }
+    }
+    let ports = [free_port(), free_port()];
+    let mut this_test = Command::new(std::env::current_exe().unwrap());
+    this_test.arg("a_signal_stops_every_server").env(PORTS, format!("{},{}", ports[0], ports[1]));
+    let mut process = Process::start(this_test);
+    for port in ports {
+        let address = SocketAddr::from(([127, 0, 0, 1], port));
+        wait_until("it to serve", || Client::connect(address).is_ok_and(|mut client| client.get("/").is_ok()));
+    }
+    process.signal("TERM");
+    wait_until("both servers to stop", || process.log().contains("both have stopped"));
+    process.signal("TERM");
+    assert_eq!(process.wait().signal(), Some(libc::SIGTERM));
 }

@@ -1,16 +1,18 @@
 //! Half-closes, slow peers, reused slots and crowds.
 
 use std::io::{Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::process::Command;
+use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
 use bidloop::engine::{Config, Rules, Server};
+use bidloop::http::{Router, blocking};
 
 use crate::examples::start_example;
 use crate::fixture::{Fixture, config, get, router};
 use crate::support::http::Client;
-use crate::support::{example, wait_until};
+use crate::support::{Process, example, free_port, wait_until};
 
 const SOON: Duration = Duration::from_millis(200);
 
@@ -208,4 +210,40 @@ fn a_reply_leaves_while_the_request_pipelined_behind_it_still_runs() {
     assert_eq!(client.read_reply().unwrap().text(), "hello");
     server.gate.open();
     assert_eq!([(); 2].map(|()| client.read_reply().unwrap().text()), ["waited", "hello"]);
+}
+
+/// The test's own binary plays a server with 48 workers, whose 120 blocking handlers each hold three files.
+#[test]
+fn a_crowd_leaves_descriptors_for_every_worker_and_every_blocking_handler() {
+    const PORT: &str = "BIDLOOP_TEST_PORT";
+    const HANDLERS: usize = 120;
+    if let Ok(port) = std::env::var(PORT) {
+        let open_files = |all_have_opened: Arc<Barrier>, _| {
+            let files = [(); 3].map(|()| std::fs::File::open("/dev/null"));
+            all_have_opened.wait();
+            files.iter().flatten().count().to_string()
+        };
+        let routes = Router::new(Arc::new(Barrier::new(HANDLERS))).get("/", blocking(open_files));
+        let mut server = Server::new(Config { workers: 48, blocking_threads: HANDLERS, ..config() });
+        server.listen(format!("127.0.0.1:{port}"), routes).unwrap();
+        return server.run().unwrap();
+    }
+    // Starting a server lifts this process's limit on open files.
+    drop(Fixture::start());
+    let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
+    let mut limited = Command::new("sh");
+    limited
+        .args(["-c", "ulimit -n 1024; exec \"$0\" a_crowd_leaves_descriptors"])
+        .arg(std::env::current_exe().unwrap());
+    limited.env(PORT, address.port().to_string());
+    let process = Process::start(limited);
+    wait_until("it to listen", || TcpStream::connect(address).is_ok());
+    let mut crowd = Vec::from_iter((0..1000).map(|_| Client::connect(address).unwrap()));
+    wait_until("accepting to pause", || process.log().contains("accept_paused"));
+    for client in &mut crowd[..HANDLERS] {
+        client.send(get("/")).unwrap();
+    }
+    for client in &mut crowd[..HANDLERS] {
+        assert_eq!(client.read_reply().unwrap().text(), "3");
+    }
 }

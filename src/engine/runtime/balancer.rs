@@ -4,10 +4,10 @@
 //! every run queue once in each interval, and sleeps while the server is idle.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
 
 use super::executor::Executor;
 use super::scheduling::{BALANCE_INTERVAL, helpers_needed};
+use super::sync::thread;
 
 pub(super) fn run(executor: &Executor) {
     let is_needed = || executor.is_stopped() || executor.threads.iter().any(|thread| thread.is_busy.load(Relaxed));

@@ -7,13 +7,14 @@ mod business;
 mod channel;
 mod executor;
 mod latch;
-mod mailbox;
 mod notifier;
 pub(crate) mod panics;
 mod promise;
 mod refusal;
 pub(crate) mod scheduling;
 mod sync;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod timer;
 
@@ -22,7 +23,6 @@ pub(crate) use business::{Background, Business};
 pub use business::{spawn, stopping, unblock};
 pub use channel::{Receiver, Sender, channel};
 pub(crate) use executor::{Executor, Spawner};
-pub use mailbox::Mailbox;
 pub use notifier::{Notifier, end_turn, outside_turn};
 pub use promise::{Abandoned, Promise, PromisePool, Resolver, block_on, promise};
 pub use refusal::Refusal;

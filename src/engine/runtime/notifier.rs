@@ -101,14 +101,15 @@ impl Notifier {
 
     fn sleep(&self, state: u8, has_work: impl FnOnce() -> bool, block: impl FnOnce()) {
         end_turn();
-        self.state.store(state, Release);
+        // Stores would do for both swaps, but loom cannot order a plain store after another thread's swap.
+        self.state.swap(state, Release);
         // Pairs with the fence in `notify_now`.
         fence(SeqCst);
         // Work that came while we still counted as awake has woken nobody, so look once more.
         if !has_work() {
             block();
         }
-        self.state.store(AWAKE, Relaxed);
+        self.state.swap(AWAKE, Relaxed);
     }
 }
 

@@ -17,6 +17,8 @@ mod phase;
 mod protocol;
 mod running;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 pub use builder::{Server, serve};
