@@ -14,7 +14,7 @@ DIST_FLAGS := --locked --all-features --profile dist --target $(TARGET)
 
 export PATH := $(PATH):$(CURDIR)/target/tools/usr/bin
 
-.PHONY: all binary run test lint bench fuzz consent soak players install clean help
+.PHONY: all binary run test-core test lint bench fuzz consent soak players install clean help
 .NOTPARALLEL:
 
 all: binary ## Build the static binary and the examples into target/dist
@@ -30,7 +30,12 @@ run: binary ## Write the starter files if they are missing, and serve (ARGS adds
 	$(DIST)/bidloop init
 	$(DIST)/bidloop serve $(ARGS)
 
-test: ## Run every test, against a real Redis, PostgreSQL and browser
+test-core: ## Test the build with five dependencies, against Redis alone
+	@.ci/need redis-server
+	cargo build --locked --no-default-features --examples
+	cargo test --locked --no-default-features --no-fail-fast --lib --test loom --test engine --test redis
+
+test: test-core ## Run every test, against a real Redis, PostgreSQL and browser
 	@.ci/need redis-server postgresql pgbouncer sqlite3 chromium chromium-driver prometheus systemd curl git strace
 	cargo test --locked --all-features --no-fail-fast
 

@@ -7,6 +7,8 @@ pub(crate) mod digits;
 pub(crate) mod json;
 #[cfg(feature = "bidder")]
 pub(crate) mod spelling;
+#[cfg(all(test, feature = "bidder"))]
+mod tests;
 pub mod time;
 mod truncate;
 pub mod url;

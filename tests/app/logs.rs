@@ -6,13 +6,12 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
-use bidloop::sys::end_with_parent;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::start_up::refusal_of;
 use crate::support::http::{self, Client};
-use crate::support::{Bidloop, Redis, free_port, wait_for, wait_until};
+use crate::support::{Bidloop, Redis, end_with_parent, free_port, send_signal, wait_for, wait_until};
 use crate::{CAMPAIGNS, REQUEST, run, serve};
 
 /// Part of every secret in these tests.
@@ -34,7 +33,7 @@ fn json_logs_are_one_object_a_line() {
     command.stdout(File::create(&out).unwrap()).stderr(File::create(&errors).unwrap());
     let mut server = end_with_parent(&mut command).spawn().unwrap();
     wait_until("the greeting", || fs::read_to_string(&out).unwrap().contains("Try: curl"));
-    bidloop::sys::send_signal(&mut server, bidloop::sys::Signal::Terminate).unwrap();
+    send_signal(&server, "TERM");
     assert!(server.wait().unwrap().success());
     assert!(events(&fs::read_to_string(errors).unwrap()).iter().any(|event| event["event"] == "stopping"));
 }
@@ -52,7 +51,7 @@ fn a_log_that_nobody_reads_keeps_the_server_neither_from_serving_nor_from_stoppi
     command.stdin(Stdio::null()).stdout(File::create(&out).unwrap()).stderr(OwnedFd::from(full));
     let mut server = end_with_parent(&mut command).spawn().unwrap();
     wait_until("the greeting", || fs::read_to_string(&out).unwrap().contains("Try: curl"));
-    bidloop::sys::send_signal(&mut server, bidloop::sys::Signal::Terminate).unwrap();
+    send_signal(&server, "TERM");
     assert!(wait_for("the server to end", || server.try_wait().unwrap()).success());
 }
 

@@ -4,7 +4,6 @@ use std::time::Instant;
 
 use bidloop::engine::{Protocol, Step, Wire};
 use bidloop::http::Router;
-use bidloop::text::{time, url};
 
 use crate::support::mutations;
 
@@ -33,11 +32,12 @@ fn requests_in(router: &Router, bytes: &[u8], piece: usize) -> Vec<(String, Opti
             };
             let step = router.decode(&mut session, &mut wire);
             taken = arrived - wire.input.len();
-            assert!(wire.input.len() <= 32 << 10 || !matches!(step, Step::Incomplete), "the codec waits for too much");
             match step {
                 Step::Request(frame) => {
                     let request = frame.request;
-                    assert!(request.body().len() <= BODY_LIMIT && request.bearer_token() != Some(b"\n"));
+                    assert!(request.body().len() <= BODY_LIMIT);
+                    let has_line_break = |bytes: &[u8]| bytes.contains(&b'\r') || bytes.contains(&b'\n');
+                    assert!(!request.headers().any(|(name, value)| has_line_break(name) || has_line_break(value)));
                     found.push((request.path().into(), request.query("q").map(String::from), request.body().into()));
                 }
                 Step::Close => return found,
@@ -60,20 +60,20 @@ fn hostile_http_gives_the_same_requests_however_it_is_cut() {
 }
 
 #[test]
-fn hostile_urls_and_timestamps_are_refused_or_round_trip() {
-    let samples = ["redis://a:p%40ss@[::1]:6379/0?x=1", "2027-01-01T09:30:00.25+01:00", "2028-02-29", "a%C3%A9%2f"];
-    for bytes in mutations(&samples) {
-        let text = String::from_utf8_lossy(&bytes);
-        if let Ok(parsed) = url::Url::parse(&text) {
-            assert!(url::split_host_port(parsed.hosts).is_none_or(|(host, _)| parsed.hosts.contains(host)));
+fn the_codec_never_waits_for_a_line_that_has_no_end() {
+    let chunked = "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n";
+    let starts =
+        ["GET /".into(), "GET / HTTP/1.1\r\nA: ".into(), format!("{chunked}1;a="), format!("{chunked}0\r\nA: ")];
+    let router = Router::new(());
+    for start in starts {
+        let bytes = start.clone() + &"a".repeat(33 << 10);
+        let mut session = router.open(([127, 0, 0, 1], 1).into()).unwrap();
+        let output = &mut Vec::new();
+        let mut wire = Wire { input: bytes.as_bytes(), output, now: Instant::now(), draining: false, stopping: false };
+        let mut step = Step::Advanced;
+        while matches!(step, Step::Advanced) {
+            step = router.decode(&mut session, &mut wire);
         }
-        let mut encoded = Vec::new();
-        url::percent_encode(text.as_bytes(), &mut encoded);
-        assert_eq!(url::percent_decode(str::from_utf8(&encoded).unwrap()), Some(text.clone()));
-        assert!(url::percent_decode(&text).is_none_or(|decoded| decoded.len() <= text.len()));
-        if let Some(ms) = time::parse_rfc3339(&text).or(time::parse_date(&text)).filter(|ms| (0..1 << 47).contains(ms))
-        {
-            assert_eq!(time::parse_rfc3339(&time::format_rfc3339(ms)), Some(ms));
-        }
+        assert!(matches!(step, Step::Close), "{start:?}");
     }
 }

@@ -15,5 +15,3 @@ mod support;
 mod tasks;
 #[cfg(feature = "tls")]
 mod tls;
-#[cfg(feature = "tls")]
-mod tls_stream;

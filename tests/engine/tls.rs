@@ -46,10 +46,12 @@ impl Secure {
 }
 
 /// Clients that share this configuration share their sessions.
+#[allow(deprecated, reason = "ring is the provider that the crate builds with")]
 fn trusting(authority: &Authority) -> Arc<ClientConfig> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(&authority.file).unwrap()).unwrap();
-    Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth())
+    let builder = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    Arc::new(builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth())
 }
 
 fn say_hello(client: &mut Client) {

@@ -225,3 +225,14 @@ fn a_task_behind_a_stuck_one_is_taken_by_another_thread() {
         ]);
     });
 }
+
+#[test]
+fn one_call_for_help_is_enough() {
+    check(2, || {
+        let executor = Arc::new(Executor::new(2));
+        let [stopper, helper] = [(); 2].map(|()| executor.clone());
+        // Its home thread never runs.
+        executor.spawner(0).spawn(false, async move { stopper.stop() });
+        run_together([Box::new(move || executor.threads[1].call_to(0)), Box::new(move || helper.run(1))]);
+    });
+}

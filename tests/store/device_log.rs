@@ -1,9 +1,9 @@
 //! `log/write` and `log/read`.
 
+use crate::support::time::{now_ms, parse_rfc3339};
 use bidloop::device_log::DeviceLog;
 use bidloop::engine::block_on;
 use bidloop::store::Config;
-use bidloop::text::time::{now_ms, parse_rfc3339};
 use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, assert_refused};

@@ -21,6 +21,7 @@ impl Reply {
     }
 
     #[track_caller]
+    #[cfg(any(feature = "rpc", feature = "store"))]
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_slice(&self.body)
             .unwrap_or_else(|error| panic!("{error} in a {}: {}", self.status, self.text()))

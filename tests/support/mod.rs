@@ -4,11 +4,15 @@
 
 pub mod cluster;
 pub mod http;
+mod mutations;
 pub mod postgres;
 mod process;
 pub mod proxy;
 mod redis;
+#[cfg(all(feature = "rpc", feature = "bidder"))]
 mod server;
+#[cfg(feature = "bidder")]
+pub mod time;
 pub mod tls;
 
 use std::io::Write;
@@ -18,8 +22,10 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-pub use process::{Process, example};
+pub use mutations::mutations;
+pub use process::{Process, end_with_parent, example, send_signal};
 pub use redis::Redis;
+#[cfg(all(feature = "rpc", feature = "bidder"))]
 pub use server::{Bidloop, bidloop, refusal_to_serve};
 
 /// How long a test waits for anything. Only a failing test waits this long.
@@ -61,35 +67,4 @@ pub fn shared(path: &str) -> Option<PathBuf> {
     // Written directly, because the harness hides what a passing test prints.
     std::io::stderr().write_all(format!("skipped: {} is absent\n", path.display()).as_bytes()).unwrap();
     None
-}
-
-/// Seeded corruptions of `samples`: `BIDLOOP_FUZZ_ROUNDS` of them, or a quick few thousand.
-pub fn mutations<S: AsRef<[u8]>>(samples: &[S]) -> impl Iterator<Item = Vec<u8>> {
-    let setting = |name, default| std::env::var(name).map_or(default, |number| number.parse().unwrap());
-    let mut random = fastrand::Rng::with_seed(setting("BIDLOOP_FUZZ_SEED", 1));
-    (0..setting("BIDLOOP_FUZZ_ROUNDS", 3000)).map(move |_| {
-        let mut bytes = samples[random.usize(..samples.len())].as_ref().to_vec();
-        for _ in 0..random.usize(1..=4) {
-            let start = random.usize(..=bytes.len());
-            let end = bytes.len().min(start + random.usize(..8));
-            let other = samples[random.usize(..samples.len())].as_ref();
-            let replacement = match random.u8(..7) {
-                0 => Vec::new(),
-                1 => (start..end).map(|_| random.u8(..)).collect(),
-                2 => bytes[start..end].repeat(1 << random.u8(..12)),
-                3 => other[random.usize(..=other.len())..].to_vec(),
-                4 => random
-                    .choice(["-1", "18446744073709551616", "4294967295", "1e999", "\r\n", "%", "é"])
-                    .unwrap()
-                    .into(),
-                5 => vec![random.choice([0, 0x7f, 0xff]).unwrap(); end - start],
-                _ => {
-                    bytes.truncate(end);
-                    continue;
-                }
-            };
-            bytes.splice(start..end, replacement);
-        }
-        bytes
-    })
 }

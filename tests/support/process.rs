@@ -1,11 +1,10 @@
 //! A child process that cannot outlive its test.
 
-use std::path::Path;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
 use std::sync::mpsc::{Sender, channel};
 
-use bidloop::sys::end_with_parent;
 use tempfile::NamedTempFile;
 
 pub struct Process {
@@ -52,9 +51,7 @@ impl Process {
 
     /// Sends a signal by name, such as `TERM` or `STOP`.
     pub fn signal(&self, name: &str) {
-        assert!(
-            Command::new("sh").args(["-c", "kill -s $0 $1", name, &self.id().to_string()]).status().unwrap().success()
-        );
+        send_signal(&self.child, name);
     }
 
     /// `kill -9`.
@@ -92,5 +89,24 @@ impl Drop for Process {
 
 /// A program from docs/examples. `cargo test` builds them, unless it is told to run a single target.
 pub fn example(name: &str) -> Command {
-    Command::new(Path::new(env!("CARGO_BIN_EXE_bidloop")).with_file_name("examples").join(name))
+    let this_test = std::env::current_exe().unwrap();
+    Command::new(this_test.parent().unwrap().with_file_name("examples").join(name))
+}
+
+/// Makes the child receive SIGTERM when the thread that starts it ends, even by `kill -9`.
+#[allow(unsafe_code, reason = "the standard library has no way to ask for it")]
+pub fn end_with_parent(command: &mut Command) -> &mut Command {
+    let arm = || {
+        // SAFETY: this option takes a signal's number, and touches no memory.
+        unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong) };
+        Ok(())
+    };
+    // SAFETY: between fork and exec, `arm` makes one system call, and neither allocates nor locks.
+    unsafe { command.process_group(0).pre_exec(arm) }
+}
+
+/// Sends a signal by name, such as `TERM` or `STOP`.
+pub fn send_signal(child: &Child, name: &str) {
+    let status = Command::new("sh").args(["-c", "kill -s $0 $1", name, &child.id().to_string()]).status();
+    assert!(status.unwrap().success());
 }

@@ -133,7 +133,7 @@ impl Drop for Proxy {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
-        bidloop::sys::lock(&self.state)
+        self.state.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
     fn join(self: &Arc<Self>, client: TcpStream) {

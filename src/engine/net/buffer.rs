@@ -48,13 +48,12 @@ impl Buffer {
         self.bytes.extend_from_slice(bytes);
     }
 
-    /// Adds `bytes[start..]` to the back. An empty buffer takes the vector over, and copies nothing.
-    pub fn append(&mut self, bytes: Vec<u8>, start: usize) {
-        if self.is_empty() && start < bytes.len() {
+    /// Adds `bytes` to the back. An empty buffer takes the vector over, and copies nothing.
+    pub fn append(&mut self, bytes: Vec<u8>) {
+        if self.is_empty() && !bytes.is_empty() {
             buffer_pool::put(mem::replace(&mut self.bytes, bytes));
-            self.start = start;
         } else {
-            self.extend(bytes.get(start..).unwrap_or_default());
+            self.extend(&bytes);
             buffer_pool::put(bytes);
         }
     }

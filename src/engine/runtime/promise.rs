@@ -3,6 +3,7 @@
 //! The lock inside is shared by the two sides only, and held for a move. It is why no wake-up is lost here: the
 //! receiver leaves its waker, and the resolver leaves the result, under the same lock.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::future::Future;
 use std::mem;
@@ -14,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use super::notifier::{Notifier, outside_turn};
 use super::panics;
-use super::sync::{AtomicBool, Mutex, lock};
+use super::sync::{AtomicBool, Mutex, lock, thread_local};
 
 /// The [`Resolver`] was dropped without a result. Every promise's error type can say so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -227,25 +228,44 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
 }
 
 fn block_until<F: Future>(deadline: Option<Instant>, future: F) -> Option<F::Output> {
-    let blocked = Arc::new(BlockedThread { is_woken: AtomicBool::new(false), notifier: Notifier::for_thread() });
-    let waker = Waker::from(blocked.clone());
-    let mut future = pin!(future);
-    loop {
-        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            return Some(output);
-        }
-        if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            return None;
-        }
-        blocked.notifier.park(deadline, || blocked.is_woken.load(Relaxed));
-        // Acquire pairs with the Release in `wake`, so that the next poll sees what the waker did.
-        blocked.is_woken.swap(false, Acquire);
-    }
+    // Taken and not shared, since a future may itself block, and would then use up our wake.
+    let spare = SPARE_BLOCKED_THREAD.try_with(Cell::take).ok().flatten();
+    let blocked = spare.unwrap_or_else(BlockedThread::new);
+    let output = blocked.run_until(deadline, future);
+    let _ = SPARE_BLOCKED_THREAD.try_with(|spare| spare.set(Some(blocked)));
+    output
 }
 
+thread_local! {
+    static SPARE_BLOCKED_THREAD: Cell<Option<Arc<BlockedThread>>> = const { Cell::new(None) };
+}
+
+/// The waker of a thread that blocks on a future.
 struct BlockedThread {
     is_woken: AtomicBool,
     notifier: Arc<Notifier>,
+}
+
+impl BlockedThread {
+    fn new() -> Arc<Self> {
+        Arc::new(Self { is_woken: AtomicBool::new(false), notifier: Notifier::for_thread() })
+    }
+
+    fn run_until<F: Future>(self: &Arc<Self>, deadline: Option<Instant>, future: F) -> Option<F::Output> {
+        let waker = Waker::from(self.clone());
+        let mut future = pin!(future);
+        loop {
+            if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+                return Some(output);
+            }
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return None;
+            }
+            self.notifier.park(deadline, || self.is_woken.load(Relaxed));
+            // Acquire pairs with the Release in `wake`, so that the next poll sees what the waker did.
+            self.is_woken.swap(false, Acquire);
+        }
+    }
 }
 
 impl Wake for BlockedThread {

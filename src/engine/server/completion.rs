@@ -88,10 +88,9 @@ pub(super) async fn answer<P: Protocol>(job: Job<P>) {
         guard.outcome = Err(refusal);
         return;
     }
-    let reply = match panics::catch(|| guard.endpoint.protocol.respond(job.request)) {
-        Some(responding) => panics::catch_async(pin!(responding)).await,
-        None => None,
-    };
+    let protocol = &guard.endpoint.protocol;
+    // `respond` is called inside the block, so that a panic before its first await is caught too.
+    let reply = panics::catch_async(pin!(async { protocol.respond(job.request).await })).await;
     guard.outcome = reply.ok_or(Refusal::Panicked);
     STAGE_TIMES.handler.record_time(started.elapsed());
 }

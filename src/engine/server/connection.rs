@@ -199,7 +199,7 @@ impl<S: Stream> Connection<S> {
             return;
         }
         self.in_flight = self.in_flight.checked_sub(1).expect("a request is completed once");
-        self.output.append(reply, 0);
+        self.output.append(reply);
         self.restart_idle_clock(now);
     }
 

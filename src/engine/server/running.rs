@@ -161,9 +161,7 @@ impl Running {
     /// Stops accepting, and waits up to [`Config::stop_timeout`] for the requests in flight and for the tasks.
     ///
     /// It blocks, so call it from a thread of your own and not from a handler.
-    pub fn shutdown(self) {}
-
-    fn stop(&mut self) {
+    pub fn shutdown(mut self) {
         const YEAR: Duration = Duration::from_secs(365 * 86_400);
         let deadline = Instant::now() + self.stop_timeout.min(YEAR);
         self.enter(Phase::Closing);
@@ -195,11 +193,5 @@ impl Running {
         for notifier in &self.notifiers {
             notifier.notify_now();
         }
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.stop();
     }
 }
