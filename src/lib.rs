@@ -21,6 +21,15 @@
 //!
 //! `docs/architecture.md` follows one request through the source.
 
+#![cfg_attr(
+    not(all(feature = "rpc", feature = "bidder", feature = "postgres", feature = "tls")),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "a smaller build uses a part of the plumbing; the full one checks it all"
+    )
+)]
+
 #[cfg(all(feature = "rpc", feature = "bidder"))]
 #[doc(hidden)]
 pub mod app;
@@ -37,10 +46,8 @@ pub mod redis;
 pub mod rpc;
 #[cfg(feature = "store")]
 pub mod store;
-#[doc(hidden)]
-pub mod sys;
+mod sys;
 mod telemetry;
-#[doc(hidden)]
-pub mod text;
+mod text;
 
 pub use engine::serve;

@@ -10,10 +10,8 @@
 //! A [`Server`] runs any number of [`Protocol`]s on these threads. The rest of this module is what
 //! handlers, and the clients in the layers above, are built from.
 
-#[doc(hidden)]
-pub mod net;
-#[doc(hidden)]
-pub mod runtime;
+pub(crate) mod net;
+pub(crate) mod runtime;
 mod server;
 
 pub use crate::telemetry::{log, metrics};

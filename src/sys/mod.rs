@@ -20,12 +20,12 @@ use std::io;
 
 pub(crate) use calendar::{Civil, from_civil, to_civil};
 pub(crate) use exit::at_exit;
-pub use mutex::lock;
-pub use process::{end_with_parent, kill_with_parent, send_signal};
+pub(crate) use mutex::lock;
+pub(crate) use process::{kill_with_parent, send_signal};
 #[cfg(all(feature = "rpc", feature = "bidder"))]
 pub(crate) use random::random_bytes;
 pub(crate) use scheduling::{lower_priority, run_in_batches, runs_in_batches, stop_running_in_batches};
-pub use signals::{Signal, Signals};
+pub(crate) use signals::{Signal, Signals};
 pub(crate) use sockets::{raise_open_file_limit, tune_listener};
 
 /// Turns libc's "-1 and errno" into a `Result`.

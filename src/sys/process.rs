@@ -6,24 +6,15 @@ use std::process::{Child, Command};
 
 use super::{Signal, check};
 
-/// Makes the child receive SIGTERM when the *thread* that spawns it ends, even by `kill -9`.
+/// Makes the child receive SIGKILL when the *thread* that spawns it ends, even if the child is stuck or stopped.
 ///
 /// The child also gets a process group of its own, so that Ctrl-C reaches the parent alone, which
 /// can then finish its work before it stops the child.
-pub fn end_with_parent(command: &mut Command) -> &mut Command {
-    signal_when_parent_ends(command, libc::SIGTERM)
-}
-
-/// Like [`end_with_parent`], with SIGKILL, which also ends a child that is stuck or stopped.
 pub fn kill_with_parent(command: &mut Command) -> &mut Command {
-    signal_when_parent_ends(command, libc::SIGKILL)
-}
-
-fn signal_when_parent_ends(command: &mut Command, signal: libc::c_int) -> &mut Command {
     let parent = std::process::id();
     let arm = move || {
         // SAFETY: this option takes a signal number and touches no memory.
-        check(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, signal as libc::c_ulong) })?;
+        check(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) })?;
         // The parent may have died before the line above.
         if parent_id() == parent { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
     };

@@ -16,7 +16,7 @@ use super::{check, lock};
 /// The signals that a server acts on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i32)]
-pub enum Signal {
+pub(crate) enum Signal {
     /// SIGHUP: reload.
     Hangup = libc::SIGHUP,
     /// SIGINT: stop.
@@ -41,14 +41,14 @@ struct Listeners {
 }
 
 /// One listener's stream of signals. When the last is dropped, each signal has the effect that it had before.
-pub struct Signals {
+pub(crate) struct Signals {
     receiver: Receiver<Signal>,
     key: usize,
 }
 
 impl Signals {
     /// From now on, each [`Signal`] waits here, and at every other listener, instead of ending the process.
-    pub fn catch() -> io::Result<Self> {
+    pub(crate) fn catch() -> io::Result<Self> {
         let mut listeners = lock(&LISTENERS);
         if PIPE.load(Ordering::SeqCst) == NO_PIPE {
             start_relay()?;
@@ -61,7 +61,7 @@ impl Signals {
     }
 
     /// Blocks until the next signal.
-    pub fn wait(&mut self) -> io::Result<Signal> {
+    pub(crate) fn wait(&mut self) -> io::Result<Signal> {
         self.receiver.recv().map_err(io::Error::other)
     }
 }

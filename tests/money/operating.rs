@@ -33,7 +33,7 @@ fn the_list_gives_each_campaign_its_state_a_page_at_a_time() {
     assert_eq!([&first["count"], &first["next"]], [1105, 100]);
     assert_eq!(column(&first["campaigns"], "state")[..5], column(&first["campaigns"], "id")[..5]);
     // It may spend about a unit a second.
-    let seconds_today = bidloop::text::time::now_ms() / 1000 % 86_400;
+    let seconds_today = crate::support::time::now_ms() / 1000 % 86_400;
     let off_s = (first["campaigns"][0]["pace_today_micros"].as_i64().unwrap() / 1_000_000 - seconds_today).abs();
     assert!(off_s.min(86_400 - off_s) < 1000, "{first}");
 

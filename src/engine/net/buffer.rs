@@ -6,7 +6,7 @@ use super::buffer_pool;
 
 /// Bytes join at the back and leave at the front. By default, an empty buffer holds no memory.
 #[derive(Default)]
-pub struct Buffer {
+pub(crate) struct Buffer {
     bytes: Vec<u8>,
     /// The bytes before this have left.
     start: usize,
@@ -16,32 +16,32 @@ pub struct Buffer {
 
 impl Buffer {
     /// A buffer that keeps up to `kept_bytes` of memory while it is empty, for a socket that is always busy.
-    pub fn keeping(kept_bytes: usize) -> Self {
+    pub(crate) fn keeping(kept_bytes: usize) -> Self {
         Self { kept_bytes, ..Self::default() }
     }
 
     /// The bytes that have not left.
-    pub fn as_slice(&self) -> &[u8] {
+    pub(crate) fn as_slice(&self) -> &[u8] {
         &self.bytes[self.start..]
     }
 
     /// How many bytes have not left.
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.bytes.len() - self.start
     }
 
     /// Whether all have.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
     /// For a codec to append to. What is already there must stay as it is.
-    pub fn back(&mut self) -> &mut Vec<u8> {
+    pub(crate) fn back(&mut self) -> &mut Vec<u8> {
         &mut self.bytes
     }
 
     /// Copies `bytes` to the back.
-    pub fn extend(&mut self, bytes: &[u8]) {
+    pub(crate) fn extend(&mut self, bytes: &[u8]) {
         if self.bytes.capacity() == 0 && !bytes.is_empty() {
             self.bytes = buffer_pool::take(bytes.len());
         }
@@ -49,7 +49,7 @@ impl Buffer {
     }
 
     /// Adds `bytes` to the back. An empty buffer takes the vector over, and copies nothing.
-    pub fn append(&mut self, bytes: Vec<u8>) {
+    pub(crate) fn append(&mut self, bytes: Vec<u8>) {
         if self.is_empty() && !bytes.is_empty() {
             buffer_pool::put(mem::replace(&mut self.bytes, bytes));
         } else {
@@ -59,7 +59,7 @@ impl Buffer {
     }
 
     /// Drops `count` bytes from the front.
-    pub fn consume(&mut self, count: usize) {
+    pub(crate) fn consume(&mut self, count: usize) {
         assert!(count <= self.len(), "more bytes were consumed than the buffer holds");
         self.start += count;
         if self.is_empty() {

@@ -2,11 +2,11 @@
 
 mod buffer;
 pub(crate) mod buffer_pool;
-pub mod link;
+pub(crate) mod link;
 mod poller;
 pub(crate) mod readiness;
-pub mod tls;
+pub(crate) mod tls;
 
-pub use buffer::Buffer;
-pub use poller::Poller;
+pub(crate) use buffer::Buffer;
+pub(crate) use poller::Poller;
 pub(crate) use readiness::Readiness;

@@ -13,7 +13,7 @@ use crate::engine::runtime::{Notifier, end_turn};
 const NOTIFIER: Token = Token(usize::MAX);
 
 /// Owned by the thread that waits on it.
-pub struct Poller {
+pub(crate) struct Poller {
     epoll: Epoll,
     registry: Arc<Registry>,
     notifier: Arc<Notifier>,
@@ -30,7 +30,7 @@ impl Poller {
     pub(crate) const DESCRIPTORS: usize = 3;
 
     /// Any token but `usize::MAX` may be registered with it.
-    pub fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         let poll = Poll::new()?;
         let notifier = Notifier::for_poller(Waker::new(poll.registry(), NOTIFIER)?);
         let registry = Arc::new(poll.registry().try_clone()?);
@@ -39,18 +39,22 @@ impl Poller {
     }
 
     /// Notifying it ends [`Poller::wait`].
-    pub fn notifier(&self) -> &Arc<Notifier> {
+    pub(crate) fn notifier(&self) -> &Arc<Notifier> {
         &self.notifier
     }
 
     /// Where sockets are registered.
-    pub fn registry(&self) -> &Arc<Registry> {
+    pub(crate) fn registry(&self) -> &Arc<Registry> {
         &self.registry
     }
 
     /// Ends this thread's turn, waits until a socket is ready, `has_work` or the deadline, and returns the
     /// sockets' events. Readiness is edge-triggered: an event is not repeated. It may return for no reason.
-    pub fn wait(&mut self, deadline: Option<Instant>, has_work: impl Fn() -> bool) -> impl Iterator<Item = &Event> {
+    pub(crate) fn wait(
+        &mut self,
+        deadline: Option<Instant>,
+        has_work: impl Fn() -> bool,
+    ) -> impl Iterator<Item = &Event> {
         end_turn();
         if has_work() {
             self.epoll.poll(Some(Duration::ZERO));

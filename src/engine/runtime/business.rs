@@ -92,7 +92,7 @@ impl Business {
     /// Starts a background task from a thread that is not a business thread.
     pub(crate) fn spawn(&self, home: usize, task: Background) {
         let counted = self.background.add();
-        self.executor.spawner(home).spawn(false, async move {
+        self.executor.spawner(home).spawn(false, || async move {
             task.await;
             drop(counted);
         });
@@ -161,7 +161,7 @@ pub fn spawn<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static
         resolver.resolve(output.ok_or(Refusal::Panicked));
         drop(counted);
     });
-    CONTEXT.with_borrow_mut(|context| context.as_mut().expect("`current` found it").spawner.spawn(false, task));
+    CONTEXT.with_borrow_mut(|context| context.as_mut().expect("`current` found it").spawner.spawn(false, || task));
     result
 }
 

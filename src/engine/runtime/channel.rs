@@ -29,7 +29,7 @@ const MAX_SPARE_MESSAGES: usize = 4096;
 /// Makes a channel to the thread that sleeps on `notifier`. Several channels may share a notifier.
 ///
 /// Each lane holds up to `capacity` messages, and takes memory only for those that are waiting.
-pub fn channel<T>(capacity: usize, notifier: Arc<Notifier>) -> (Sender<T>, Receiver<T>) {
+pub(crate) fn channel<T>(capacity: usize, notifier: Arc<Notifier>) -> (Sender<T>, Receiver<T>) {
     let shared = Arc::new(Shared {
         lanes: (0..LANES).map(|_| OnceLock::new()).collect(),
         ready: ArrayQueue::new(LANES),
@@ -42,10 +42,10 @@ pub fn channel<T>(capacity: usize, notifier: Arc<Notifier>) -> (Sender<T>, Recei
 }
 
 /// The sending side. Threads may share one.
-pub struct Sender<T>(Arc<Shared<T>>);
+pub(crate) struct Sender<T>(Arc<Shared<T>>);
 
 /// The receiving side. Dropping it closes the channel, and drops every message that was not received.
-pub struct Receiver<T>(Arc<Shared<T>>);
+pub(crate) struct Receiver<T>(Arc<Shared<T>>);
 
 struct Shared<T> {
     lanes: Box<[OnceLock<Box<Lane<T>>>]>,
@@ -70,12 +70,12 @@ struct Lane<T> {
 
 impl<T> Sender<T> {
     /// Hands the message back if this thread's lane is full, or if the receiver has gone.
-    pub fn send(&self, message: T) -> Result<(), T> {
+    pub(crate) fn send(&self, message: T) -> Result<(), T> {
         self.send_in_lane(LANE.with(Cell::get), message)
     }
 
     /// Like [`Sender::send`], but it arrives after all that any thread has sent this way before. It takes a lock.
-    pub fn send_in_order(&self, message: T) -> Result<(), T> {
+    pub(crate) fn send_in_order(&self, message: T) -> Result<(), T> {
         self.send_in_lane(COMMON_LANE, message)
     }
 
@@ -97,18 +97,13 @@ impl<T> Sender<T> {
     }
 
     /// About how many messages are waiting, for a gauge. It visits every lane.
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         let lanes = self.0.lanes.iter().filter_map(OnceLock::get);
         lanes.map(|lane| lane.sent.load(Relaxed).saturating_sub(lane.received.load(Relaxed))).sum()
     }
 
-    /// Whether no batch is waiting.
-    pub fn is_empty(&self) -> bool {
-        self.0.ready.is_empty()
-    }
-
     /// The receiver's notifier.
-    pub fn notifier(&self) -> &Arc<Notifier> {
+    pub(crate) fn notifier(&self) -> &Arc<Notifier> {
         &self.0.notifier
     }
 }
@@ -121,7 +116,7 @@ impl<T> Clone for Sender<T> {
 
 impl<T> Receiver<T> {
     /// Moves the batches that are waiting to the back of `messages`. It does not wait for any.
-    pub fn receive(&self, messages: &mut VecDeque<T>) {
+    pub(crate) fn receive(&self, messages: &mut VecDeque<T>) {
         // Counted first, so that busy senders cannot keep us here.
         for _ in 0..self.0.ready.len() {
             self.0.take_batch(messages);
@@ -129,7 +124,7 @@ impl<T> Receiver<T> {
     }
 
     /// Whether no batch is waiting. A receiver checks this in the `has_work` of its sleep.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.ready.is_empty()
     }
 }

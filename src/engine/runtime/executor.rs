@@ -235,13 +235,13 @@ const WOKEN: u8 = 1;
 const RUNNING: u8 = 2;
 
 impl<F: Future<Output = ()> + Send + 'static> Spawner<F> {
-    /// An urgent task runs before the others.
-    pub(crate) fn spawn(&mut self, is_urgent: bool, future: F) {
+    /// An urgent task runs before the others. A future can be large, so it is made only once it has a place.
+    pub(crate) fn spawn(&mut self, is_urgent: bool, make_future: impl FnOnce() -> F) {
         if self.spare.is_empty() {
             self.returned.receive(&mut self.spare);
         }
         let task = self.spare.pop_back().unwrap_or_else(|| self.new_task());
-        lock(&task.future).set(Some(future));
+        lock(&task.future).set(Some(make_future()));
         task.is_urgent.store(is_urgent, Relaxed);
         // A waker that an earlier future left behind can cause a needless poll, which every future must allow.
         task.state.swap(WOKEN, AcqRel);

@@ -18,13 +18,16 @@ mod tests;
 mod threads;
 mod timer;
 
-pub use backoff::{Backoff, random};
-pub(crate) use business::{Background, Business};
 pub use business::{spawn, stopping, unblock};
-pub use channel::{Receiver, Sender, channel};
-pub(crate) use executor::{Executor, Spawner};
-pub use notifier::{Notifier, end_turn, outside_turn};
-pub use promise::{Abandoned, Promise, PromisePool, Resolver, block_on, promise};
+pub use promise::{Abandoned, Promise, Resolver, block_on, promise};
 pub use refusal::Refusal;
-pub use threads::{spawn_core, spawn_stage, spawn_thread};
-pub use timer::{Sleep, before, earliest, sleep, sleep_until};
+pub use timer::{Sleep, before, sleep, sleep_until};
+
+pub(crate) use backoff::{Backoff, random};
+pub(crate) use business::{Background, Business};
+pub(crate) use channel::{Receiver, Sender, channel};
+pub(crate) use executor::{Executor, Spawner};
+pub(crate) use notifier::{Notifier, end_turn};
+pub(crate) use promise::PromisePool;
+pub(crate) use threads::{spawn_core, spawn_stage, spawn_thread};
+pub(crate) use timer::earliest;

@@ -27,7 +27,7 @@ const PARKED: u8 = 1;
 const IN_EPOLL: u8 = 2;
 
 /// Wakes one thread. Notifying costs a system call only if that thread is asleep.
-pub struct Notifier {
+pub(crate) struct Notifier {
     state: AtomicU8,
     /// Known from the first time that it parks.
     thread: OnceLock<thread::Thread>,
@@ -41,7 +41,7 @@ thread_local! {
 
 impl Notifier {
     /// For a thread that has no sockets, and sleeps in [`Notifier::park`].
-    pub fn for_thread() -> Arc<Self> {
+    pub(crate) fn for_thread() -> Arc<Self> {
         Arc::new(Self { state: AtomicU8::new(AWAKE), thread: OnceLock::new(), epoll_waker: None })
     }
 
@@ -51,7 +51,7 @@ impl Notifier {
     }
 
     /// Call after leaving work where the sleeper will look for it.
-    pub fn notify(self: &Arc<Self>) {
+    pub(crate) fn notify(self: &Arc<Self>) {
         if !WORKS_IN_TURNS.with(Cell::get) {
             return self.notify_now();
         }
@@ -86,7 +86,7 @@ impl Notifier {
     }
 
     /// Sleeps until a notification or the deadline, unless `has_work`. It may also return for no reason.
-    pub fn park(&self, deadline: Option<Instant>, has_work: impl FnOnce() -> bool) {
+    pub(crate) fn park(&self, deadline: Option<Instant>, has_work: impl FnOnce() -> bool) {
         self.thread.get_or_init(thread::current);
         self.sleep(PARKED, has_work, || match deadline {
             Some(deadline) => thread::park_timeout(deadline.saturating_duration_since(Instant::now())),
@@ -119,7 +119,7 @@ pub(super) fn work_in_turns() {
 }
 
 /// Sends the notifications that this thread has deferred.
-pub fn end_turn() {
+pub(crate) fn end_turn() {
     if !WORKS_IN_TURNS.with(Cell::get) {
         return;
     }
@@ -131,7 +131,7 @@ pub fn end_turn() {
 }
 
 /// Runs a user's code with no notification deferred, since that code may wait for one by means that we cannot see.
-pub fn outside_turn<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn outside_turn<T>(work: impl FnOnce() -> T) -> T {
     struct Resume(bool);
     impl Drop for Resume {
         fn drop(&mut self) {

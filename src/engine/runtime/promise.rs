@@ -78,7 +78,7 @@ fn sides_of<T, E: From<Abandoned>>(shared: Shared<T, E>) -> (Resolver<T, E>, Pro
 }
 
 /// Makes promises in the memory of earlier ones, for a thread that makes one for each request.
-pub struct PromisePool<T, E> {
+pub(crate) struct PromisePool<T, E> {
     /// Oldest first, so the first is the likeliest to be free.
     states: VecDeque<Shared<T, E>>,
 }
@@ -87,13 +87,12 @@ impl<T, E: From<Abandoned>> PromisePool<T, E> {
     const MAX_STATES: usize = 1024;
 
     /// An empty pool.
-    #[expect(clippy::new_without_default, reason = "a thread-local needs a constant")]
-    pub const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self { states: VecDeque::new() }
     }
 
     /// Like [`promise`].
-    pub fn promise(&mut self) -> (Resolver<T, E>, Promise<T, E>) {
+    pub(crate) fn promise(&mut self) -> (Resolver<T, E>, Promise<T, E>) {
         let mut oldest = self.states.pop_front();
         if let Some(free) = oldest.as_mut().and_then(Arc::get_mut) {
             *free = Mutex::new(State::Unobserved);

@@ -11,7 +11,7 @@ use crate::telemetry::log;
 const EXIT_SOFTWARE: i32 = 70;
 
 /// Starts a named thread for work in the background.
-pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+pub(crate) fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let inherits_batch_policy = sys::runs_in_batches();
     thread::Builder::new().name(name.into()).spawn(move || {
         if inherits_batch_policy {
@@ -24,7 +24,7 @@ pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
 /// Starts a thread that the process cannot do without. It sends in a lane of its own.
 ///
 /// If it panics, the process ends: a server that has lost a worker would look healthy, and answer nobody.
-pub fn spawn_core(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+pub(crate) fn spawn_core(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let last_words = format!("the thread `{name}` has died, and the process cannot go on without it");
     spawn_thread(name, move || {
         if panics::catch(|| channel::with_own_lane(work)).is_none() {
@@ -36,7 +36,7 @@ pub fn spawn_core(name: &str, work: impl FnOnce() + Send + 'static) -> io::Resul
 
 /// Starts a core thread that drives sockets. It works in turns, so it runs users' code only in
 /// [`outside_turn`](notifier::outside_turn).
-pub fn spawn_stage(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+pub(crate) fn spawn_stage(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     spawn_core(name, || {
         scheduling::become_socket_thread();
         notifier::work_in_turns();

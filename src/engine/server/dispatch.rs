@@ -148,8 +148,8 @@ impl<P: Protocol, F: Future<Output = ()> + Send + 'static> Dispatcher<P, F> {
             // This stands if the task is dropped unfinished, because nothing can wake it.
             outcome: Err(Refusal::SlowHandler),
         };
-        let task = (self.answer)(Job { request, priority, received, guard });
-        self.spawner.borrow_mut().spawn(priority == Priority::Urgent, task);
+        let job = Job { request, priority, received, guard };
+        self.spawner.borrow_mut().spawn(priority == Priority::Urgent, || (self.answer)(job));
         Ok(())
     }
 }

@@ -87,10 +87,6 @@ impl<S: Read + Write> Stream<S> {
         match self.0 {}
     }
 
-    pub fn is_handshaking(&self) -> bool {
-        match self.0 {}
-    }
-
     pub fn peer_certificate(&self) -> Option<&[u8]> {
         match self.0 {}
     }

@@ -45,6 +45,7 @@ impl<S: Read + Write> Stream<S> {
     }
 
     /// Whether the handshake is still unfinished.
+    #[cfg(test)]
     pub fn is_handshaking(&self) -> bool {
         self.session.is_handshaking()
     }

@@ -37,7 +37,7 @@ fn a_task_that_is_woken_during_its_poll_keeps_its_priority() {
                 executor.stop();
             }
         };
-        spawner.spawn(is_urgent, Box::pin(task));
+        spawner.spawn(is_urgent, || Box::pin(task));
     }
     executor.run(0);
     assert_eq!(Vec::from_iter(order.try_iter()), ["urgent", "plain", "yielding"]);
@@ -53,7 +53,7 @@ fn one_look_by_the_balancer_reaches_every_idle_thread_that_is_needed() {
     for _ in 1..THREADS {
         let started = started.clone();
         let release = release.clone();
-        spawner.spawn(false, async move {
+        spawner.spawn(false, || async move {
             started.send(()).unwrap();
             release.wait();
         });
