@@ -7,6 +7,7 @@ mod faults;
 mod notices;
 mod operating;
 mod overload;
+mod profiles;
 #[path = "../support/mod.rs"]
 mod support;
 mod users;
