@@ -48,7 +48,9 @@ fn check_characters(text: &[u8]) -> Result<bool, Malformed> {
         match byte {
             b'%' => {
                 let digits = text.get(at + 1..at + 3);
-                if !digits.is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit)) {
+                // Browsers send a placeholder such as `%%PRICE%%` as it stands, and the rest of that query still counts.
+                let is_doubled = text[at..].starts_with(b"%%") || text[..at].ends_with(b"%");
+                if !is_doubled && !digits.is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit)) {
                     return Err(Malformed(400, "the request target has a bad percent escape"));
                 }
                 has_escapes = true;

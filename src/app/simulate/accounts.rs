@@ -27,7 +27,7 @@ pub struct Line {
     pub exchange: Spend,
     /// What the server's own figures have grown by.
     pub server: Spend,
-    /// Wins whose notices were all lost. The exchange would invoice them, and the server cannot know.
+    /// Wins whose billable notices were all lost. The exchange would invoice them, and the server cannot know.
     pub unnotified: i64,
     /// Wins in another currency. Without the rate we cannot add them up, so then only the counts are compared.
     pub foreign: i64,
@@ -92,11 +92,11 @@ impl Accounts {
         let mut books = self.books();
         let line = books.lines.get_mut(sale.offer.text("cid")).expect("the account was opened");
         let is_charged = sale.is_bill_sent || sale.is_win_sent && sale.is_win_billable;
+        line.exchange.wins += i64::from(sale.is_win_sent || sale.is_bill_sent);
         if !is_charged {
             line.unnotified += i64::from(sale.is_shown);
             return;
         }
-        line.exchange.wins += 1;
         line.exchange.impressions += i64::from(sale.is_bill_sent);
         if sale.offer.response["cur"] == self.currency.as_str() {
             line.owed_nanos = line.owed_nanos.saturating_add(sale.nanos);

@@ -92,7 +92,10 @@ impl fmt::Display for Report {
         let sum =
             |count: fn(&Line) -> i64| Some(self.campaigns.values().map(count).sum::<i64>()).filter(|sum| *sum > 0);
         if let Some(count) = sum(|line| line.unnotified) {
-            writeln!(f, "Left out: {count} wins whose notices were all lost, which the server cannot know of.")?;
+            writeln!(
+                f,
+                "Left out: {count} wins whose billable notices were all lost, so that the server cannot charge them."
+            )?;
         }
         if let Some(count) = sum(|line| line.foreign) {
             writeln!(f, "{count} wins were not in {currency}: the exchange counts them, but leaves out their cost.")?;
