@@ -55,3 +55,45 @@ fn operators_calls_take_no_time_from_the_threads_that_bid() {
     let blocking = &threads_named(&server, "blocking")[0];
     assert_eq!(niceness(blocking), 19.min(niceness(&threads[bidder]) + 10));
 }
+
+#[test]
+fn no_function_takes_memory_out_of_proportion_to_its_arguments() {
+    let server = Bidloop::start(&[("campaigns.json", CAMPAIGNS)], &["--threads=1"]);
+    server.wait_until_ready();
+    let peak_mib = || {
+        let status = fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() / 1024
+    };
+    // As trees, the first takes over 40 MiB, and the second does for a parser that copies at each level.
+    let tiny_objects = format!("[{}0]", r#"{"":0},"#.repeat(70_000));
+    let nested = format!("{}[{}0]{}", r#"{"segments":"#.repeat(90), r#""a","#.repeat(20_000), "}".repeat(90));
+    let before = peak_mib();
+    for name in rpc::Client::connect(server.rpc).unwrap().list("").unwrap().keys() {
+        for value in [&tiny_objects, &nested] {
+            for arguments in [format!("[{value}]"), format!(r#"["id", {value}]"#)] {
+                http::post(server.private, &format!("/{name}.json"), arguments);
+                assert!(peak_mib() < before + 30, "{name} took {} MiB", peak_mib() - before);
+            }
+        }
+    }
+    assert_eq!(http::post(server.private, "/users/put.json", format!(r#"["id", {nested}]"#)).status, 400);
+}
+
+#[test]
+fn an_explanation_is_refused_for_a_request_or_an_answer_that_is_too_long() {
+    let campaign = |number: usize| {
+        json!({"id": format!("c{number}"), "adomain": ["a.example"], "cpm": 1, "budget": {"total": 10},
+            "creatives": [{"id": "a", "banner": {"w": 300, "h": 250}, "adm": "<b>A</b>"}]})
+    };
+    let file = json!({"campaigns": Vec::from_iter((0..100).map(campaign))}).to_string();
+    let server = Bidloop::start(&[("campaigns.json", &file)], &[]);
+    let explain = |id_bytes: usize| {
+        let request = json!({"id": "1", "imp": [{"id": "x".repeat(id_bytes), "banner": {"w": 300, "h": 250}}]});
+        http::post(server.private, "/bidder/explain.json", json!([request]).to_string())
+    };
+    assert_eq!(explain(10).json()["campaigns"].as_array().unwrap().len(), 100);
+    for (id_bytes, cause) in [(500_000, "too long to repeat"), (1 << 20, "as at /bid")] {
+        let refusal = explain(id_bytes);
+        assert!(refusal.status == 400 && refusal.text().contains(cause), "{}", refusal.text());
+    }
+}

@@ -3,27 +3,18 @@
 use crate::bidder::{Bidder, Days, Error, Page};
 use crate::rpc::{Fault, Functions};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
+use serde_json::value::RawValue;
 
 use super::CampaignFile;
 
-/// A user's segments, in any of the forms that people write them in.
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "segments, as in [\"runners\", \"cyclists\"]")]
-enum Segments {
-    List(Vec<String>),
-    WithCommas(String),
-    Named { segments: Box<Segments> },
-}
+/// Far more than the 64 KiB of segments that a user may have, however they are escaped and indented.
+const MAX_SEGMENTS_JSON_BYTES: usize = 512 << 10;
 
-impl Segments {
-    fn into_list(self) -> Vec<String> {
-        match self {
-            Self::List(list) => list,
-            Self::WithCommas(list) => list.split(',').map(|name| name.trim().into()).collect(),
-            Self::Named { segments } => segments.into_list(),
-        }
-    }
+#[derive(Deserialize)]
+struct NamedSegments<'a> {
+    #[serde(borrow)]
+    segments: &'a RawValue,
 }
 
 #[derive(Deserialize)]
@@ -79,19 +70,37 @@ pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
     let doc = "For each exchange, how late its first notices have come, and how many wins have followed a loss.";
     functions.add_blocking("ledger/exchanges", doc, with!(bidder, || bidder.evidence())).read_only();
 
-    let put = with!(bidder, async |id: String, segments: Segments| bidder.put_user(&id, &segments.into_list()));
+    let put = with!(bidder, async |id: String, segments: Box<RawValue>| put_user(&bidder, &id, &segments));
     functions.add("users/put id segments", "Replaces a user's segments.", put);
     let get = with!(bidder, async |id: String| bidder.get_user(&id));
     functions.add("users/get id", "A user's segments, and the impressions that count against caps.", get).read_only();
     let forget = with!(bidder, async |id: String| bidder.forget_user(&id));
     functions.add("users/forget id", "Deletes all that is stored about a user.", forget);
 
-    let explain = with!(bidder, |request: Value, page: Option<Page>| {
-        let request = request.as_str().map_or_else(|| request.to_string(), str::to_owned);
-        bidder.explain(request.as_bytes(), &page.unwrap_or_default())
+    let explain = with!(bidder, |request: Box<RawValue>, page: Option<Page>| {
+        // A request may also come as a string of its text, as the status page sends it.
+        let text = serde_json::from_str::<String>(request.get());
+        bidder.explain(text.as_deref().unwrap_or(request.get()).as_bytes(), &page.unwrap_or_default())
     });
     let doc = "Which campaigns would bid on a request, and what stops the others. It moves no money.";
     functions.add_blocking("bidder/explain request page", doc, explain).read_only();
+}
+
+/// Takes segments in the forms that people write: `["a", "b"]`, `"a, b"`, and either as `{"segments": …}`.
+async fn put_user(bidder: &Bidder, id: &str, segments: &RawValue) -> Result<(), Error> {
+    let mut json = segments.get();
+    if json.len() > MAX_SEGMENTS_JSON_BYTES {
+        return Err(Error::Invalid("a user's segments may take 65536 bytes; give fewer".into()));
+    }
+    let wrong_form = |_| Error::Invalid(r#"give the segments as in ["runners", "cyclists"]"#.into());
+    if json.starts_with('{') {
+        json = serde_json::from_str::<NamedSegments>(json).map_err(wrong_form)?.segments.get();
+    }
+    let names: Vec<String> = match serde_json::from_str::<String>(json) {
+        Ok(with_commas) => with_commas.split(',').map(|name| name.trim().into()).collect(),
+        Err(_) => serde_json::from_str(json).map_err(wrong_form)?,
+    };
+    bidder.put_user(id, &names).await
 }
 
 fn fault(error: Error) -> Fault {

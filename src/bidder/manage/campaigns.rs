@@ -1,6 +1,7 @@
 //! Listing campaigns with their spend, and pausing them. These block, so they are for the blocking pool.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::accounts::Standing;
@@ -12,7 +13,7 @@ use crate::bidder::{Bidder, Error};
 use crate::text::time::{DAY_MS, format_date, format_rfc3339};
 
 const USUAL_PAGE: usize = 100;
-const LONGEST_PAGE: usize = 10_000;
+const MAX_PAGE: usize = 10_000;
 
 /// Which campaigns to show, in the book's order: highest CPM first.
 #[derive(Default, Deserialize)]
@@ -29,34 +30,42 @@ pub struct Page {
 impl Page {
     /// The page, how many campaigns match, and the next page's offset.
     pub(in crate::bidder) fn of<'b>(&self, book: &'b Book) -> Result<(Vec<&'b Campaign>, usize, Option<usize>), Error> {
-        let limit = Some(self.limit.unwrap_or(USUAL_PAGE)).filter(|limit| (1..=LONGEST_PAGE).contains(limit));
-        let limit = limit.ok_or_else(|| Error::Invalid(format!("`limit` is from 1 to {LONGEST_PAGE}")))?;
+        let limit = Some(self.limit.unwrap_or(USUAL_PAGE)).filter(|limit| (1..=MAX_PAGE).contains(limit));
+        let limit = limit.ok_or_else(|| Error::Invalid(format!("`limit` is from 1 to {MAX_PAGE}")))?;
         let matching = || book.campaigns().iter().filter(|campaign| campaign.id().contains(&self.search));
         let (count, next) = (matching().count(), self.offset.saturating_add(limit));
         Ok((matching().skip(self.offset).take(limit).collect(), count, (next < count).then_some(next)))
     }
 }
 
+/// A page of campaigns. Each is kept as its JSON, which takes a tenth of the memory of a tree.
+#[derive(Serialize)]
+struct Listing {
+    campaigns: Vec<Box<RawValue>>,
+    count: usize,
+    currency: String,
+    next: Option<usize>,
+    obstacle: Option<String>,
+}
+
 impl Bidder {
     /// A page of campaigns with their budgets, spend and state. While spend is unknown, it is null.
-    pub fn list(&self, page: &Page) -> Result<Value, Error> {
+    pub fn list(&self, page: &Page) -> Result<impl Serialize + use<>, Error> {
         let snapshot = self.0.ledger.current_snapshot(false);
         let (campaigns, count, next) = page.of(&snapshot.book)?;
         let known = self.standings(&campaigns);
-        let described = campaigns.iter().enumerate().map(|(position, campaign)| {
-            self.describe(
-                &snapshot,
-                campaign,
-                known.as_ref().ok().map(|(standings, head)| (&standings[position], head)),
-            )
-        });
-        Ok(json!({
-            "currency": snapshot.book.currency().as_str(),
-            "count": count,
-            "next": next,
-            "obstacle": known.as_ref().err().map(Error::to_string),
-            "campaigns": Vec::from_iter(described),
-        }))
+        let mut described = Vec::new();
+        for (position, campaign) in campaigns.iter().enumerate() {
+            let standing = known.as_ref().ok().map(|(standings, head)| (&standings[position], head));
+            described.push(to_raw_value(&self.describe(&snapshot, campaign, standing))?);
+        }
+        Ok(Listing {
+            campaigns: described,
+            count,
+            currency: snapshot.book.currency().as_str().to_owned(),
+            next,
+            obstacle: known.err().map(|error| error.to_string()),
+        })
     }
 
     /// One campaign as [`Bidder::list`] shows it. It fails rather than give a figure that may be too low.
