@@ -36,6 +36,7 @@ pub(crate) mod ledger;
 mod manage;
 mod meters;
 mod notices;
+mod privacy;
 mod service;
 mod terms;
 mod token;

@@ -1,6 +1,6 @@
 //! `/bid` over HTTP.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use bidloop::bidder::campaigns::Book;
@@ -21,18 +21,26 @@ fn files_under(path: &Path) -> Vec<std::path::PathBuf> {
 }
 
 #[test]
-fn the_published_requests_get_200_or_204_except_the_two_that_are_broken() {
-    let Some(samples) = support::shared("openrtb/requests") else { return };
+fn whole_requests_get_200_or_204_and_broken_ones_400() {
+    let own = include_str!("../auction/own_requests.jsonl").lines();
+    let mut bodies = Vec::from_iter(own.map(|line| (Vec::from(line), false)));
+    bodies.push((br#"{"id": "r", "imp": [{"id": "1"}],}"#.into(), true));
+    for path in support::shared("openrtb/requests").iter().flat_map(|folder| files_under(folder)) {
+        let is_broken = path.ends_with("c1xbad.json") || path.ends_with("openrtb1_req.json");
+        bodies.push((std::fs::read(path).unwrap(), is_broken));
+    }
     let server = Bidloop::start(&[("campaigns.json", include_str!("../../src/app/starter/campaigns.json"))], &[]);
     server.wait_until_ready();
-    let (mut client, mut statuses) = (Client::connect(server.public).unwrap(), BTreeMap::<u16, usize>::new());
-    for path in files_under(&samples) {
-        let reply = client.post("/bid", std::fs::read(&path).unwrap()).unwrap();
-        assert_eq!(reply.body.is_empty(), reply.status != 200, "{}", path.display());
-        assert_eq!(reply.header("x-bidloop-error").is_some(), reply.status == 400);
-        *statuses.entry(reply.status).or_default() += 1;
+    let mut client = Client::connect(server.public).unwrap();
+    let mut statuses = BTreeSet::new();
+    for (body, is_broken) in bodies {
+        let reply = client.post("/bid", &body).unwrap();
+        assert_eq!(reply.status == 400, is_broken, "{}", body.escape_ascii());
+        assert_eq!(reply.body.is_empty(), reply.status != 200);
+        assert_eq!(reply.header("x-bidloop-error").is_some(), is_broken);
+        statuses.insert(reply.status);
     }
-    assert_eq!((statuses[&200] + statuses[&204], statuses[&400], statuses.len()), (55, 2, 3));
+    assert_eq!(statuses, BTreeSet::from([200, 204, 400]));
 }
 
 #[test]

@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 
 use crate::support::proxy::Proxy;
 use crate::support::{Redis, http, wait_until};
-use crate::{Trading, campaign, request, serve};
+use crate::{Trading, campaign, request, serve, serve_file};
+
+/// Vendors 10 to 12 have consent for purposes 1 to 4, but the publisher bars purpose 4 to vendor 10.
+const CONSENT: &str = "CQlH_MAQlH_MAAKABBENCWFoAPIAAEJAAAYgF5wAoAFAAYAvMADAAoAQgACAAoJABgAWABgA.IF5wAoAFAAaAvMAA";
 
 fn user(id: &str) -> Value {
     json!({"user": {"id": id}})
@@ -133,6 +136,7 @@ fn a_private_user_is_not_looked_up_stored_logged_or_put_into_a_url() {
     for signal in [
         json!({"regs": {"coppa": 1}}),
         json!({"regs": {"gdpr": 1}}),
+        json!({"user": {"id": private, "consent": CONSENT}}),
         json!({"regs": {"us_privacy": "1YYN"}}),
         json!({"device": {"lmt": 1}}),
         json!({"device": {"dnt": 1}}),
@@ -148,4 +152,22 @@ fn a_private_user_is_not_looked_up_stored_logged_or_put_into_a_url() {
     let kept = String::from_utf8_lossy(&[read("events.db"), read("events.db-wal")].concat()).into_owned()
         + &server.process.log();
     assert!(kept.contains("capped-ad") && !kept.contains("-person"));
+}
+
+#[test]
+fn a_user_who_consents_to_caps_but_not_to_segments_is_capped_under_an_extended_id() {
+    let [capped, all] = capped(1, 3600);
+    let runners = campaign("runners", 3.0, json!({"target": {"segment": ["run"]}}));
+    let file = json!({"tcf": {"vendor": 10}, "eids": ["ids.example"], "campaigns": [runners, capped, all]});
+    let server = serve_file(&file.to_string(), &[]);
+    server.call("users/put", json!(["ids.example:ann", ["run"]]));
+    let eids = json!([{"source": "ids.example", "uids": [{"id": "ann"}]}]);
+    assert_eq!(server.winner(json!({"user": {"eids": eids}})), "runners");
+
+    let in_europe = json!({"regs": {"gdpr": 1}, "user": {"eids": eids, "consent": CONSENT}});
+    let bid = server.bid(in_europe.clone()).unwrap();
+    assert_eq!(bid["cid"], "capped");
+    server.notify(&bid, "nurl", "1");
+    server.notify(&bid, "burl", "1");
+    wait_until("the impression to count", || server.winner(in_europe.clone()) == "all");
 }

@@ -68,7 +68,6 @@ reasons! {
     BlockedCategory "blocked_category" "The request bars the campaign's category, or uses another taxonomy.",
     BlockedApp "blocked_app" "The request bars the advertised app.",
     Privacy "privacy" "The campaign has segments or a cap, and the request forbids using a user id.",
-    Consent "consent" "The campaign has segments or a cap, and the user has not consented to that.",
     NoUserId "no_user_id" "The campaign has segments or a cap, and the request has no user id.",
     Segment "segment" "The user is in no targeted segment, or in an excluded one.",
     Flight "flight" "The campaign has not started, or has ended.",

@@ -9,7 +9,7 @@ use crate::bidder::campaigns::index::Block;
 use crate::bidder::campaigns::rule::Trait;
 use crate::bidder::document::MAX_NAME_BYTES;
 use crate::bidder::openrtb::Request;
-use crate::bidder::openrtb::privacy::Identity;
+use crate::bidder::privacy::Identity;
 
 /// The user of one request. Consent strings are read once, and only if the answer matters.
 pub(super) struct Person<'a> {

@@ -1,6 +1,6 @@
 //! What single exchanges and laws add to a request, under `ext`.
 
-use super::fields::{Field, Id, Micros, Name, hint_in};
+use super::fields::{Field, Id, Name, hint_in};
 use super::json::Reader;
 use super::lists::Names;
 
@@ -76,8 +76,6 @@ pub(crate) struct Dsa {
     pub dsarequired: u32,
     /// The publisher 0 cannot show the notice, 1 can, 2 will.
     pub pubrender: Option<u32>,
-    /// Transparency data is 0 unwanted, 1 optional, 2 wanted.
-    pub datatopub: u32,
 }
 
 impl Field<'_> for Dsa {
@@ -85,7 +83,6 @@ impl Field<'_> for Dsa {
         json.object(|json, key| match key {
             "dsarequired" | "required" => self.dsarequired.hint(json),
             "pubrender" => self.pubrender.hint(json),
-            "datatopub" => self.datatopub.hint(json),
             _ => json.skip(),
         })
     }
@@ -96,8 +93,6 @@ impl Field<'_> for Dsa {
 pub(crate) struct Feedback<'a> {
     /// 1 means that it won. Zero if unstated.
     pub creative_status_code: u32,
-    pub price: Option<Micros>,
-    pub minimum_bid_to_win: Option<Micros>,
     token: Name<'a>,
 }
 
@@ -112,8 +107,6 @@ impl<'a> Field<'a> for Feedback<'a> {
     fn read(&mut self, json: &mut Reader<'a>) -> bool {
         json.object(|json, key| match key {
             "creative_status_code" => self.creative_status_code.hint(json),
-            "price" => self.price.hint(json),
-            "minimum_bid_to_win" => self.minimum_bid_to_win.hint(json),
             "event_notification_token" => hint_in(json, "payload", &mut self.token),
             _ => json.skip(),
         })

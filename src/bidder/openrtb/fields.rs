@@ -61,12 +61,6 @@ impl Field<'_> for u32 {
     }
 }
 
-impl Field<'_> for i32 {
-    fn read(&mut self, json: &mut Reader) -> bool {
-        read_number(json, |number| *self = number as i32)
-    }
-}
-
 impl Field<'_> for f64 {
     fn read(&mut self, json: &mut Reader) -> bool {
         read_number(json, |number| *self = number)

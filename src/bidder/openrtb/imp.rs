@@ -180,10 +180,7 @@ pub(crate) struct Stream<'a> {
     pub podid: Name<'a>,
     pub poddur: u32,
     pub maxseq: u32,
-    pub podseq: i32,
-    pub slotinpod: i32,
     pub sequence: u32,
-    pub poddedupe: Codes,
     pub duration_floors: DurationFloors,
 }
 
@@ -211,10 +208,7 @@ impl<'a> Field<'a> for Stream<'a> {
             "h" => self.h.hint(json),
             "skip" => self.skip.hint(json),
             "stitched" => self.stitched.hint(json),
-            "podseq" => self.podseq.hint(json),
-            "slotinpod" => self.slotinpod.hint(json),
             "sequence" => self.sequence.hint(json),
-            "poddedupe" => self.poddedupe.hint(json),
             _ => json.skip(),
         })
     }

@@ -6,8 +6,6 @@
 //! It has three layers. `json` walks a document and skips what nobody asks for. `fields`, `lists` and `allowed` turn
 //! values into types, forgiving what real traffic gets wrong. Each object of OpenRTB is then one `match` on its keys.
 
-#![allow(dead_code, unused_imports)]
-
 mod allowed;
 mod context;
 mod error;
@@ -21,19 +19,16 @@ mod lists;
 pub(crate) mod names;
 mod native;
 mod price;
-#[path = "../privacy/mod.rs"]
-pub(crate) mod privacy;
 mod request;
 mod user;
 
 pub(crate) use allowed::Allowed;
 pub use error::BadRequest;
 pub(crate) use extensions::{Dsa, Feedback};
-pub(crate) use fields::{Checked, Codes, Flag, Micros};
+pub(crate) use fields::{Checked, Codes, Flag};
 pub(crate) use floors::{DurationFloors, Floor};
 pub use imp::Imp;
 pub(crate) use imp::{Banner, Deal, Format, Stream};
-pub(crate) use lists::Names;
 pub(crate) use native::{Asset, ImageAsset, Native, NativeRequest};
 pub(crate) use price::parse_scaled;
 pub use price::{Currency, parse_micros, write_micros};

@@ -8,7 +8,7 @@ use super::imp::MAX_IMPRESSIONS;
 use super::json::Reader;
 use super::lists::{List, Names};
 use super::user::{Signals, User};
-use super::{Allowed, BadRequest, Codes, Currency, Dsa, Feedback, Imp, names};
+use super::{Allowed, BadRequest, Currency, Dsa, Feedback, Imp, names};
 
 pub(crate) const MAX_USER_ID_BYTES: usize = 256;
 
@@ -22,8 +22,6 @@ pub struct Request<'a> {
     pub(crate) illegible: bool,
     tmax: u32,
     test: f64,
-    /// The auction's type: 1 for first price, 2 for second. Zero if unstated.
-    pub(crate) at: u32,
     pub(crate) cur: List<Currency, 4>,
     pub(crate) wseat: Allowed,
     pub(crate) bseat: Names<'a>,
@@ -60,7 +58,6 @@ impl<'a> Field<'a> for Request<'a> {
             "imp" => self.imps.hint(json),
             "tmax" => self.tmax.hint(json),
             "test" => self.test.hint(json),
-            "at" => self.at.hint(json),
             "site" => self.site.hint(json),
             "app" => self.app.hint(json),
             "dooh" => self.dooh.hint(json),
@@ -137,26 +134,6 @@ impl<'a> Request<'a> {
     pub fn is_test(&self) -> bool {
         // Only a clear 1 will do: a real auction mistaken for a test would go unaccounted for.
         self.test == 1.0
-    }
-
-    /// Whether COPPA, GDPR, a US opt-out or the device's own settings forbid using identifiers.
-    pub fn is_private(&self) -> bool {
-        let signals = &self.signals;
-        let no_section = Codes::default().with(0);
-        let has_gpp =
-            if signals.gpp_sid.is_empty() { !signals.gpp.is_empty() } else { !no_section.covers(signals.gpp_sid) };
-        signals.forbidden.0 || signals.gdpr.map_or(!signals.consent.is_empty(), |gdpr| gdpr.0) || has_gpp
-    }
-
-    /// `user.buyeruid`, else `device.ifa`, else `user.id`; and none if the request [is private](Self::is_private).
-    pub fn user_id(&self) -> Option<&str> {
-        if self.is_private() {
-            return None;
-        }
-        // All zeros stand for every user who has opted out.
-        let names_somebody =
-            |id: &&str| id.len() <= MAX_USER_ID_BYTES && id.bytes().any(|b| !matches!(b, b'0' | b'-' | b' '));
-        [&self.user.buyeruid, &self.device.ifa, &self.user.id].into_iter().map(|id| &*id.0).find(names_somebody)
     }
 
     /// The host that the ad will show on.

@@ -5,7 +5,7 @@ use crate::bidder::campaigns::{Rate, Zone};
 use crate::bidder::document::{Node, Object};
 use crate::bidder::exchanges::Exchanges;
 use crate::bidder::openrtb::Currency;
-use crate::bidder::openrtb::privacy::Policy;
+use crate::bidder::privacy::Policy;
 use crate::text::time;
 
 const VERSION: u32 = 1;
