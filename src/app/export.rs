@@ -1,14 +1,11 @@
 //! `bidloop export`.
 
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
-
-use crate::bidder::ledger::{self, Selection};
-use crate::bidder::{Days, Error};
-use crate::store::{Config, Reader};
 
 use super::options::flag;
-use super::{Command, Options, Result, flags};
+use super::{Command, Options, Result, flags, ledger};
+use crate::bidder::ledger::{Extract, Scope, export};
+use crate::bidder::reports::{check_campaign, check_exchange};
 
 pub const COMMAND: Command = Command {
     name: "export",
@@ -16,10 +13,11 @@ pub const COMMAND: Command = Command {
     summary: "Write the ledger as CSV",
     flags: &[
         flags::DATA,
-        flag("database", "URL", "", "The `postgres://` URL that the ledger is in; without it, the data folder is read"),
+        ledger::DATABASE,
         flags::TLS_CA,
-        flag("from", "DATE", "", "The first day, such as 2027-01-31, on the campaign file's clock"),
-        flag("to", "DATE", "", "The last day"),
+        ledger::FROM,
+        ledger::TO,
+        ledger::CAMPAIGN,
         flag("exchange", "NAME", "", "Only the bids made with this `--bid-key` name"),
         flag("losses", "", "", "Also write the loss notices that `serve --store-losses` has kept"),
     ],
@@ -27,19 +25,23 @@ pub const COMMAND: Command = Command {
 };
 
 fn run(options: &Options) -> Result {
-    let days = Days { from: options.optional("from")?, to: options.optional("to")?, campaign: None }.range()?;
-    let selection = Selection { days, exchange: options.text("exchange"), losses: options.is_on("losses") };
-    let database = options.text("database").map(str::to_owned);
-    let config = Config { database, tls_ca: options.optional("tls-ca")?, ..Config::default() };
-    let reader = Reader::open_with(&options.get::<PathBuf>("data")?, &config, &[])?;
+    let selection = ledger::selection(options)?;
+    let scope = Scope { days: selection.days()?, campaign: selection.campaign.as_deref() };
+    let extract = Extract { scope, exchange: options.text("exchange"), losses: options.is_on("losses") };
     let mut output = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    let count = match ledger::export(&reader.source(), &selection, &mut output) {
-        Err(Error::Io(error)) => return Err(error.into()),
-        outcome => outcome?,
-    };
+    let count = ledger::read(options, |transaction, book| {
+        if let Some(id) = extract.scope.campaign {
+            check_campaign(transaction, book, id)?;
+        }
+        let count = export(transaction, &extract, &mut output)?;
+        if let Some(name) = extract.exchange.filter(|_| count == 0) {
+            check_exchange(transaction, name)?;
+        }
+        Ok(count)
+    })?;
     output.flush()?;
 
-    let covers = if reader.has_database() { "all instances" } else { "this instance only" };
+    let covers = if options.text("database").is_some() { "all instances" } else { "this instance only" };
     eprintln!("bidloop: {count} notices, from {covers}");
     Ok(())
 }

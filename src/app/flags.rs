@@ -38,6 +38,7 @@ pub const SERVE: &[Flag] = &[
     flag("public-url", "URL", "", "The base of notice URLs, if exchanges do not reach `--listen` directly"),
 
     flag("bid-key", "NAME=KEY", "", "An exchange's name and key, once for each; required if `--listen` or `--public-url` is not on loopback"),
+    flag("convert-key", "KEY", "", "The key that advertisers report conversions with; may be given several times. Without one, `/convert` is closed"),
     flag("price-key", "NAME=ENCRYPTION:INTEGRITY", "", "The two keys, in Base64, of an exchange that encrypts its prices"),
     PRIVATE_TOKEN,
     flag("rpc-allow", "CIDR", "", "Networks that may connect to `--rpc`, with commas between; required if that is not on loopback"),

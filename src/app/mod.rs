@@ -11,8 +11,10 @@ mod flags;
 mod functions;
 mod help;
 mod init;
+mod ledger;
 mod options;
 mod redis;
+mod report;
 mod serve;
 mod servers;
 mod simulate;
@@ -28,8 +30,15 @@ use options::{Command, Options};
 /// A failure is a message for a person: its cause, and its cure.
 type Result<T = (), E = Box<dyn Error + Send + Sync>> = std::result::Result<T, E>;
 
-const COMMANDS: [&Command; 6] =
-    [&init::COMMAND, &check::COMMAND, &serve::COMMAND, &call::COMMAND, &simulate::COMMAND, &export::COMMAND];
+const COMMANDS: [&Command; 7] = [
+    &init::COMMAND,
+    &check::COMMAND,
+    &serve::COMMAND,
+    &call::COMMAND,
+    &simulate::COMMAND,
+    &report::COMMAND,
+    &export::COMMAND,
+];
 
 /// The exit status for a command line that makes no sense.
 const USAGE: u8 = 2;

@@ -22,8 +22,8 @@ use crate::http::{BodyBuffer, Request, Response};
 const LOOK_AHEAD: usize = 128;
 
 thread_local! {
-    /// Working space, and a bid's three tokens.
-    static SIGNING: RefCell<[Vec<u8>; 4]> = const { RefCell::new([const { Vec::new() }; 4]) };
+    /// Working space, and a bid's four tokens.
+    static SIGNING: RefCell<[Vec<u8>; 5]> = const { RefCell::new([const { Vec::new() }; 5]) };
 }
 
 /// One request on its way through the markets.
@@ -275,16 +275,19 @@ impl<'a> Bidding<'a> {
     fn place(&mut self, Funded { candidate, ticket, window_s }: &Funded<'a>, response: &mut BidResponse) {
         let bid_id = &ticket.bid.to_hex();
         let (signer, claim) = (&self.parts.ledger.signer, self.claim(candidate, *ticket, *window_s));
-        SIGNING.with_borrow_mut(|[bytes, notice, vast, feedback]| {
+        SIGNING.with_borrow_mut(|[bytes, notice, click, vast, feedback]| {
             signer.sign(&claim, Purpose::Notice, bytes, notice);
-            // The other two are read only where the profile has them, so elsewhere they are not worth signing.
+            // The others are read only where the creative or the profile has them, so elsewhere they are not signed.
+            if candidate.creative().names_click {
+                signer.sign_click(&claim, bytes, click);
+            }
             if self.profile.vast_by_url {
                 signer.sign(&claim, Purpose::Markup, bytes, vast);
             }
             if self.profile.notices.feedback {
                 signer.sign_stake(Stake { bid: claim.bid, cost_nanos: claim.cost_nanos }, bytes, feedback);
             }
-            response.add(candidate, &Tokens { bid_id, notice, click: bid_id, vast, feedback }, *window_s);
+            response.add(candidate, &Tokens { bid_id, notice, click, vast, feedback }, *window_s);
         });
         let campaign = candidate.campaign();
         self.capped.extend(campaign.cap().map(|_| (campaign.index(), candidate.imp())));

@@ -12,6 +12,7 @@ use super::token::Signer;
 use crate::http::Request;
 
 type Gate = Box<dyn Fn(&Request) -> Option<usize> + Send + Sync>;
+type Check = Box<dyn Fn(&Request) -> bool + Send + Sync>;
 
 /// Made by [`Config::new`], and then changed where the defaults do not suit.
 pub struct Config {
@@ -32,6 +33,7 @@ pub struct Config {
     /// The names of the bid keys. Without keys there is one, which is empty.
     pub(super) exchanges: Vec<String>,
     pub(super) identify: Option<Gate>,
+    pub(super) admits_conversion: Option<Check>,
     price_keys: Vec<(String, PriceKey)>,
     pub(super) pricing: Option<Box<dyn BoxedPricing>>,
 }
@@ -50,6 +52,7 @@ impl Config {
             signer: Signer::new(secret),
             exchanges: vec![String::new()],
             identify: None,
+            admits_conversion: None,
             price_keys: Vec::new(),
             pricing: None,
         })
@@ -64,6 +67,12 @@ impl Config {
         identify: impl Fn(&Request) -> Option<usize> + Send + Sync + 'static,
     ) -> Self {
         Self { exchanges: names, identify: Some(Box::new(identify)), ..self }
+    }
+
+    /// Opens `/convert` to the requests that `admits` finds to be from an advertiser.
+    #[must_use]
+    pub fn conversions(self, admits: impl Fn(&Request) -> bool + Send + Sync + 'static) -> Self {
+        Self { admits_conversion: Some(Box::new(admits)), ..self }
     }
 
     /// Reads the prices of the exchange called `name` with `key`. The name `default` stands for those that have

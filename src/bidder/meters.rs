@@ -10,7 +10,7 @@ use crate::telemetry::metrics::Counter;
 /// The loss reasons that OpenRTB defines. An exchange's own are counted together.
 const LOSS_REASONS: [RangeInclusive<u32>; 3] = [0..=11, 100..=105, 200..=215];
 
-/// What became of a notice.
+/// What became of a notice, a click or a conversion.
 #[derive(Clone, Copy)]
 pub(super) enum Outcome {
     Recorded,
@@ -31,6 +31,8 @@ pub(super) struct Meters {
     pub(super) lease_waits: Counter,
     no_bids: Vec<Counter>,
     notices: [[Counter; Outcome::NAMES.len()]; Kind::ALL.len()],
+    clicks: [Counter; Outcome::NAMES.len()],
+    conversions: [Counter; Outcome::NAMES.len()],
     losses: Vec<(u32, Counter)>,
     other_losses: Counter,
     unreadable_prices: [(Price, Counter); 2],
@@ -44,6 +46,7 @@ impl Meters {
         let notices = |kind: Kind, outcome| {
             Counter::new("bidloop_notices_total", "Notices received.", &[("kind", kind.name()), ("outcome", outcome)])
         };
+        let by_outcome = |name, help| Outcome::NAMES.map(|outcome| Counter::new(name, help, &[("outcome", outcome)]));
         let losses = |reason: &str| Counter::new("bidloop_losses_total", "Loss notices.", &[("reason", reason)]);
         let unreadable = |price: Price| {
             let labels = [("cause", price.fault().unwrap_or_default())];
@@ -62,6 +65,8 @@ impl Meters {
             lease_waits: Counter::new("bidloop_lease_waits_total", "Times that a bid waited for the ledger.", &[]),
             no_bids: Reason::ALL.iter().map(no_bids).collect(),
             notices: Kind::ALL.map(|kind| Outcome::NAMES.map(|outcome| notices(kind, outcome))),
+            clicks: by_outcome("bidloop_clicks_total", "Calls of /click, with repeats."),
+            conversions: by_outcome("bidloop_conversions_total", "Calls of /convert, with repeats."),
             losses: LOSS_REASONS.into_iter().flatten().map(|code| (code, losses(&code.to_string()))).collect(),
             other_losses: losses("other"),
         }
@@ -73,6 +78,14 @@ impl Meters {
 
     pub(super) fn notice(&self, kind: Kind, outcome: Outcome) {
         self.notices[kind as usize][outcome as usize].add(1);
+    }
+
+    pub(super) fn click(&self, outcome: Outcome) {
+        self.clicks[outcome as usize].add(1);
+    }
+
+    pub(super) fn conversion(&self, outcome: Outcome) {
+        self.conversions[outcome as usize].add(1);
     }
 
     pub(super) fn unreadable_price(&self, price: Price) {

@@ -27,6 +27,7 @@ pub mod openrtb;
 
 mod bidding;
 mod budget;
+mod clicks;
 mod config;
 mod document;
 mod error;
@@ -37,6 +38,7 @@ mod manage;
 mod meters;
 mod notices;
 mod privacy;
+pub(crate) mod reports;
 mod service;
 mod terms;
 mod token;
@@ -45,6 +47,7 @@ mod vast;
 
 pub use config::{Config, Pricing};
 pub use error::Error;
-pub use manage::{Days, Page};
+pub use manage::Page;
+pub use reports::{Report, Selection};
 pub use service::{Bidder, Running};
 pub use users::User;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::Bidder;
 use super::auction::Reason;
 use super::budget::{Charge, Kind, Loss, Nanos, Notice, UnixMs};
+use super::campaigns::Book;
 use super::exchanges::{self, ChargeOn, Exchange, Price};
 use super::ledger::{Details, LATEST_NOTICE, Record};
 use super::meters::Outcome;
@@ -26,6 +27,7 @@ const MAX_RAW_CHARACTERS: usize = 128;
 struct Received<'a> {
     kind: Kind,
     claim: Claim<'a>,
+    book: &'a Book,
     profile: &'a Exchange,
     /// As the exchange wrote them.
     price: &'a str,
@@ -64,6 +66,7 @@ impl Bidder {
         let notice = Received {
             kind,
             claim,
+            book: &snapshot.book,
             profile: snapshot.book.exchange(claim.exchange),
             price: price.as_deref().unwrap_or_default(),
             quantity: quantity.as_deref().unwrap_or_default(),
@@ -186,16 +189,26 @@ impl Received<'_> {
         let details = Details {
             time: self.time,
             auction: claim.auction.into(),
-            creative: claim.creative.into(),
-            deal: claim.deal.into(),
             currency: claim.currency.as_str().into(),
             raw_price: self.price.chars().take(MAX_RAW_CHARACTERS).collect(),
             loss_reason: self.reason.chars().take(MAX_RAW_CHARACTERS).collect(),
             price_fault: price.fault().unwrap_or_default().into(),
-            site: claim.site.to_ascii_lowercase(),
-            country: claim.country.into(),
-            devicetype: claim.devicetype.into(),
+            ..details_of(&claim, self.book)
         };
         Record { notice, details }
+    }
+}
+
+/// What reports tell this bid apart by.
+pub(super) fn details_of(claim: &Claim, book: &Book) -> Details {
+    let zone = book.campaign(claim.campaign).map_or(book.zone(), |campaign| campaign.zone());
+    Details {
+        hour: Some(zone.hour(claim.time.0).into()),
+        creative: claim.creative.into(),
+        deal: claim.deal.into(),
+        site: claim.site.to_ascii_lowercase(),
+        country: claim.country.into(),
+        devicetype: claim.devicetype.into(),
+        ..Details::default()
     }
 }

@@ -60,24 +60,31 @@ impl Bidder {
         let mut running = Running { bidder: bidder.clone(), upkeep: Some(upkeep), threads: Vec::new() };
         running.threads.push(spawn_core("ledger", || keeper.run())?);
         let redis = redis.clone();
-        let local = store.local().connection();
+        let connection = store.database().connection();
         // Only SQLite's rows expire.
         let retention = store.retention().filter(|_| !bidder.0.ledger.is_shared());
-        running.threads.push(spawn_thread("upkeep", move || bidder.keep_up(&redis, local, retention, &stopped))?);
+        running.threads.push(spawn_thread("upkeep", move || bidder.keep_up(&redis, connection, retention, &stopped))?);
         Ok(running)
     }
 
     /// What must not delay a round, because it waits for Redis or takes long.
-    fn keep_up(&self, redis: &Client, mut local: Connection, retention: Option<Duration>, stopped: &Receiver<()>) {
+    fn keep_up(&self, redis: &Client, mut connection: Connection, retention: Option<Duration>, stopped: &Receiver<()>) {
         let Parts { ledger, users, .. } = &*self.0;
         loop {
             let now = ledger.now().unix;
             if ledger::check_redis(ledger, redis).is_ok() {
                 block_on(users.tick(now.0));
             }
-            let cutoff = retention.map(|retention| UnixMs(now.0 - retention.as_millis() as i64));
-            if let Some(Err(error)) = cutoff.map(|cutoff| ledger::delete_notices_before(&mut local, cutoff)) {
-                log::warn("notices_not_deleted", error);
+            if let Err(error) = ledger.summarize(&mut connection) {
+                log::warn("summaries_behind", format_args!("reports stay exact, but get slower: {error}"));
+            }
+            if let Some(retention) = retention {
+                let cutoff = UnixMs(now.0 - retention.as_millis() as i64);
+                let deleted = ledger::delete_notices_before(&mut connection, cutoff)
+                    .and_then(|()| ledger::delete_entries_before(&mut connection, cutoff));
+                if let Err(error) = deleted {
+                    log::warn("notices_not_deleted", error);
+                }
             }
             if stopped.recv_timeout(UPKEEP_INTERVAL) != Err(RecvTimeoutError::Timeout) {
                 return;
@@ -85,7 +92,7 @@ impl Bidder {
         }
     }
 
-    /// `POST /bid`; `/win`, `/bill` and `/loss` by GET or POST; and `GET /vast` and `/ready`.
+    /// `POST /bid`; `/win`, `/bill`, `/loss` and `/convert` by GET or POST; and `GET /click`, `/vast` and `/ready`.
     pub fn routes(&self) -> Router<Self> {
         let mut router = Router::new(self.clone())
             .route_borrowed("POST", "/bid", Self::bid)
@@ -94,6 +101,10 @@ impl Bidder {
             let notice = move |bidder: Self, request| bidder.notice(kind, request);
             router = router.route(method, &format!("/{}", kind.name()), notice).priority(Priority::Urgent);
         }
+        for method in ["GET", "POST"] {
+            router = router.route(method, "/convert", Self::convert);
+        }
+        router = router.route("GET", "/click", Self::click);
         router.route_borrowed("GET", "/vast", Self::vast).route_borrowed("GET", "/ready", Self::ready)
     }
 

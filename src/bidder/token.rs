@@ -17,6 +17,7 @@ const FIRST_NOTICE_VERSION: u8 = 1;
 const NOTICE_VERSION: u8 = 2;
 const MARKUP_VERSION: u8 = 0x42;
 const STAKE_VERSION: u8 = 0x82;
+const CLICK_VERSION: u8 = 0xc2;
 const TAG_BYTES: usize = 12;
 /// Longer texts are cut. Only an exchange's auction and deal ids, and a site, can be longer.
 const MAX_TEXT_BYTES: usize = 256;
@@ -97,8 +98,41 @@ impl Signer {
 
     /// Replaces the contents of `token` by the claim's token. `bytes` is working space.
     pub fn sign(&self, claim: &Claim, purpose: Purpose, bytes: &mut Vec<u8>, token: &mut Vec<u8>) {
+        let version = if purpose == Purpose::Notice { NOTICE_VERSION } else { MARKUP_VERSION };
+        self.sign_as(version, claim, bytes, token);
+    }
+
+    /// Like [`Self::sign`], for a click. That token reaches the viewer and the advertiser, so it has only what reports
+    /// tell bids apart by: no user, no auction and no price.
+    pub fn sign_click(&self, claim: &Claim, bytes: &mut Vec<u8>, token: &mut Vec<u8>) {
+        let Claim { bid, time, day, currency, is_test, exchange, campaign, creative, deal, site, country, .. } = *claim;
+        let public = Claim {
+            bid,
+            time,
+            day,
+            currency,
+            is_test,
+            exchange,
+            campaign,
+            creative,
+            deal,
+            site,
+            country,
+            devicetype: claim.devicetype,
+            window_s: 0,
+            cost_nanos: 0,
+            rate: Rate::PAR,
+            auction: "",
+            user: "",
+            cap_s: 0,
+            multiplier: Multiplier::ONE,
+        };
+        self.sign_as(CLICK_VERSION, &public, bytes, token);
+    }
+
+    fn sign_as(&self, version: u8, claim: &Claim, bytes: &mut Vec<u8>, token: &mut Vec<u8>) {
         bytes.clear();
-        bytes.push(if purpose == Purpose::Notice { NOTICE_VERSION } else { MARKUP_VERSION });
+        bytes.push(version);
         bytes.extend_from_slice(&claim.bid.to_bytes());
         bytes.extend_from_slice(claim.currency.as_bytes());
         put_number(bytes, i64::from(claim.bid.due_s) * 1000 - claim.time.0);
@@ -151,6 +185,10 @@ impl Signer {
         Some(Stake { bid: fields.bid()?, cost_nanos: fields.number() })
     }
 
+    pub fn has_signed(&self, sealed: Sealed) -> bool {
+        self.open(sealed).is_some()
+    }
+
     fn open<'s>(&self, sealed: Sealed<'s>) -> Option<Fields<'s>> {
         // Every byte is compared, so that the time taken does not tell how much of a guess was right.
         let expected = self.0.hash(sealed.fields).as_bytes();
@@ -170,6 +208,13 @@ impl<'a> Sealed<'a> {
     pub fn decode(token: &[u8], buffer: &'a mut [u8; MAX_CLAIM_BYTES]) -> Option<Self> {
         let (fields, tag) = base64::decode(token, buffer)?.split_last_chunk()?;
         Some(Self { fields, tag })
+    }
+
+    /// What a click's token says, whoever wrote it.
+    pub fn unverified_click(self) -> Option<Claim<'a>> {
+        let mut fields = Fields(self.fields);
+        let [CLICK_VERSION] = fields.array()? else { return None };
+        fields.claim()
     }
 }
 

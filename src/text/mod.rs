@@ -2,6 +2,8 @@
 
 #[cfg(feature = "bidder")]
 pub(crate) mod base64;
+#[cfg(feature = "bidder")]
+pub(crate) mod csv;
 pub(crate) mod digits;
 #[cfg(any(feature = "rpc", feature = "store"))]
 pub(crate) mod json;

@@ -1,6 +1,6 @@
 //! `campaigns/`, `ledger/`, `users/` and `bidder/`: the bidder's methods as functions.
 
-use crate::bidder::{Bidder, Days, Error, Page};
+use crate::bidder::{Bidder, Error, Page, Selection};
 use crate::rpc::{Fault, Functions};
 use serde::Deserialize;
 use serde_json::json;
@@ -52,9 +52,13 @@ pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
     functions.add_blocking("campaigns/pause id", "Stops a campaign from bidding, on every instance.", pause);
     let resume = with!(bidder, |id: String| bidder.pause(&id, false));
     functions.add_blocking("campaigns/resume id", "Lets a paused campaign bid again.", resume);
-    let report = with!(bidder, |days: Option<Days>| bidder.report(&days.unwrap_or_default()));
-    let doc = "Bids, wins, impressions and spend by day and campaign. The selection is {from, to, campaign}.";
+    let report = with!(bidder, |selection: Option<Selection>| bidder.report(&selection.unwrap_or_default()));
+    let doc = "Bids, wins, spend, clicks and conversions. The selection is {from, to, campaign, by, top}.";
     functions.add_blocking("campaigns/report selection", doc, report).read_only();
+    let csv = with!(bidder, |selection: Option<Selection>| {
+        bidder.report(&selection.unwrap_or_default()).map(|report| report.to_csv())
+    });
+    functions.add_blocking("campaigns/csv selection", "The same report, as the text of a CSV file.", csv).read_only();
     let file = file.clone();
     let reload = with!(bidder, |how: Option<Reload>| {
         file.reload(&bidder, how.is_some_and(|how| how.whole)).map(|count| json!({"campaigns": count}))

@@ -125,6 +125,12 @@ pub fn check_profiles(book: &Book, config: &Config, options: &Options) {
     }
 }
 
+/// Applies `--convert-key`.
+pub fn admit_conversions(config: Config, options: &Options) -> Config {
+    let keys = Vec::from_iter(options.list("convert-key").into_iter().map(String::from));
+    if keys.is_empty() { config } else { config.conversions(move |request| identify(request, &keys).is_some()) }
+}
+
 fn identify(request: &Request, keys: &[String]) -> Option<usize> {
     // A plus is left as it is, since keys are often Base64.
     let in_query =

@@ -80,6 +80,7 @@ fn config(options: &Options, data: &Path, listen: SocketAddr) -> Result<Config> 
     let config =
         Config::new(&url, keys::secret(options, data)?.as_bytes()).map_err(|fault| format!("--public-url: {fault}"))?;
     let config = keys::admit_exchanges(config, options, listen, &url)?;
+    let config = keys::admit_conversions(config, options);
     let mut config = keys::add_price_keys(config, options)?;
     config.notices_follow_host = listen.ip().is_unspecified() && !options.is_given("public-url");
     let millis = |name, least| options.number(name, least..=10_000).map(Duration::from_millis);

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::account::{Account, AccountId};
+use super::account::{Account, AccountId, Tally};
 use super::lease::{BidId, Lease, LeaseId, MAX_TMAX, Route, Terms};
 use super::notice::{Charges, Evidence, Loss, Notice};
 use super::plan::{Plan, Refusal};
@@ -85,8 +85,8 @@ pub struct State {
 /// What a round has done.
 #[derive(Default)]
 pub struct Outcome {
-    /// For each notice, what it added to the spend; `None` if it was no news.
-    pub spends: Vec<Option<Nanos>>,
+    /// For each notice, what it added to its accounts; `None` if it was no news.
+    pub changes: Vec<Option<Tally>>,
     /// For each ask.
     pub answers: Vec<Result<Grant, Refusal>>,
     /// The campaigns that got money back.
@@ -114,7 +114,7 @@ impl Round {
         let mut outcome = Outcome::default();
         state.clock = state.clock.max(self.tick.unwrap_or_default());
         for notice in &self.notices {
-            outcome.spends.push(state.charge(notice, &mut outcome.freed));
+            outcome.changes.push(state.charge(notice, &mut outcome.freed));
         }
         for loss in &self.losses {
             state.lose(loss, &mut outcome.freed);
@@ -133,7 +133,7 @@ impl Round {
 }
 
 impl State {
-    fn charge(&mut self, notice: &Notice, freed: &mut BTreeSet<String>) -> Option<Nanos> {
+    fn charge(&mut self, notice: &Notice, freed: &mut BTreeSet<String>) -> Option<Tally> {
         assert!(notice.charge.cost <= notice.drawn, "a bid never costs more than it drew");
         let charges = self.charges.entry(notice.bid).or_default();
         let before = charges.tally();
@@ -179,7 +179,7 @@ impl State {
             evidence.wins_after_loss += i64::from(follows_loss);
             evidence.slowest_first_notice_ms = evidence.slowest_first_notice_ms.max(notice.delay_ms);
         }
-        Some(change.spent)
+        Some(change)
     }
 
     fn lose(&mut self, loss: &Loss, freed: &mut BTreeSet<String>) {

@@ -43,6 +43,8 @@ pub struct Creative {
     pub(crate) insecure: bool,
     /// Whether it holds `{{bill_url}}`, and so is only as secure as the notice URLs are.
     pub(crate) calls_bill_url: bool,
+    /// Whether it holds `{{click_url}}` or `{{click_id}}`, and so needs a click token.
+    pub(crate) names_click: bool,
     /// Google's restricted categories that the ad falls in.
     pub(crate) restricted_category: Box<[u32]>,
     pub(crate) has_iurl: bool,

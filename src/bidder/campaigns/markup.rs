@@ -2,7 +2,7 @@
 
 pub(super) const BID_ID: &str = "{{bid_id}}";
 pub(super) const BILL_URL: &str = "{{bill_url}}";
-pub(super) const CLICK_ID: &str = "{{click_id}}";
+pub(crate) const CLICK_ID: &str = "{{click_id}}";
 pub(super) const CLICK_URL: &str = "{{click_url}}";
 pub(super) const PLACEHOLDERS: [&str; 4] = [BID_ID, BILL_URL, CLICK_ID, CLICK_URL];
 

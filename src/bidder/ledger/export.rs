@@ -1,21 +1,21 @@
 //! The ledger as CSV, to set beside an invoice. It streams, on the caller's thread.
 
 use std::io::{self, Write};
-use std::ops::RangeInclusive;
 
 use super::notices::{self, Record, first_id};
+use super::sums::Scope;
 use crate::bidder::Error;
 use crate::bidder::budget::{Kind, Nanos, UnixMs};
-use crate::store::sql::Database;
+use crate::store::sql::Transaction;
+use crate::text::csv;
 use crate::text::time::{DAY_MS, format_date, format_rfc3339};
 
 const HEADER: &str = "day,bid_time,notice_time,kind,exchange,auction,bid,campaign,creative,deal,currency,raw_price,\
                       loss_reason,bid_cost,cost,spend,estimated,late,above_bid,price_fault,site,country,devicetype\r\n";
 
 /// Which notices to export.
-pub struct Selection<'a> {
-    /// The days that their bids were charged to, counted from 1970.
-    pub days: RangeInclusive<i64>,
+pub struct Extract<'a> {
+    pub scope: Scope<'a>,
     /// The name of one bid key.
     pub exchange: Option<&'a str>,
     /// Whether to include the losses that were stored.
@@ -23,25 +23,17 @@ pub struct Selection<'a> {
 }
 
 /// Writes one line for each notice, with a bid's notices together. Returns how many there were.
-pub fn export(database: &Database, selection: &Selection, output: &mut impl Write) -> Result<u64, Error> {
-    let mut connection = database.connection();
-    let mut transaction = connection.snapshot()?;
-    match transaction.version("notices")? {
-        Some(2) if transaction.has_table("notices")? => {}
-        Some(found @ (1 | 3..)) => return Err(transaction.wrong_version("notices", found, 2).into()),
-        _ if database.is_postgres() => return Err("--database holds no ledger; check it".into()),
-        _ => return Err("the data folder holds no ledger; if that is in PostgreSQL, give --database".into()),
-    }
+pub fn export(transaction: &mut Transaction, extract: &Extract, output: &mut impl Write) -> Result<u64, Error> {
     // These bound the due times of the days' bids, whatever the zone and the window.
-    let first = first_id(UnixMs((selection.days.start() - 1) * DAY_MS));
-    let end = first_id(UnixMs((selection.days.end() + 3) * DAY_MS));
+    let first = first_id(UnixMs((extract.scope.days.start() - 1) * DAY_MS));
+    let end = first_id(UnixMs((extract.scope.days.end() + 3) * DAY_MS));
     let mut lines = 0;
     output.write_all(HEADER.as_bytes())?;
-    notices::scan(&mut transaction, &first, &end, |_, page| {
+    notices::scan(transaction, &first, &end, |_, page| {
         for (records, charges) in notices::by_bid(page) {
             // The bill, if there is one, sorts first and takes the bid's whole spend.
             let mut spend = charges.tally().spent;
-            for record in records.iter().filter(|record| selection.includes(record)) {
+            for record in records.iter().filter(|record| extract.includes(record)) {
                 let is_loss = record.notice.kind == Kind::Loss;
                 write_line(output, record, if is_loss { Nanos::ZERO } else { std::mem::take(&mut spend) })?;
                 lines += 1;
@@ -52,9 +44,10 @@ pub fn export(database: &Database, selection: &Selection, output: &mut impl Writ
     Ok(lines)
 }
 
-impl Selection<'_> {
+impl Extract<'_> {
     fn includes(&self, Record { notice, .. }: &Record) -> bool {
-        self.days.contains(&notice.day)
+        self.scope.days.contains(&notice.day)
+            && self.scope.campaign.is_none_or(|campaign| campaign == notice.campaign)
             && self.exchange.is_none_or(|exchange| exchange == notice.exchange)
             && (self.losses || notice.kind != Kind::Loss)
     }
@@ -77,15 +70,10 @@ fn write_line(output: &mut impl Write, Record { notice, details }: &Record, spen
     output.write_all(b"\r\n")
 }
 
-/// Writes each text after a comma, with an apostrophe before whatever a spreadsheet would take for a formula.
+/// Writes each text after a comma.
 fn write_cells(output: &mut impl Write, texts: &[&str]) -> io::Result<()> {
     for text in texts {
-        let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-        if is_formula || text.bytes().any(|byte| matches!(byte, b',' | b';' | b'"' | ..b' ')) {
-            write!(output, ",\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\""))?;
-        } else {
-            write!(output, ",{text}")?;
-        }
+        write!(output, ",{}", csv::Cell(text))?;
     }
     Ok(())
 }

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::actions::{Action, ActionId};
 use super::campaigns;
 use super::head::Head;
-use super::inbox::{Inbox, MAX_WAITING};
+use super::inbox::{Inbox, MAX_WAITING, MAX_WAITING_ACTIONS};
 use super::notices::Record;
 use super::snapshot::Snapshot;
 use crate::bidder::Error;
@@ -191,6 +192,18 @@ impl Ledger {
         self.inbox.post(true, |mail| {
             if mail.records.len() < MAX_WAITING {
                 mail.records.push(record);
+                mail.observers.push(resolver);
+            }
+        });
+        committed
+    }
+
+    /// Succeeds once the click or the conversion is committed, now or earlier.
+    pub fn record_action(&self, id: ActionId, action: Action) -> Promise<(), Abandoned> {
+        let (resolver, committed) = promise();
+        self.inbox.post(true, |mail| {
+            if mail.actions.len() < MAX_WAITING_ACTIONS {
+                mail.actions.entry(id).or_insert(action);
                 mail.observers.push(resolver);
             }
         });

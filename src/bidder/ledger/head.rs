@@ -17,6 +17,8 @@ pub struct Head {
     /// How many rounds there have been.
     pub round: i64,
     pub clock: LedgerTime,
+    /// The number of the last row of `entries`.
+    pub last_entry: i64,
     pub revisions: Revisions,
     /// The digest of the campaign file that was applied last.
     pub file: Option<String>,

@@ -4,6 +4,7 @@ use std::mem::take;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
+use super::actions::Actions;
 use super::notices::Record;
 use crate::bidder::budget::{Loss, Wanted};
 use crate::bidder::campaigns::Book;
@@ -12,6 +13,9 @@ use crate::sys::lock;
 
 /// The most notices, and the most losses, that wait in memory.
 pub const MAX_WAITING: usize = 100_000;
+
+/// Anyone can send clicks, so they have a smaller bound of their own.
+pub const MAX_WAITING_ACTIONS: usize = 10_000;
 
 pub type Waiter = Resolver<(), Abandoned>;
 
@@ -26,6 +30,7 @@ pub struct Mail {
     pub wanted: Vec<Wanted>,
     pub records: Vec<Record>,
     pub losses: Vec<Loss>,
+    pub actions: Actions,
     /// Resolved when the round that takes this mail has committed, and dropped if it fails.
     pub observers: Vec<Waiter>,
     /// Bids that wait for a lease, which the round that is already under way may bring.

@@ -4,11 +4,12 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::actions::{self, Actions};
 use super::campaigns;
 use super::folder::{Folder, JOURNAL_PAGE};
 use super::handle::Ledger;
 use super::head::Head;
-use super::inbox::{MAX_WAITING, Mail};
+use super::inbox::{MAX_WAITING, MAX_WAITING_ACTIONS, Mail};
 use super::notices::{Details, LATEST_NOTICE, Record};
 use super::snapshot::Snapshot;
 use super::{open, round};
@@ -117,6 +118,9 @@ impl Keeper {
                 self.journal_unsaved();
                 // Their allowances will not ask a second time.
                 self.ledger.inbox.post(false, |next| next.wanted.append(&mut mail.wanted));
+                // Nor does anyone send a click again.
+                let actions = take(&mut mail.actions).into_iter().take(MAX_WAITING_ACTIONS);
+                self.ledger.inbox.post(false, |next| next.actions.extend(actions));
             }
         }
         // Dropping a waiter wakes it too.
@@ -145,7 +149,7 @@ impl Keeper {
         let snapshot = self.ledger.snapshot();
         let mut round = self.begin(mail, &snapshot, began);
         round.notices = notices;
-        let committed = self.commit(&mut round, &details, &snapshot, has_backlog);
+        let committed = self.commit(&mut round, &details, &mail.actions, &snapshot, has_backlog);
         match committed.as_ref().map(|committed| &committed.outcome) {
             Ok(Some(outcome)) => self.leaseholder.finish(&round, outcome, began, Instant::now()),
             _ => self.leaseholder.abandon(&round, Instant::now()),
@@ -187,6 +191,7 @@ impl Keeper {
         &mut self,
         round: &mut Round,
         details: &[Details],
+        actions: &Actions,
         snapshot: &Snapshot,
         has_backlog: bool,
     ) -> Result<Committed, Error> {
@@ -206,6 +211,7 @@ impl Keeper {
             let result = round::run(transaction, head, round, details);
             round.asks.append(&mut left_out);
             let (outcome, has_more) = result?;
+            actions::insert(transaction, head, actions)?;
 
             if outcome.answers.iter().any(Result::is_ok) {
                 head.currency.get_or_insert_with(|| snapshot.book.currency().to_string());

@@ -10,7 +10,9 @@
 //! The rules are in [`budget`](super::budget); this module only loads what they need and stores what they change.
 //! `round.rs` is that transaction, `keeper.rs` the thread that runs it, and `handle.rs` what other threads use.
 
+mod actions;
 pub mod campaigns;
+mod entries;
 mod export;
 mod folder;
 mod handle;
@@ -25,12 +27,19 @@ mod redis;
 mod round;
 mod schema;
 mod snapshot;
+mod sums;
+mod upkeep;
 
-pub use export::{Selection, export};
+pub use actions::{Action, ActionId, read_facts};
+pub use entries::{Fact, Facts, Figures};
+pub use export::{Extract, export};
 pub use handle::Ledger;
 pub use head::Head;
 pub use keeper::Keeper;
 pub use money::{read_accounts, read_days, release_unproven};
 pub use notices::{Details, LATEST_NOTICE, Record, delete_notices_before};
 pub use redis::check_redis;
+pub use schema::check_present;
 pub use snapshot::Snapshot;
+pub use sums::{Scope, Sums, read_bids, read_sums};
+pub use upkeep::delete_entries_before;

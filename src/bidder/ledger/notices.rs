@@ -39,6 +39,7 @@ const COLUMNS: &[Column] = &[
     Column::text("country"),
     Column::integer("devicetype"),
     Column::integer("spend_nanos"),
+    Column::integer("hour").nullable(),
 ];
 
 /// A notice as it is stored: what the rules need, and what only reports do.
@@ -64,6 +65,8 @@ pub struct Details {
     pub site: String,
     pub country: String,
     pub devicetype: i64,
+    /// Of the bid, on its campaign's clock.
+    pub hour: Option<i64>,
 }
 
 impl Record {
@@ -150,11 +153,12 @@ fn values<'a>(notice: &'a Notice, details: &'a Details, spend: Nanos) -> [Value<
         storable(&details.country),
         details.devicetype.into(),
         nanos(spend),
+        details.hour.into(),
     ]
 }
 
 /// SQL text cannot hold NUL, and a notice must not be refused for one.
-fn storable(text: &str) -> Value<'_> {
+pub fn storable(text: &str) -> Value<'_> {
     if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text.into() }
 }
 
@@ -220,6 +224,7 @@ fn record_of(row: &Row) -> Result<Record, Error> {
         site: row.text(21)?.into(),
         country: row.text(22)?.into(),
         devicetype: row.integer(23)?,
+        hour: row.optional_integer(25)?,
     };
     Ok(Record { notice, details })
 }

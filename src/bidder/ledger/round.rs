@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 
+use super::entries::{self, Facts};
 use super::head::Head;
 use super::money::{self, MAX_DUE};
 use super::notices::{self, Details};
@@ -42,11 +43,17 @@ pub fn run(
     head.evidence = state.evidence;
     money::write_leases(transaction, &leases, &state.leases)?;
     money::write_accounts(transaction, &accounts, &state.accounts)?;
-    // Whatever else must commit with the notices, such as a sum for reports, belongs here.
-    let news = round.notices.iter().zip(details).zip(&outcome.spends).filter_map(|((notice, details), spend)| {
-        let spend = if notice.kind == Kind::Loss { Nanos::ZERO } else { (*spend)? };
-        Some((notice, details, spend))
-    });
-    notices::insert(transaction, news)?;
+    let mut news = Vec::new();
+    let mut changes = Vec::new();
+    for ((notice, details), change) in round.notices.iter().zip(details).zip(&outcome.changes) {
+        if let Some(change) = change {
+            news.push((notice, details, change.spent));
+            changes.push((Facts::of(notice, details), (*change).into()));
+        } else if notice.kind == Kind::Loss {
+            news.push((notice, details, Nanos::ZERO));
+        }
+    }
+    notices::insert(transaction, news.into_iter())?;
+    entries::append(transaction, head, changes)?;
     Ok((outcome, has_more_due))
 }

@@ -28,6 +28,7 @@ const NOTICES: &[&str] = &[
      ALTER TABLE notices ADD COLUMN country {text} NOT NULL DEFAULT '';
      ALTER TABLE notices ADD COLUMN devicetype {integer} NOT NULL DEFAULT 0;
      ALTER TABLE notices ADD COLUMN spend_nanos {integer} NOT NULL DEFAULT 0;
+     ALTER TABLE notices ADD COLUMN hour {integer};
      DROP INDEX IF EXISTS notices_by_time",
 ];
 
@@ -47,15 +48,64 @@ const LEDGER: &[&str] = &["
     CREATE TABLE campaign_files (id {text} PRIMARY KEY, digests {text}) {strict};
     CREATE TABLE instances (id {text} PRIMARY KEY, round {integer} NOT NULL, file {text}) {strict}"];
 
+/// The columns that `entries`, `entry_sums` and `actions` share.
+const FACTS: &str = "
+    day {integer} NOT NULL, campaign {text} NOT NULL, hour {integer} NOT NULL, creative {text} NOT NULL,
+    exchange {text} NOT NULL, deal {text} NOT NULL, site {text} NOT NULL, country {text} NOT NULL,
+    devicetype {integer} NOT NULL";
+const FIGURES: &str = "
+    wins {integer} NOT NULL, bills {integer} NOT NULL, estimated {integer} NOT NULL, late {integer} NOT NULL,
+    above_bid {integer} NOT NULL, billed_nanos {integer} NOT NULL, unbilled_nanos {integer} NOT NULL,
+    spent_nanos {integer} NOT NULL, clicks {integer} NOT NULL, conversions {integer} NOT NULL,
+    value_micros {integer} NOT NULL";
+
+/// What reports are made from, and the view that users query. Summary 0 is what is left of deleted entries.
+fn reports(is_postgres: bool) -> String {
+    let date = if is_postgres { "DATE '1970-01-01' + CAST(day AS INTEGER)" } else { "date(day * 86400, 'unixepoch')" };
+    // SQLite then keeps the rows in the order of their key, and needs no index beside them.
+    let clustered = if is_postgres { "" } else { "STRICT, WITHOUT ROWID" };
+    format!(
+        "CREATE TABLE entries (id {{integer}} PRIMARY KEY, {FACTS}, {FIGURES}) {{strict}};
+         CREATE INDEX entries_by_day ON entries (day);
+         CREATE TABLE entry_sums (summary {{integer}} NOT NULL, {FACTS}, {FIGURES},
+             PRIMARY KEY (summary, day, campaign, hour, creative, exchange, deal, site, country, devicetype)) {clustered};
+         CREATE TABLE summaries (id {{integer}} PRIMARY KEY, last_entry {{integer}} NOT NULL) {{strict}};
+         CREATE TABLE actions (
+             bid {{text}} NOT NULL, kind {{text}} NOT NULL, event {{text}} NOT NULL, time {{integer}} NOT NULL,
+             value_micros {{integer}} NOT NULL, {FACTS}, PRIMARY KEY (bid, kind, event)) {{strict}};
+         CREATE VIEW spending AS SELECT
+             {date} AS day, NULLIF(hour, -1) AS hour, campaign, NULLIF(creative, '') AS creative,
+             NULLIF(exchange, '') AS exchange, NULLIF(deal, '') AS deal, NULLIF(site, '') AS site,
+             NULLIF(country, '') AS country, NULLIF(devicetype, 0) AS devicetype, wins, bills AS impressions,
+             spent_nanos * 0.000000001 AS spend, spent_nanos AS spend_nanos, clicks, conversions,
+             value_micros * 0.000001 AS conversion_value
+         FROM (SELECT * FROM entries UNION ALL SELECT * FROM entry_sums WHERE summary = 0) AS all_entries"
+    )
+}
+
+pub const VIEW: &str = "spending";
 /// Every table above.
-pub const TABLES: [&str; 8] =
-    ["notices", "pauses", "ledger", "accounts", "leases", "campaigns", "campaign_files", "instances"];
+pub const TABLES: [&str; 12] = [
+    "notices",
+    "pauses",
+    "ledger",
+    "accounts",
+    "leases",
+    "campaigns",
+    "campaign_files",
+    "instances",
+    "entries",
+    "entry_sums",
+    "summaries",
+    "actions",
+];
 
 /// Creates the tables or brings them up to date, and gives the version of `notices` that it found.
 pub fn migrate(transaction: &mut Transaction) -> Result<i64, Error> {
     let mut run = || {
         transaction.migrate("ledger", LEDGER)?;
         transaction.migrate("pauses", PAUSES)?;
+        transaction.migrate("reports", &[&reports(transaction.is_postgres())])?;
         transaction.migrate("notices", NOTICES)
     };
     // Waiting will not cure a newer schema or a missing permission.
@@ -63,6 +113,16 @@ pub fn migrate(transaction: &mut Transaction) -> Result<i64, Error> {
         Cause::Refused | Cause::Invalid => Error::Invalid(error.message),
         _ => error.into(),
     })
+}
+
+/// For a command that only reads: says why there is no ledger of this version to read.
+pub fn check_present(transaction: &mut Transaction) -> Result<(), Error> {
+    match transaction.version("notices")? {
+        Some(2) if transaction.has_table("notices")? => Ok(()),
+        Some(found @ (1 | 3..)) => Err(transaction.wrong_version("notices", found, 2).into()),
+        _ if transaction.is_postgres() => Err("--database holds no ledger; check it".into()),
+        _ => Err("the data folder holds no ledger; if that is in PostgreSQL, give --database".into()),
+    }
 }
 
 pub fn to_json(value: &impl Serialize) -> String {

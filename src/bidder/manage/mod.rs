@@ -11,6 +11,5 @@ mod users;
 use std::time::Duration;
 
 pub use campaigns::Page;
-pub use report::Days;
 
 pub(super) const REDIS_TIMEOUT: Duration = Duration::from_secs(2);

@@ -154,6 +154,7 @@ fn read(node: Node, advertiser: &Advertiser, ids: &mut HashSet<Box<str>>) -> Opt
         landing,
         insecure: findings.is_insecure,
         calls_bill_url: findings.calls_bill_url,
+        names_click: findings.has_click_url || findings.has_click_id,
         bid_members: members.0.into(),
     })
 }

@@ -1,7 +1,7 @@
 //! Reads a creative's markup and addresses, and gathers what they show about it.
 
 use super::html;
-use crate::bidder::campaigns::markup::{BID_ID, BILL_URL, CLICK_URL, PLACEHOLDERS};
+use crate::bidder::campaigns::markup::{BID_ID, BILL_URL, CLICK_ID, CLICK_URL, PLACEHOLDERS};
 use crate::bidder::document::{Node, Object};
 use crate::bidder::openrtb::names;
 use crate::text::spelling::edit_distance;
@@ -14,6 +14,7 @@ const MAX_PIXELS: u32 = 20_000;
 pub(super) struct Findings {
     pub has_landing: bool,
     pub has_click_url: bool,
+    pub has_click_id: bool,
     pub calls_bill_url: bool,
     pub is_insecure: bool,
     pub is_skippable: bool,
@@ -32,6 +33,7 @@ impl Findings {
             check_placeholders(node, &source, &PLACEHOLDERS);
             self.calls_bill_url |= source.contains(BILL_URL);
             self.has_click_url |= source.contains(CLICK_URL);
+            self.has_click_id |= source.contains(CLICK_ID);
             if source.contains(CLICK_URL) && !self.has_landing {
                 node.warn(format!("{CLICK_URL} is sent as it is, since it has nowhere to lead; add a \"landing\""));
             }

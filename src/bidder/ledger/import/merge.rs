@@ -8,8 +8,8 @@ use crate::bidder::Error;
 use crate::bidder::budget::{AccountId, Notice, Round};
 use crate::bidder::ledger::head::Head;
 use crate::bidder::ledger::money::{self, Accounts};
-use crate::bidder::ledger::schema::{LOCK, TABLES};
-use crate::bidder::ledger::{campaigns, notices, round};
+use crate::bidder::ledger::schema::{LOCK, TABLES, VIEW};
+use crate::bidder::ledger::{actions, campaigns, entries, notices, round};
 use crate::store::sql::{Database, Transaction};
 use crate::telemetry::log;
 
@@ -40,12 +40,16 @@ pub fn merge(local: &Database, shared: &Database, instance: &str) -> Result<(), 
         let details = Vec::from_iter(page.iter().map(|record| record.details.clone()));
         Head::change(&mut connection, |transaction, head| round::run(transaction, head, &round, &details).map(drop))
     })?;
+    actions::scan(&mut source, |page| {
+        Head::change(&mut connection, |transaction, head| actions::insert(transaction, head, page))
+    })?;
 
     Head::change(&mut connection, |transaction, head| {
         if !head.merged.insert(source_head.id.clone()) {
             return Ok(());
         }
         adopt::add_sums(transaction, &sums)?;
+        entries::append_totals(transaction, head, &sums)?;
         let mut leases = money::read_all_leases(&mut source)?;
         for lease in leases.values_mut() {
             lease.ends = head.clock + lease.ends.since(source_head.clock);
@@ -95,6 +99,7 @@ fn copy_campaigns(
 pub fn drop_merged(local: &Database) -> Result<(), Error> {
     let mut connection = local.connection();
     let mut transaction = connection.write(LOCK)?;
+    transaction.script(&format!("DROP VIEW IF EXISTS {VIEW}"))?;
     for table in TABLES.into_iter().chain(["bid_counts"]) {
         transaction.script(&format!("DROP TABLE IF EXISTS {table}"))?;
     }

@@ -11,8 +11,9 @@ use serde_json::value::RawValue;
 
 use super::adopt;
 use crate::bidder::Error;
-use crate::bidder::budget::{Kind, Lease, LeaseId, Nanos, Route, Tally, Terms, UnixMs};
+use crate::bidder::budget::{AccountId, Kind, Lease, LeaseId, Nanos, Route, Tally, Terms, UnixMs};
 use crate::bidder::ledger::campaigns;
+use crate::bidder::ledger::entries::{self, Facts};
 use crate::bidder::ledger::head::{Head, Limit};
 use crate::bidder::ledger::money::{Accounts, Leases};
 use crate::bidder::ledger::notices;
@@ -101,7 +102,7 @@ pub fn upgrade(transaction: &mut Transaction, head: &mut Head) -> Result<(), Err
 
     let mut sums = Accounts::new();
     let summed_until = count_totals(transaction, &mut sums)?;
-    count_notices(transaction, &mut sums, summed_until)?;
+    count_notices(transaction, head, &mut sums, summed_until)?;
     select(transaction, "bid_counts", "campaign, day, bids", "", |row| {
         adopt::count(&mut sums, row.text(0)?, row.integer(1)?, &Tally { bids: row.integer(2)?, ..Tally::default() });
         Ok(())
@@ -153,22 +154,35 @@ fn count_totals(transaction: &mut Transaction, sums: &mut Accounts) -> Result<Un
     Ok(until)
 }
 
-/// Counts the bids that are due from `first` on, and gives every bid its `spend_nanos`.
-fn count_notices(transaction: &mut Transaction, sums: &mut Accounts, first: UnixMs) -> Result<(), Error> {
+/// Counts the bids that are due from `first` on, and gives every bid its `spend_nanos` and its entry.
+fn count_notices(
+    transaction: &mut Transaction,
+    head: &mut Head,
+    sums: &mut Accounts,
+    first: UnixMs,
+) -> Result<(), Error> {
+    // The totals, less the notices that are still there.
+    let mut deleted = sums.clone();
     notices::scan_all(transaction, |transaction, page| {
         let mut spends = Input::new(SPEND);
+        let mut bids = Vec::new();
         for (records, charges) in notices::by_bid(page) {
             let Some(record) = records.iter().find(|record| record.notice.kind != Kind::Loss) else { continue };
             let tally = charges.tally();
             spends.push(&[record.id().into(), (tally.spent.0 as i64).into()])?;
             if i64::from(record.notice.bid.due_s) >= first.0 / 1000 {
                 adopt::count(sums, &record.notice.campaign, record.notice.day, &tally);
+            } else {
+                let id = AccountId { campaign: record.notice.campaign.clone(), day: record.notice.day };
+                deleted.entry(id).or_default().tally.subtract(&tally);
             }
+            bids.push((Facts::of(&record.notice, &record.details), tally.into()));
         }
         let sql = "UPDATE notices SET spend_nanos = input.spend FROM input WHERE notices.id = input.id";
         transaction.execute_with(&spends, sql, &[])?;
-        Ok(())
-    })
+        entries::append(transaction, head, bids)
+    })?;
+    entries::append_totals(transaction, head, &deleted)
 }
 
 /// A hold was stated when it was granted, and again with what was drawn. It keeps its number and its due time.
