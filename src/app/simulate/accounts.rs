@@ -59,6 +59,13 @@ pub struct Sale<'a> {
     pub is_bill_sent: bool,
 }
 
+impl Sale<'_> {
+    /// Whether the server has been told to pay.
+    pub fn is_charged(&self) -> bool {
+        self.is_bill_sent || self.is_win_sent && self.is_win_billable
+    }
+}
+
 pub struct Accounts {
     currency: Currency,
     books: Mutex<Books>,
@@ -91,9 +98,8 @@ impl Accounts {
     pub fn book(&self, sale: &Sale) {
         let mut books = self.books();
         let line = books.lines.get_mut(sale.offer.text("cid")).expect("the account was opened");
-        let is_charged = sale.is_bill_sent || sale.is_win_sent && sale.is_win_billable;
         line.exchange.wins += i64::from(sale.is_win_sent || sale.is_bill_sent);
-        if !is_charged {
+        if !sale.is_charged() {
             line.unnotified += i64::from(sale.is_shown);
             return;
         }

@@ -54,6 +54,8 @@ impl Endpoint {
 
 pub struct Reply {
     pub status: u16,
+    /// Where it redirects to.
+    pub location: String,
     pub body: Vec<u8>,
 }
 
@@ -126,5 +128,11 @@ fn decode(input: &[u8]) -> io::Result<Option<Reply>> {
     let length = length.filter(|length| input.len().max(*length) <= MAX_REPLY_BYTES);
     let length = length.ok_or_else(|| io::Error::other("the reply is too long"))?;
     let httparse::Status::Complete(start) = head_bytes else { return Ok(None) };
-    Ok(input.get(start..start + length).map(|body| Reply { status: head.code.unwrap_or(0), body: body.into() }))
+    let location = head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("location"));
+    let location = location.map(|header| String::from_utf8_lossy(header.value).into_owned()).unwrap_or_default();
+    Ok(input.get(start..start + length).map(|body| Reply {
+        status: head.code.unwrap_or(0),
+        location,
+        body: body.into(),
+    }))
 }

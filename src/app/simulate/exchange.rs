@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::accounts::Accounts;
+use super::breakdown::{self, Facts};
 use super::client::Client;
 use super::offer::Offer;
 use super::outbox::Outbox;
@@ -16,6 +17,7 @@ use super::random::Random;
 use super::settlement::{Counts, Settlement};
 use super::tally::Tally;
 use crate::app::Result;
+use crate::text::time::now_ms;
 
 /// How often a thread that waits looks up.
 pub const GLANCE: Duration = Duration::from_millis(100);
@@ -72,6 +74,10 @@ impl<'a> Exchange<'a> {
         let mut random = Random::new(plan.seed, number);
         let feedback = std::mem::take(&mut outbox.feedback);
         let body = plan.traffic.request(number, plan.dialect, feedback, &mut random);
+        if plan.keeps_breakdown {
+            breakdown::wait_out_the_turn();
+        }
+        let asked_ms = now_ms();
         let Some(answer) = self.ask_for_bids(client, &body)? else { return Ok(()) };
 
         let request = serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body));
@@ -79,12 +85,20 @@ impl<'a> Exchange<'a> {
         let response = serde_json::from_slice(&answer);
         let response: Value = response.map_err(|error| format!("the answer to /bid is not JSON: {error}"))?;
         let settlement = Settlement { plan, accounts, client, outbox, random: &mut random, counts: Counts::default() };
-        let counts = settlement.settle(&Offer::all(&request, &response, answer.len()))?;
+        let offers = Offer::all(&request, &response, answer.len());
+        let counts = settlement.settle(&offers)?;
 
         let mut tally = self.tally();
         tally.bids += counts.bids;
         tally.wins += counts.wins;
         tally.notices_lost += counts.notices_lost;
+        for (offer, figures) in offers.iter().zip(counts.figures) {
+            tally.clicks += figures.clicks;
+            tally.conversions += figures.conversions;
+            if plan.keeps_breakdown && !offer.is_test() {
+                tally.breakdown.add(Facts::of(offer, &plan.name, asked_ms), figures);
+            }
+        }
         for rule in counts.rejected {
             *tally.rejected.entry(rule).or_default() += 1;
         }

@@ -4,6 +4,7 @@
 //! the books. Every choice about request `n` comes from the seed and `n`, so it does not depend on their timing.
 
 mod accounts;
+mod breakdown;
 mod cipher;
 mod client;
 mod dialect;
@@ -17,6 +18,7 @@ mod rules;
 mod settlement;
 mod tally;
 mod traffic;
+mod viewer;
 
 use std::io::{self, IsTerminal, Write};
 use std::thread;
@@ -51,11 +53,15 @@ pub const COMMAND: Command = Command {
         flag("from", "DIR", "", "A folder of `.json` requests to send in turn, in place of the built-in traffic"),
         flag("currency", "CODE", "USD", "The campaign file's currency"),
         flag("win-rate", "SHARE", "0.3", "The share of impressions bid on that are won"),
+        flag("click-rate", "SHARE", "0.05", "The share of shown ads that are clicked, of those with `{{click_url}}`"),
+        flag("convert-key", "KEY", "", "As given to `serve`; with it, clicks lead to conversions"),
+        flag("convert-rate", "SHARE", "0.2", "The share of clicks that convert, of those whose `landing` has `{{click_id}}`"),
         flag("delay-notices", "MS", "0", "Each notice is held back for a random time up to this"),
         flag("repeat-notices", "SHARE", "0", "The share of notices that are sent twice"),
         flag("lose-notices", "SHARE", "0", "The share of notices that are never sent"),
         flag("seed", "NUMBER", "1", "Decides the traffic, the wins and the prices"),
         flag("json", "", "", "Print the result as JSON"),
+        flag("breakdown", "", "", "Print it as JSON, with a count by every dimension of a report"),
     ],
     run,
 };
@@ -75,7 +81,11 @@ fn run(options: &Options) -> Result {
         thread::sleep(GLANCE);
     }
     let report = Report::new(tally, elapsed, accounts.into_lines(), currency);
-    let text = if options.is_on("json") { serde_json::to_string_pretty(&report)? } else { report.to_string() };
+    let text = if options.is_on("json") || plan.keeps_breakdown {
+        serde_json::to_string_pretty(&report)?
+    } else {
+        report.to_string()
+    };
     writeln!(io::stdout(), "{text}")?;
     if report.has_rejections() {
         let name = plan.dialect.name;

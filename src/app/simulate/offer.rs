@@ -45,6 +45,11 @@ impl<'a> Offer<'a> {
         ["", "banner", "video", "audio", "native"].get(number(&self.bid["mtype"]) as usize).unwrap_or(&"")
     }
 
+    /// Whether it answers a test request, which the server books nothing for.
+    pub fn is_test(&self) -> bool {
+        number(&self.request["test"]) == 1.0
+    }
+
     pub fn is_stream(&self) -> bool {
         matches!(self.format(), "video" | "audio")
     }

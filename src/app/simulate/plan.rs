@@ -8,9 +8,12 @@ use super::dialect::{self, Dialect};
 use super::traffic::Traffic;
 use crate::app::{Options, Result};
 use crate::bidder::openrtb::Currency;
+use crate::text::url::percent_encode;
 
 pub struct Plan {
     pub server: Endpoint,
+    /// The name of its bid key.
+    pub name: String,
     pub dialect: &'static Dialect,
     pub cipher: Option<Cipher>,
     pub traffic: Traffic,
@@ -18,6 +21,11 @@ pub struct Plan {
     pub rate: f64,
     pub connections: u64,
     pub win_rate: f64,
+    pub click_rate: f64,
+    pub convert_rate: f64,
+    /// Escaped for a URL.
+    pub convert_key: Option<String>,
+    pub keeps_breakdown: bool,
     pub max_delay: Duration,
     pub repeat_rate: f64,
     pub lose_rate: f64,
@@ -29,22 +37,34 @@ impl Plan {
         let share = |name| options.number(name, 0.0..=1.0);
         let count = |name, range| options.number::<u64>(name, range);
         let bid_key = options.list("bid-key").first().map(|entry| entry.split_once('=').unwrap_or(("", entry)));
+        let name = bid_key.map_or("", |(name, _)| name);
         let dialect = read_dialect(options)?;
         Ok(Self {
             server: Endpoint::new(options, "listen", bid_key.map(|(_, key)| key))?,
+            name: name.into(),
             dialect,
-            cipher: read_cipher(options, bid_key.map_or("", |(name, _)| name), dialect)?,
+            cipher: read_cipher(options, name, dialect)?,
             traffic: options.text("from").map_or(Ok(Traffic::BuiltIn(currency)), Traffic::from_folder)?,
             requests: count("requests", 1..=100_000_000)?,
             rate: count("rate", 1..=10_000_000)? as f64,
             connections: count("connections", 1..=1_000)?,
             win_rate: share("win-rate")?,
+            click_rate: share("click-rate")?,
+            convert_rate: share("convert-rate")?,
+            convert_key: options.list("convert-key").first().map(|key| escaped(key)),
+            keeps_breakdown: options.is_on("breakdown"),
             max_delay: Duration::from_millis(count("delay-notices", 0..=3_600_000)?),
             repeat_rate: share("repeat-notices")?,
             lose_rate: share("lose-notices")?,
             seed: options.get("seed")?,
         })
     }
+}
+
+fn escaped(text: &str) -> String {
+    let mut bytes = Vec::new();
+    percent_encode(text.as_bytes(), &mut bytes);
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 fn read_dialect(options: &Options) -> Result<&'static Dialect> {

@@ -75,6 +75,9 @@ impl fmt::Display for Report {
             writeln!(f, "Rejected  {count}, by the rule that {rule}")?;
         }
         writeln!(f, "Notices   {notices_sent} sent, {notices_lost} lost")?;
+        if self.tally.clicks > 0 {
+            writeln!(f, "Clicks    {}, with {} conversions", self.tally.clicks, self.tally.conversions)?;
+        }
         writeln!(f, "Latency   p50 {p50:.2} ms, p90 {p90:.2} ms, p99 {p99:.2} ms, max {max:.2} ms\n")?;
         if bids == 0 {
             return write!(f, "Nothing was bid. The function bidder/explain says why not, for any request.");

@@ -5,13 +5,15 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::accounts::{Accounts, Sale};
+use super::breakdown::Figures;
 use super::client::Client;
 use super::dialect::{BillNotice, LossNotice, WinNotice};
-use super::offer::{Offer, micros, number, text};
+use super::offer::{Offer, micros, text};
 use super::outbox::Outbox;
 use super::plan::Plan;
 use super::random::Random;
 use super::rules;
+use super::viewer::Viewer;
 use crate::app::Result;
 
 /// OpenRTB's loss reasons.
@@ -33,6 +35,8 @@ pub struct Counts {
     pub notices_lost: u64,
     /// The rule that each rejected bid broke.
     pub rejected: Vec<&'static str>,
+    /// For each bid.
+    pub figures: Vec<Figures>,
 }
 
 pub struct Settlement<'a> {
@@ -59,17 +63,19 @@ impl Settlement<'_> {
         for offer in offers {
             self.counts.bids += 1;
             self.accounts.open(offer.text("cid"))?;
+            let mut figures = Figures::default();
             if let Some(rule) = self.first_broken_rule(offer)? {
                 self.counts.rejected.push(rule);
                 self.lose(offer, INVALID)?;
-                continue;
-            }
-            let is_open = decided.insert(offer.text("impid")) || offer.is_in_dynamic_pod();
-            if is_open && self.random.chance(self.plan.win_rate) {
-                self.win(offer)?;
             } else {
-                self.lose(offer, OUTBID)?;
+                let is_open = decided.insert(offer.text("impid")) || offer.is_in_dynamic_pod();
+                if is_open && self.random.chance(self.plan.win_rate) {
+                    figures = self.win(offer)?;
+                } else {
+                    self.lose(offer, OUTBID)?;
+                }
             }
+            self.counts.figures.push(Figures { bids: 1, ..figures });
         }
         Ok(self.counts)
     }
@@ -79,14 +85,22 @@ impl Settlement<'_> {
         if broken.is_some() || !offer.is_stream() || !self.plan.dialect.fetches_vast {
             return Ok(broken);
         }
-        let reply = self.client.send("GET", &self.target(offer.text("nurl"), &Macros::default())?, b"");
-        let reply = reply.map_err(|error| self.client.endpoint.unreachable(&error))?;
-        let document = String::from_utf8_lossy(&reply.body);
+        let document = self.markup(offer)?;
         let is_vast = roxmltree::Document::parse(&document).is_ok_and(|xml| xml.root_element().has_tag_name("VAST"));
-        Ok(if reply.status == 200 && is_vast { None } else { Some("nurl serves VAST") })
+        Ok(if is_vast { None } else { Some("nurl serves VAST") })
     }
 
-    fn win(&mut self, offer: &Offer) -> Result {
+    /// The bid's `adm`, or what its `nurl` serves in place of that.
+    fn markup(&mut self, offer: &Offer) -> Result<String> {
+        if !offer.is_stream() || !self.plan.dialect.fetches_vast {
+            return Ok(offer.text("adm").into());
+        }
+        let reply = self.client.send("GET", &self.target(offer.text("nurl"), &Macros::default())?, b"");
+        let reply = reply.map_err(|error| self.client.endpoint.unreachable(&error))?;
+        Ok(if reply.status == 200 { String::from_utf8_lossy(&reply.body).into_owned() } else { String::new() })
+    }
+
+    fn win(&mut self, offer: &Offer) -> Result<Figures> {
         let dialect = self.plan.dialect;
         let price_micros = self.clearing_price(offer);
         // Part of the audience on offer may have left by the time the ad plays.
@@ -106,12 +120,22 @@ impl Settlement<'_> {
         };
         self.give_feedback(offer, STATUS_WON);
         self.counts.wins += 1;
-        if number(&offer.request["test"]) != 1.0 {
-            let nanos = (price_micros as u128 * audience as u128).div_ceil(MILLION as u128) as i64;
-            let is_win_billable = dialect.win == Some(WinNotice::Billable);
-            self.accounts.book(&Sale { offer, nanos, is_shown, is_win_billable, is_win_sent, is_bill_sent });
+        if offer.is_test() {
+            return Ok(Figures::default());
         }
-        Ok(())
+        let nanos = (price_micros as u128 * audience as u128).div_ceil(MILLION as u128) as i64;
+        let is_win_billable = dialect.win == Some(WinNotice::Billable);
+        let sale = Sale { offer, nanos, is_shown, is_win_billable, is_win_sent, is_bill_sent };
+        self.accounts.book(&sale);
+
+        let markup = if is_shown { self.markup(offer)? } else { String::new() };
+        let mut figures = Viewer { plan: self.plan, client: self.client, random: self.random }.see(&markup)?;
+        figures.wins = (is_win_sent || is_bill_sent).into();
+        figures.impressions = is_bill_sent.into();
+        if sale.is_charged() {
+            figures.spent_nanos = nanos;
+        }
+        Ok(figures)
     }
 
     fn lose(&mut self, offer: &Offer, loss: &'static str) -> Result {

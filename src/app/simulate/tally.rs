@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::breakdown::Breakdown;
+
 #[derive(Default, Serialize)]
 pub struct Tally {
     pub requests: u64,
@@ -16,6 +18,10 @@ pub struct Tally {
     pub wins: u64,
     pub notices_sent: u64,
     pub notices_lost: u64,
+    pub clicks: i64,
+    pub conversions: i64,
+    #[serde(skip_serializing_if = "Breakdown::is_empty")]
+    pub breakdown: Breakdown,
     #[serde(skip)]
     pub latencies_us: Vec<u32>,
 }
