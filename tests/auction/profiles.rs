@@ -163,6 +163,13 @@ fn a_response_keeps_to_max_bids_and_max_bytes_and_a_smaller_ad_takes_a_large_one
 }
 
 #[test]
+fn trying_ad_after_ad_against_max_bytes_is_given_up_before_it_takes_long() {
+    let imps = json!({"imp": Vec::from_iter((0..256).map(|id| json!({"id": id, "banner": {"w": 300, "h": 250}})))});
+    let large = (0..10).map(|id| campaign(json!({"id": id, "creatives.0.adm": "x".repeat(100_000)})));
+    assert_eq!(respond(&at(json!({"max_bytes": 4000}), file_of(large)), imps), "too_much_work");
+}
+
+#[test]
 fn a_response_takes_no_further_bid_past_a_mebibyte() {
     let imps = json!({"imp": Vec::from_iter((0..256).map(|id| json!({"id": id, "banner": {"w": 300, "h": 250}})))});
     assert_eq!(bids(&response(&file(json!({"creatives.0.adm": "x".repeat(200_000)})), imps)).len(), 6);

@@ -172,3 +172,41 @@ fn has_offered_billing_id(offer: &Offer) -> bool {
         ours => offered.iter().any(|id| text(id) == text(ours)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The rule that the second of two bids in a pod breaks, once `key` of it is replaced.
+    fn verdict(key: &str, value: Value, own: &[Rule], response_bytes: usize) -> Option<&'static str> {
+        let imp = json!({"id": "1", "video": {"poddur": 40, "mincpmpersec": 0.1}, "ext": {"billing_id": ["7", "8"]}});
+        let request = json!({"id": "r", "imp": [imp], "regs": {"ext": {"dsa": {"dsarequired": 2}}}});
+        let bid = |id| {
+            let ext = json!({"dsa": {"behalf": id, "paid": id}, "billing_id": "9"});
+            let burl = "${AUCTION_PRICE} %%WINNING_PRICE%%";
+            json!({"id": id, "impid": "1", "mtype": 2, "dur": 20, "price": 2, "crid": id, "adomain": [id], "adm": id, "burl": burl, "ext": ext})
+        };
+        let mut response = json!({"id": "r", "seatbid": [{"bid": [bid("a"), bid("b")]}]});
+        response["seatbid"][0]["bid"][1][key] = value;
+        first_broken(&Offer::all(&request, &response, response_bytes)[1], own)
+    }
+
+    #[test]
+    fn a_bid_that_breaks_one_rule_is_rejected_by_that_rule() {
+        assert_eq!(verdict("price", json!(2), APPLOVIN, 4096), None);
+        assert_eq!(verdict("price", json!(2), APPLOVIN, 4097), Some("the response has at most 4 KB"));
+        assert_eq!(verdict("price", json!(2), GOOGLE, 0), Some("ext.billing_id is one that was offered"));
+        for (key, value, rule) in [
+            ("impid", json!("2"), "a bid names an impression, in a format that it offers"),
+            ("id", json!("a"), "a bid has an id of its own"),
+            ("price", json!(1.999), "the price meets the floor"),
+            ("ext", json!({}), "ext.dsa is sent where it is required"),
+            ("adomain", json!(["a"]), "a pod gets each advertiser once"),
+            ("dur", Value::Null, "a dynamic pod is kept to maxseq and poddur"),
+        ] {
+            assert_eq!(verdict(key, value, &[], 0), Some(rule));
+        }
+    }
+}

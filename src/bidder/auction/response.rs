@@ -11,6 +11,8 @@ use crate::text::digits;
 
 /// A response of this size takes no further bid, whatever the exchange would accept.
 const FULL_BYTES: usize = 1 << 20;
+/// Writing this much takes about as long as comparing a creative with an impression.
+const BYTES_PER_COMPARISON: usize = 16;
 const LONGEST_EXP_SECONDS: u32 = 999_999;
 
 /// A bid response under construction, at the end of the caller's buffer.
@@ -49,6 +51,8 @@ impl<'a> BidResponse<'a> {
         self.add(candidate, &Tokens::placeholders(token_bytes), LONGEST_EXP_SECONDS);
         self.put_end();
         let bytes = self.out.len() - self.start;
+        // The market stops at its next step if this has used up the search's effort.
+        self.auction.can_afford((self.out.len() - length) / BYTES_PER_COMPARISON);
         self.out.truncate(length);
         bytes
     }
