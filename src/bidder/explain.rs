@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::auction::{Auction, Candidate, Market, Reason};
+use super::auction::{Auction, Candidate, Reason, Step, Verdict};
 use super::campaigns::Campaign;
 use super::ledger::Snapshot;
 use super::manage::REDIS_TIMEOUT;
@@ -21,7 +21,7 @@ use crate::engine::{before, block_on};
 const MAX_VERDICTS: usize = 100_000;
 /// Each verdict repeats its impression's id, which the request chooses.
 const MAX_REPEATED_ID_BYTES: usize = 8 << 20;
-const CANDIDATES_PER_READ: usize = 64;
+const CAMPAIGNS_PER_READ: usize = 256;
 
 /// Each campaign is kept as its JSON, which takes a tenth of the memory of a tree.
 #[derive(Serialize)]
@@ -63,16 +63,13 @@ impl Bidder {
 
         let mut refusals = Refusals::new();
         self.read_refusals(campaigns.iter().copied(), &mut refusals);
-        let mut winners = Vec::new();
-        for market in auction.markets() {
-            winners.push(self.first_to_bid(&snapshot, market, &user, &mut refusals));
-        }
+        let winners = self.search(&snapshot, &auction, &user, &mut refusals);
 
         let mut explained = Vec::new();
         for campaign in campaigns {
             let mut verdicts = Vec::new();
-            for (verdict, winner) in auction.explain(campaign).zip(&winners) {
-                let comes_first = winner.is_some_and(|winner| winner.campaign().index() == campaign.index());
+            for verdict in auction.explain(campaign) {
+                let comes_first = winners.iter().any(|bid| is_bid_of(bid, campaign, &verdict));
                 let outcome = if comes_first {
                     Ok(true)
                 } else {
@@ -86,7 +83,7 @@ impl Bidder {
             }
             explained.push(to_raw_value(&describe(campaign, verdicts))?);
         }
-        let bids = winners.iter().flatten().map(|bid| {
+        let bids = winners.iter().map(|bid| {
             json!({
                 "imp": bid.imp().id(), "campaign": bid.campaign().id(), "creative": bid.creative().id(),
                 "deal": bid.deal_id(), "cpm_micros": bid.price_micros(),
@@ -110,23 +107,30 @@ impl Bidder {
         }
     }
 
-    fn first_to_bid<'a>(
+    /// The bids that the request would get.
+    fn search<'a>(
         &self,
         snapshot: &Snapshot,
-        mut market: Market<'a>,
+        auction: &'a Auction<'a>,
         user: &User,
         refusals: &mut Refusals,
-    ) -> Option<Candidate<'a>> {
+    ) -> Vec<Candidate<'a>> {
+        let mut bids = Vec::new();
+        let mut search = auction.search();
         loop {
-            let candidates = Vec::from_iter(market.by_ref().take(CANDIDATES_PER_READ));
-            self.read_refusals(candidates.iter().map(Candidate::campaign), refusals);
-            for candidate in &candidates {
-                if let Ok(winner) = self.weigh(snapshot, *candidate, user, refusals[&candidate.campaign().index()]) {
-                    return Some(winner);
-                }
+            let candidate = match search.step() {
+                Step::Offer(candidate) => candidate,
+                // The look-up has been tried already.
+                Step::NeedsUser => continue,
+                Step::End => return bids,
+            };
+            let index = candidate.campaign().index();
+            if !refusals.contains_key(&index) {
+                self.read_refusals(snapshot.book.campaigns()[index..].iter().take(CAMPAIGNS_PER_READ), refusals);
             }
-            if candidates.len() < CANDIDATES_PER_READ {
-                return None;
+            if let Ok(bid) = self.weigh(snapshot, candidate, user, refusals[&index]) {
+                search.accept(&bid);
+                bids.push(bid);
             }
         }
     }
@@ -156,6 +160,12 @@ impl Bidder {
         let price = block_on(before(Instant::now() + REDIS_TIMEOUT, pricing.boxed_price(&candidate, user)));
         price.ok_or(Reason::Late)?.and_then(|micros| candidate.at_price(micros)).ok_or(Reason::PricedOut)
     }
+}
+
+/// Whether `bid` is the campaign's, in the market that `verdict` is about.
+fn is_bid_of(bid: &Candidate, campaign: &Campaign, verdict: &Verdict) -> bool {
+    let is_same_market = std::ptr::addr_eq(bid.imp(), verdict.imp) && bid.deal_id().is_some() == verdict.on_deals;
+    bid.campaign().index() == campaign.index() && is_same_market
 }
 
 /// Each verdict is an impression, whether the market is its deals, and whether the campaign comes first there.

@@ -156,6 +156,8 @@ fn each_bid_in_a_pod_has_its_own_money_and_a_campaign_without_any_leaves_its_pla
     let one_bid = json!({"budget": {"total": 0.009}});
     let server = serve(&[spot("a", 9.0, one_bid), spot("b", 8.0, json!({})), spot("c", 7.0, json!({}))], &[]);
     let campaigns = |bids: &[Value]| String::from_iter(bids.iter().map(|bid| bid["cid"].as_str().unwrap()));
+    let explained = server.call("bidder/explain", json!([break_of(30)]));
+    assert_eq!(Vec::from_iter(explained["bids"].as_array().unwrap().iter().map(|bid| &bid["campaign"])), ["a", "b"]);
     let first = server.bids(&break_of(30));
     assert_eq!([campaigns(&first), campaigns(&server.bids(&break_of(30)))], ["ab", "bc"]);
     for bid in &first {
