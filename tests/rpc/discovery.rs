@@ -11,8 +11,6 @@ use crate::command::run_call;
 use crate::fixture::{Demo, patient};
 use crate::support::{self, Bidloop, Redis, free_port, wait_until};
 
-const SECRET: &str = "the same on every instance of this test";
-
 fn announced(redis: &redis::Client, number: u8) -> (Demo, Announcement) {
     let demo = Demo::start();
     demo.functions.add("test/who", "", move || async move { number });
@@ -96,11 +94,15 @@ fn an_address_that_nobody_can_call_is_never_announced() {
     assert_eq!(server.cli(&["DBSIZE"]), "0");
 }
 
+#[cfg(feature = "postgres")]
 #[test]
 fn call_all_reaches_every_instance_until_it_stops_or_its_entry_expires() {
     let redis = Redis::start();
-    let [mut stopped, mut killed, last] =
-        [(); 3].map(|()| Bidloop::start(&[], &["--redis", &redis.url(), "--secret", SECRET]));
+    // Instances that share a Redis must share a ledger.
+    let postgres = support::postgres::Postgres::start();
+    let secret = "the same on every instance of this test";
+    let flags = ["--redis", &redis.url(), "--database", &postgres.url(), "--secret", secret];
+    let [mut stopped, mut killed, last] = [(); 3].map(|()| Bidloop::start(&[], &flags));
     let echo = || run_call(last.folder.path(), &["--all", "--redis", &redis.url(), "system/echo", "[5]"]);
     let expected = BTreeSet::from([&stopped, &killed, &last].map(|server| format!("{}\t5", server.rpc)));
     assert_eq!(BTreeSet::from_iter(echo().unwrap().lines().map(String::from)), expected);

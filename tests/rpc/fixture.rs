@@ -45,7 +45,16 @@ pub struct Demo {
     pub parallel: SocketAddr,
     pub serial: SocketAddr,
     pub http: SocketAddr,
-    pub running: Running,
+    /// Dropping the demo shuts this down, unless a test has taken it.
+    pub running: Option<Running>,
+}
+
+impl Drop for Demo {
+    fn drop(&mut self) {
+        if let Some(running) = self.running.take() {
+            running.shutdown();
+        }
+    }
 }
 
 impl Demo {
@@ -59,7 +68,7 @@ impl Demo {
         let parallel = server.listen(address, Service::new(functions.clone())).unwrap();
         let serial = server.listen("127.0.0.1:0", Service::new(functions.clone()).serial()).unwrap();
         let http = server.listen("127.0.0.1:0", functions.routes()).unwrap();
-        Self { functions, gate, parallel, serial, http, running: server.start().unwrap() }
+        Self { functions, gate, parallel, serial, http, running: Some(server.start().unwrap()) }
     }
 
     pub fn client(&self) -> Client {

@@ -98,6 +98,8 @@ fn a_faulty_script_stops_the_start_with_its_file_and_line() {
     ] {
         let said = refusal_to_serve(&[(&format!("functions/{path}"), text)], &["--redis", &redis.url()]);
         assert!(said.contains(complaint), "{said}");
+        // Each start has a ledger of its own, and Redis remembers whose it is.
+        redis.cli(&["FLUSHALL"]);
     }
     assert!(
         refusal_to_serve(&[], &["--redis", &redis.url(), "--functions", "absent"]).contains("absent: No such file")

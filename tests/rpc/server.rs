@@ -102,13 +102,14 @@ fn a_full_queue_refuses_a_call_unrun_and_keeps_the_serial_order() {
 
 #[test]
 fn a_draining_server_still_takes_calls_and_a_stopping_one_says_that_they_did_not_run() {
-    let demo = Demo::start_with("127.0.0.1:0".parse().unwrap(), Config::default());
+    let mut demo = Demo::start_with("127.0.0.1:0".parse().unwrap(), Config::default());
     let client = demo.client();
     let held = client.call::<u32>("test/hold", (1,));
     demo.gate.wait_for(1);
-    demo.running.drain();
+    let running = demo.running.take().unwrap();
+    running.drain();
     (0..100).for_each(|_| assert_eq!(client.call("demo/add", (1, 2)).wait(), Ok(3)));
-    let stopping = std::thread::spawn(move || demo.running.shutdown());
+    let stopping = std::thread::spawn(move || running.shutdown());
     wait_until("a refusal", || client.call::<i64>("demo/add", ()).wait() == Err(Error::Busy));
     assert_eq!(client.call::<u32>("test/hold", (2,)).wait(), Err(Error::Busy));
     demo.gate.release(1);
