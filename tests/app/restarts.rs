@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::{io, thread};
 
 use crate::support::http::{self, Client};
+use crate::support::postgres::Postgres;
 use crate::support::{Bidloop, Redis, wait_for, wait_until};
 use crate::{CAMPAIGNS, REQUEST};
 
@@ -36,7 +37,8 @@ fn readyz_fails_as_soon_as_draining_begins_while_requests_are_still_served() {
 #[test]
 fn a_rolling_restart_fails_no_request() {
     let redis = Redis::start();
-    let flags = ["--redis", &redis.url(), "--secret", "one-secret-for-both-instances-0123", "--drain-delay", "2"];
+    let postgres = Postgres::start();
+    let flags = ["--redis", &redis.url(), "--database", &postgres.url(), "--drain-delay", "2"];
     let mut servers = [(); 2].map(|()| Bidloop::start(&[("campaigns.json", CAMPAIGNS)], &flags));
     servers.iter().for_each(Bidloop::wait_until_ready);
     let balancer = balance(servers.each_ref().map(|server| server.public));

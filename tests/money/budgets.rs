@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use crate::support::{Redis, wait_for, wait_until};
-use crate::{Shared, Trading, budget_for, campaign, file_with, serve, serve_file};
+use crate::exchange::notice_path;
+use crate::support::{Redis, http, wait_for, wait_until};
+use crate::{SECRET, Shared, Trading, budget_for, campaign, file_with, request, serve, serve_file};
 
 #[test]
 fn a_small_budget_buys_exactly_its_bids_and_then_the_runner_up_bids() {
@@ -153,4 +154,101 @@ fn one_instance_carries_on_when_the_other_is_killed_and_redis_restarts() {
     assert_eq!(survivor.figure("c", "spent_micros"), 5000);
     // The other may have taken one bid's money with it, until its window ends.
     assert!((1..=2).contains(&survivor.all_bids().len()));
+}
+
+#[test]
+fn a_loss_frees_nothing_unless_it_is_declared_final_and_never_with_reason_0() {
+    for (losses, reason) in [("advisory", "102"), ("advisory", "0"), ("final", "0")] {
+        let server = serve_file(&file_with(json!({"losses": losses}), &[budget_for(3)]), &[]);
+        let bids = server.all_bids();
+        for bid in &bids {
+            let path = notice_path(&bid["lurl"], "").replace("reason=102", &format!("reason={reason}"));
+            assert_eq!(http::get(server.public, &path).status, 204);
+        }
+        assert_eq!((server.figure("c", "held_micros"), server.all_bids().len()), (7500, 0));
+        assert_eq!(server.no_bids("held"), 2.0);
+        bids.iter().for_each(|bid| assert_eq!(server.notify(bid, "burl", "2.5"), 204));
+        assert_eq!(server.call("campaigns/spend", json!(["c"]))["state"], "spent");
+        let wins_after_loss = &server.call("ledger/exchanges", json!([]))[""]["wins_after_loss"];
+        assert_eq!(wins_after_loss, if reason == "0" { 0 } else { 3 });
+    }
+}
+
+#[test]
+fn with_win_within_the_silent_bids_come_back_early_and_a_win_waits_for_its_bill() {
+    let profile = json!({"win_within": 1, "charge_on": "bill"});
+    let server = serve_file(&file_with(profile, &[budget_for(3)]), &[]);
+    let [.., won] = [(); 3].map(|()| wait_for("a bid", || server.bid(json!({"tmax": 1000}))));
+    assert_eq!(server.notify(&won, "nurl", "2"), 204);
+    wait_until("the silent bids to come back", || server.figure("c", "held_micros") == 2500);
+    assert_eq!((server.figure("c", "spent_micros"), server.all_bids().len()), (0, 2));
+    assert_eq!(server.notify(&won, "burl", "2.5"), 204);
+    assert_eq!([server.figure("c", "spent_micros"), server.figure("c", "held_micros")], [2500, 5000]);
+}
+
+#[test]
+fn while_no_notice_has_ever_come_money_stays_held_until_an_operator_releases_it() {
+    let flags = ["--notice-window=1", "--public-url=http://127.0.0.1:1", "--bid-key=deaf=k1,heard=k2"];
+    let campaigns = [budget_for(1), campaign("witness", 1.0, json!({"budget": {"total": 0.001}}))];
+    let server = serve(&campaigns, &flags);
+    let bid = |key: &str| {
+        let reply = http::post(server.public, &format!("/bid?key={key}"), request(json!({"tmax": 1000})).to_string());
+        (reply.status == 200).then(|| reply.json()["seatbid"][0]["bid"][0].clone())
+    };
+    assert_eq!(wait_for("a bid", || bid("k1"))["cid"], "c");
+    // The witness bids later, on an exchange that is heard from. So when its money is back, the first bid's is overdue.
+    server.notify(&wait_for("a bid", || bid("k2")), "lurl", "");
+    wait_until("the witness's money", || server.figure("witness", "held_micros") == 0);
+    let account = server.call("campaigns/spend", json!(["c"]));
+    assert_eq!([&account["state"], &account["held_micros"]], [&json!("held"), &json!(2500)]);
+    assert!(account["held"]["advice"][0].as_str().unwrap().contains("from `deaf` through http://127.0.0.1:1"));
+
+    assert_eq!(server.call("ledger/release", json!([])), json!({"leases": 1}));
+    wait_until("the money", || server.figure("c", "held_micros") == 0);
+}
+
+#[test]
+fn a_held_campaign_gives_its_shortfall_and_the_lines_that_the_exchange_has_earned() {
+    let end = "2999-01-01T00:00:00Z";
+    let server = serve(&[campaign("c", 2.5, json!({"budget": {"total": 1, "pacing": "asap"}, "end": end}))], &[]);
+    let mut number = 0;
+    while let Some(bid) = server.bid(json!({})) {
+        number += 1;
+        server.notify(&bid, if number % 3 == 0 { "nurl" } else { "lurl" }, "2.5");
+        // A round, so that every loss is watched.
+        if number % 50 == 0 {
+            server.figure("c", "held_micros");
+        }
+    }
+    let held = &server.call("campaigns/spend", json!(["c"]))["held"];
+    assert_eq!(held["shortfall_micros"], 0, "there is time enough: {held}");
+    assert!(held["advice"][0].as_str().unwrap().contains(r#"{"default": {"win_within": "#), "{held}");
+    assert!(held["advice"][1].as_str().unwrap().contains(r#"{"default": {"losses": "final"}}"#), "{held}");
+}
+
+#[test]
+fn a_hundred_spent_campaigns_do_not_cost_a_request_a_round_each() {
+    let spent = |number| campaign(&format!("spent-{number}"), 5.0, json!({"budget": {"total": 0.001}}));
+    let server = serve(&Vec::from_iter((0..100).map(spent).chain([campaign("last", 1.0, json!({}))])), &[]);
+    assert_eq!(server.winner(json!({})), "last");
+    let waits = server.metric("bidloop_lease_waits_total");
+    assert!(waits < 20.0, "{waits} waits");
+}
+
+#[test]
+fn a_notice_more_than_an_hour_after_its_window_is_refused() {
+    // A bid of `c` in September 2020, signed with the tests' secret.
+    let path = "/win?t=Al9eETcAAAAAAAAAAQAAVVNE2P0SrALWkAGgy5gBAAAAAAFhAWMBYQAA9JQh-INKlCGlGW_r&price=2";
+    let server = serve(&[budget_for(1)], &[SECRET]);
+    assert_eq!((http::get(server.public, path).status, server.figure("c", "spent_micros")), (410, 0));
+}
+
+#[test]
+fn on_sigterm_bidding_stops_first_and_notices_are_still_taken() {
+    let server = serve(&[budget_for(1000)], &["--drain-delay=3600"]);
+    let bid = server.bid(json!({})).unwrap();
+    server.process.signal("TERM");
+    server.wait_until_unready("draining");
+    assert_eq!((server.bid(json!({})), server.no_bids("draining")), (None, 1.0));
+    assert_eq!((server.notify(&bid, "nurl", "2"), server.figure("c", "spent_micros")), (204, 2000));
 }

@@ -4,12 +4,16 @@ mod bidding;
 mod budgets;
 mod exchange;
 mod faults;
+mod fleet;
 mod notices;
 mod operating;
+mod outages;
 mod overload;
+mod pacing;
 mod profiles;
 #[path = "../support/mod.rs"]
 mod support;
+mod upgrade;
 mod users;
 
 use serde_json::{Value, json};
@@ -74,6 +78,12 @@ impl Shared {
     fn serve(&self, campaigns: &[Value], flags: &[&str]) -> Bidloop {
         serve(campaigns, &[&["--redis", &self.redis.url(), "--database", &self.postgres.url(), SECRET], flags].concat())
     }
+}
+
+/// The output of a `serve` that must not start on the data folder of `server`, which has stopped.
+fn refusal_on(server: &Bidloop, flags: &[&str]) -> String {
+    let data = format!("--data={}", server.folder.path().join("bidloop-data").display());
+    support::refusal_to_serve(&[], &[&[&*data], flags].concat())
 }
 
 /// What the tests do to a server.

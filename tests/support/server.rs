@@ -29,17 +29,28 @@ pub struct Bidloop {
 impl Bidloop {
     /// Writes `files` (paths and contents) into a new folder, and serves there with these further flags.
     pub fn start(files: &[(&str, &str)], flags: &[&str]) -> Self {
+        Self::start_program(Path::new(env!("CARGO_BIN_EXE_bidloop")), files, flags)
+    }
+
+    /// Like [`Self::start`], with another program that takes the same words. A restart runs our own binary.
+    pub fn start_program(program: &Path, files: &[(&str, &str)], flags: &[&str]) -> Self {
         let folder = folder_with(files);
         let [public, private, rpc] = [(); 3].map(|()| SocketAddr::from(([127, 0, 0, 1], free_port())));
         let addresses = [format!("--listen={public}"), format!("--private={private}"), format!("--rpc={rpc}")];
         let flags = Vec::from_iter(addresses.into_iter().chain(flags.iter().map(|flag| flag.to_string())));
-        Self { public, private, rpc, process: launch(folder.path(), &flags), folder, flags }
+        Self { public, private, rpc, process: launch(Command::new(program), folder.path(), &flags), folder, flags }
     }
 
     /// Kills it if it is running, and starts it again on the same ports and folder.
     pub fn restart(&mut self) {
         self.process.kill();
-        self.process = launch(self.folder.path(), &self.flags);
+        self.process = launch(bidloop(self.folder.path()), self.folder.path(), &self.flags);
+    }
+
+    /// [`Self::restart`] with further flags, which win over the earlier ones.
+    pub fn restart_with(&mut self, flags: &[&str]) {
+        self.flags.extend(flags.iter().map(|flag| flag.to_string()));
+        self.restart();
     }
 
     pub fn wait_until_ready(&self) {
@@ -75,9 +86,8 @@ fn folder_with(files: &[(&str, &str)]) -> TempDir {
     folder
 }
 
-fn launch(folder: &Path, flags: &[String]) -> Process {
-    let mut command = bidloop(folder);
-    command.arg("serve").args(flags);
+fn launch(mut command: Command, folder: &Path, flags: &[String]) -> Process {
+    command.current_dir(folder).arg("serve").args(flags);
     let mut process = Process::start(command);
     wait_until("bidloop to serve", || {
         assert!(!process.has_exited(), "bidloop did not start");
