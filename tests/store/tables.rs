@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use crate::support::time::now_ms;
 use bidloop::store::{Column, Config, Error, Reader, Rows, Store, Table, Value};
 
 use crate::fixture::{COLUMNS, EVENTS, Fixture, LEDGER, assert_refused, rows, select, sqlite};

@@ -37,7 +37,7 @@ fn messages_sent_in_order_keep_it_across_threads() {
 fn many_senders_wake_a_poller_however_it_sleeps_and_each_keeps_its_order() {
     const MESSAGES: usize = 20_000;
     let mut poller = Poller::new().unwrap();
-    let (sender, receiver) = channel(MESSAGES, poller.notifier().clone());
+    let (sender, receiver) = channel(3 * MESSAGES, poller.notifier().clone());
     for thread in 0..3 {
         let sender = sender.clone();
         spawn_core("sender", move || (0..MESSAGES).for_each(|number| sender.send((thread, number)).unwrap())).unwrap();
