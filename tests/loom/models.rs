@@ -1,6 +1,7 @@
 //! What must hold in every order.
 
 use std::collections::VecDeque;
+use std::convert::identity;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -174,7 +175,7 @@ fn a_blocked_thread_sees_what_each_of_its_wakers_did() {
 fn run_alone(future: impl Future<Output = ()> + Send + 'static) {
     let executor = Arc::new(Executor::new(1));
     let stopper = executor.clone();
-    executor.spawner(0).spawn(false, || async move {
+    executor.spawner(0, identity).spawn(false, async move {
         future.await;
         stopper.stop();
     });
@@ -198,7 +199,7 @@ fn a_new_task_and_a_stop_both_wake_an_idle_thread() {
         let business = executor.clone();
         let spawn_and_stop = move || {
             let (resolver, has_run) = promise::<(), Abandoned>();
-            executor.spawner(0).spawn(false, || async move { resolver.resolve(Ok(())) });
+            executor.spawner(0, identity).spawn(false, async move { resolver.resolve(Ok(())) });
             has_run.wait().unwrap();
             executor.stop();
         };
@@ -212,11 +213,11 @@ fn a_task_behind_a_stuck_one_is_taken_by_another_thread() {
         let executor = Arc::new(Executor::new(2));
         let (resolver, second_has_run) = promise::<(), Abandoned>();
         let stopper = executor.clone();
-        executor.spawner(0).spawn(false, || async move {
+        executor.spawner(0, identity).spawn(false, async move {
             second_has_run.wait().unwrap();
             stopper.stop();
         });
-        executor.spawner(0).spawn(false, || async move { resolver.resolve(Ok(())) });
+        executor.spawner(0, identity).spawn(false, async move { resolver.resolve(Ok(())) });
         let [balanced, first, second] = [(); 3].map(|()| executor.clone());
         run_together([
             Box::new(move || crate::balancer::run(&balanced)),
@@ -232,7 +233,7 @@ fn one_call_for_help_is_enough() {
         let executor = Arc::new(Executor::new(2));
         let [stopper, helper] = [(); 2].map(|()| executor.clone());
         // Its home thread never runs.
-        executor.spawner(0).spawn(false, || async move { stopper.stop() });
+        executor.spawner(0, identity).spawn(false, async move { stopper.stop() });
         run_together([Box::new(move || executor.threads[1].call_to(0)), Box::new(move || helper.run(1))]);
     });
 }

@@ -1,6 +1,7 @@
 //! Starting the business threads, and what a task may ask of the server that it runs in.
 
 use std::cell::RefCell;
+use std::convert::identity;
 use std::future::Future;
 use std::io;
 use std::pin::{Pin, pin};
@@ -42,7 +43,7 @@ struct Counted(Arc<BackgroundCount>);
 /// What a business thread knows.
 struct ThreadContext {
     business: Arc<Business>,
-    spawner: Spawner<Background>,
+    spawner: Spawner<Background, Background>,
 }
 
 thread_local! {
@@ -76,7 +77,7 @@ impl Business {
             let business = self.clone();
             // These threads do not work in turns: a deferred notification would wait for the next handler.
             spawn_core(&format!("business-{index}"), move || {
-                let spawner = business.executor.spawner(index);
+                let spawner = business.executor.spawner(index, identity);
                 CONTEXT.set(Some(ThreadContext { business: business.clone(), spawner }));
                 business.executor.run(index);
                 drop(CONTEXT.take());
@@ -92,7 +93,7 @@ impl Business {
     /// Starts a background task from a thread that is not a business thread.
     pub(crate) fn spawn(&self, home: usize, task: Background) {
         let counted = self.background.add();
-        self.executor.spawner(home).spawn(false, || async move {
+        self.executor.spawner(home, identity).spawn(false, async move {
             task.await;
             drop(counted);
         });
@@ -161,7 +162,7 @@ pub fn spawn<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static
         resolver.resolve(output.ok_or(Refusal::Panicked));
         drop(counted);
     });
-    CONTEXT.with_borrow_mut(|context| context.as_mut().expect("`current` found it").spawner.spawn(false, || task));
+    CONTEXT.with_borrow_mut(|context| context.as_mut().expect("`current` found it").spawner.spawn(false, task));
     result
 }
 

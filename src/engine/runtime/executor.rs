@@ -4,7 +4,7 @@
 //! its tasks on one, and a woken task goes back there. So a batch stays on one core, and threads share nothing.
 //! When a thread falls behind, the balancer calls idle ones to take tasks from its queue.
 //!
-//! A finished task returns to its [`Spawner`] and carries the next future, so a warm spawner does not allocate.
+//! A finished task returns to its [`Spawner`] and carries the next job, so a warm spawner does not allocate.
 
 use std::collections::VecDeque;
 use std::future::Future;
@@ -95,12 +95,12 @@ impl Executor {
         }
     }
 
-    /// Makes tasks whose home is the thread that `home` picks, counting round.
-    pub(crate) fn spawner<F>(&self, home: usize) -> Spawner<F> {
+    /// Makes tasks whose home is the thread that `home` picks, counting round. `start` turns a job into its future.
+    pub(crate) fn spawner<J, F>(&self, home: usize, start: fn(J) -> F) -> Spawner<J, F> {
         let inbox = self.threads[home % self.threads.len()].inbox.clone();
         // Nobody sleeps on this notifier: a spawner looks for finished tasks when it needs one.
         let (finished, returned) = channel(MAX_SPARE_TASKS, Notifier::for_thread());
-        Spawner { home: Arc::new(Home { inbox, finished }), returned, spare: VecDeque::new() }
+        Spawner { home: Arc::new(Home { inbox, finished, start }), returned, spare: VecDeque::new() }
     }
 
     /// Whether ordinary tasks with this home are waiting to start.
@@ -206,25 +206,32 @@ impl Idle for IdleThread<'_> {
     }
 }
 
-/// Starts futures of one type as tasks. One thread owns it.
-pub(crate) struct Spawner<F> {
-    home: Arc<Home<F>>,
-    returned: Receiver<Arc<Task<F>>>,
-    spare: VecDeque<Arc<Task<F>>>,
+/// Starts jobs of one type, `J`, as tasks whose futures are of type `F`. One thread owns it.
+pub(crate) struct Spawner<J, F> {
+    home: Arc<Home<J, F>>,
+    returned: Receiver<Arc<Task<J, F>>>,
+    spare: VecDeque<Arc<Task<J, F>>>,
 }
 
-struct Home<F> {
+struct Home<J, F> {
     inbox: Inbox,
-    finished: Sender<Arc<Task<F>>>,
+    finished: Sender<Arc<Task<J, F>>>,
+    start: fn(J) -> F,
 }
 
 /// Only its wakers and a queue keep a task alive. So a future that nothing can wake is dropped.
-struct Task<F> {
+struct Task<J, F> {
     state: AtomicU8,
     is_urgent: AtomicBool,
-    /// `None` while the task is spare. `state` lets only one thread at a time come for this lock.
-    future: Mutex<Pin<Box<Option<F>>>>,
-    home: Arc<Home<F>>,
+    /// `state` lets only one thread at a time come for this lock.
+    work: Mutex<Work<J, F>>,
+    home: Arc<Home<J, F>>,
+}
+
+/// The job becomes a future at the first poll. A future is much the larger, and so never leaves its core's cache.
+struct Work<J, F> {
+    job: Option<J>,
+    future: Pin<Box<Option<F>>>,
 }
 
 /// The task waits for a wake, and is in no queue.
@@ -234,25 +241,25 @@ const WOKEN: u8 = 1;
 /// The task is being polled, or has finished. A wake must not queue it.
 const RUNNING: u8 = 2;
 
-impl<F: Future<Output = ()> + Send + 'static> Spawner<F> {
-    /// An urgent task runs before the others. A future can be large, so it is made only once it has a place.
-    pub(crate) fn spawn(&mut self, is_urgent: bool, make_future: impl FnOnce() -> F) {
+impl<J: Send + 'static, F: Future<Output = ()> + Send + 'static> Spawner<J, F> {
+    /// An urgent task runs before the others.
+    pub(crate) fn spawn(&mut self, is_urgent: bool, job: J) {
         if self.spare.is_empty() {
             self.returned.receive(&mut self.spare);
         }
         let task = self.spare.pop_back().unwrap_or_else(|| self.new_task());
-        lock(&task.future).set(Some(make_future()));
+        lock(&task.work).job = Some(job);
         task.is_urgent.store(is_urgent, Relaxed);
         // A waker that an earlier future left behind can cause a needless poll, which every future must allow.
         task.state.swap(WOKEN, AcqRel);
         self.home.inbox.push(is_urgent, task);
     }
 
-    fn new_task(&self) -> Arc<Task<F>> {
+    fn new_task(&self) -> Arc<Task<J, F>> {
         Arc::new(Task {
             state: AtomicU8::new(RUNNING),
             is_urgent: AtomicBool::new(false),
-            future: Mutex::new(Box::pin(None)),
+            work: Mutex::new(Work { job: None, future: Box::pin(None) }),
             home: self.home.clone(),
         })
     }
@@ -271,7 +278,7 @@ trait Runnable: Send + Sync {
     fn run(self: Arc<Self>);
 }
 
-impl<F: Future<Output = ()> + Send + 'static> Runnable for Task<F> {
+impl<J: Send + 'static, F: Future<Output = ()> + Send + 'static> Runnable for Task<J, F> {
     fn run(self: Arc<Self>) {
         // A swap, to acquire what a second waker wrote while the task was already queued.
         self.state.swap(RUNNING, AcqRel);
@@ -287,21 +294,24 @@ impl<F: Future<Output = ()> + Send + 'static> Runnable for Task<F> {
     }
 }
 
-impl<F: Future<Output = ()> + Send + 'static> Task<F> {
+impl<J: Send + 'static, F: Future<Output = ()> + Send + 'static> Task<J, F> {
     /// A future that panics counts as finished.
     fn poll(self: &Arc<Self>) -> Poll<()> {
         let waker = Waker::from(self.clone());
-        let mut slot = lock(&self.future);
-        let future = slot.as_mut().as_pin_mut().expect("a queued task has a future");
+        let mut work = lock(&self.work);
+        if let Some(job) = work.job.take() {
+            work.future.set(Some((self.home.start)(job)));
+        }
+        let future = work.future.as_mut().as_pin_mut().expect("a queued task has a future");
         if panics::catch(|| future.poll(&mut Context::from_waker(&waker))) == Some(Poll::Pending) {
             return Poll::Pending;
         }
-        panics::catch(|| slot.set(None));
+        panics::catch(|| work.future.set(None));
         Poll::Ready(())
     }
 }
 
-impl<F: Future<Output = ()> + Send + 'static> Wake for Task<F> {
+impl<J: Send + 'static, F: Future<Output = ()> + Send + 'static> Wake for Task<J, F> {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
@@ -313,10 +323,11 @@ impl<F: Future<Output = ()> + Send + 'static> Wake for Task<F> {
     }
 }
 
-impl<F> Drop for Task<F> {
+impl<J, F> Drop for Task<J, F> {
     /// Any thread may drop the last waker, and must outlive a panic in the future's own drop.
     fn drop(&mut self) {
-        let mut slot = lock(&self.future);
-        panics::catch(|| slot.set(None));
+        let mut work = lock(&self.work);
+        panics::catch(|| work.job = None);
+        panics::catch(|| work.future.set(None));
     }
 }

@@ -76,8 +76,8 @@ pub(super) static STAGE_TIMES: LazyLock<StageTimes> = LazyLock::new(|| {
 });
 
 /// The task of one request.
-pub(super) async fn answer<P: Protocol>(job: Job<P>) {
-    let mut guard = job.guard;
+pub(super) async fn answer<P: Protocol>(mut job: Job<P>) {
+    let guard = &mut job.guard;
     let started = Instant::now();
     let waited = started - job.received;
     STAGE_TIMES.queue.record_time(waited);

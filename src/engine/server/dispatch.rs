@@ -56,12 +56,11 @@ pub(super) enum Decoded {
     Message { is_dispatched: bool, is_last: bool },
 }
 
+/// `F` is the future of [`completion::answer`], whose type has no name.
 struct Dispatcher<P: Protocol, F> {
     wiring: Wiring,
     endpoint: Arc<Endpoint<P>>,
-    spawner: RefCell<Spawner<F>>,
-    /// Always [`completion::answer`]. Holding it gives its future's type a name, `F`.
-    answer: fn(Job<P>) -> F,
+    spawner: RefCell<Spawner<Job<P>, F>>,
 }
 
 struct Session<P: Protocol, F> {
@@ -75,8 +74,8 @@ impl<P: Protocol> Service for P {
         LazyLock::force(&completion::STAGE_TIMES);
         let endpoint =
             Arc::new(Endpoint { protocol: self, port: wiring.port, completions: wiring.completions.clone() });
-        let spawner = RefCell::new(wiring.executor.spawner(wiring.worker));
-        Rc::new(Dispatcher { wiring, endpoint, spawner, answer: completion::answer::<P> })
+        let spawner = RefCell::new(wiring.executor.spawner(wiring.worker, completion::answer::<P>));
+        Rc::new(Dispatcher { wiring, endpoint, spawner })
     }
 }
 
@@ -149,7 +148,7 @@ impl<P: Protocol, F: Future<Output = ()> + Send + 'static> Dispatcher<P, F> {
             outcome: Err(Refusal::SlowHandler),
         };
         let job = Job { request, priority, received, guard };
-        self.spawner.borrow_mut().spawn(priority == Priority::Urgent, || (self.answer)(job));
+        self.spawner.borrow_mut().spawn(priority == Priority::Urgent, job);
         Ok(())
     }
 }

@@ -1,3 +1,4 @@
+use std::convert::identity;
 use std::future::poll_fn;
 use std::sync::{Arc, Barrier, mpsc};
 use std::task::Poll;
@@ -24,7 +25,7 @@ async fn yield_once() {
 fn a_task_that_is_woken_during_its_poll_keeps_its_priority() {
     let executor = Arc::new(Executor::new(1));
     let (finished, order) = mpsc::channel();
-    let mut spawner = executor.spawner::<Background>(0);
+    let mut spawner = executor.spawner::<Background, _>(0, identity);
     for (name, is_urgent, yields) in [("yielding", false, true), ("plain", false, false), ("urgent", true, true)] {
         let finished = finished.clone();
         let executor = executor.clone();
@@ -37,7 +38,7 @@ fn a_task_that_is_woken_during_its_poll_keeps_its_priority() {
                 executor.stop();
             }
         };
-        spawner.spawn(is_urgent, || Box::pin(task));
+        spawner.spawn(is_urgent, Box::pin(task));
     }
     executor.run(0);
     assert_eq!(Vec::from_iter(order.try_iter()), ["urgent", "plain", "yielding"]);
@@ -49,11 +50,11 @@ fn one_look_by_the_balancer_reaches_every_idle_thread_that_is_needed() {
     let executor = Arc::new(Executor::new(THREADS));
     let (started, starts) = mpsc::channel();
     let release = Arc::new(Barrier::new(THREADS));
-    let mut spawner = executor.spawner(0);
+    let mut spawner = executor.spawner(0, identity);
     for _ in 1..THREADS {
         let started = started.clone();
         let release = release.clone();
-        spawner.spawn(false, || async move {
+        spawner.spawn(false, async move {
             started.send(()).unwrap();
             release.wait();
         });
