@@ -60,6 +60,7 @@ pub const SERVE: &[Flag] = &[
 
     flag("workers", "COUNT", "", "Threads that read, frame and write; one for every two cores unless set"),
     flag("threads", "COUNT", "", "Business threads; one for each core unless set"),
+    flag("gather", "MICROS", "1000", "The longest that a worker lets the exchanges' requests collect, to save CPU; 0 for the lowest latency"),
     flag("blocking-threads", "COUNT", "64", "The most threads for blocking functions"),
     flag("max-connections", "COUNT", "100000", "The most open connections, if `ulimit -n` allows that many"),
     flag("backlog", "COUNT", "4096", "The kernel's queue of connections not yet accepted"),

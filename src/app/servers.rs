@@ -5,6 +5,7 @@
 
 use std::io;
 use std::thread;
+use std::time::Duration;
 
 use crate::engine::{Config, Running, Server};
 use crate::sys;
@@ -43,7 +44,8 @@ impl Servers {
             max_connections: common.max_connections.min(sys::raise_open_file_limit()? / 4),
             ..common.clone()
         };
-        Ok(Self { exchanges: Server::new(common), operators: Server::new(operators) })
+        let exchanges = Config { gather: Duration::from_micros(options.number("gather", 0..=100_000)?), ..common };
+        Ok(Self { exchanges: Server::new(exchanges), operators: Server::new(operators) })
     }
 
     pub fn start(self) -> io::Result<RunningServers> {

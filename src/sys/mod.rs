@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod calendar;
+mod errno;
 mod exit;
 mod mutex;
 mod process;
@@ -16,7 +17,7 @@ mod scheduling;
 mod signals;
 mod sockets;
 
-use std::io;
+use errno::check;
 
 pub(crate) use calendar::{Civil, from_civil, to_civil};
 pub(crate) use exit::at_exit;
@@ -27,8 +28,3 @@ pub(crate) use random::random_bytes;
 pub(crate) use scheduling::{lower_priority, run_in_batches, runs_in_batches, stop_running_in_batches};
 pub(crate) use signals::{Signal, Signals};
 pub(crate) use sockets::{raise_open_file_limit, tune_listener};
-
-/// Turns libc's "-1 and errno" into a `Result`.
-fn check(returned: libc::c_int) -> io::Result<()> {
-    if returned == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
