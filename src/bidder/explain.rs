@@ -14,7 +14,7 @@ use super::manage::REDIS_TIMEOUT;
 use super::openrtb::Request;
 use super::openrtb::gzip::MAX_INFLATED_BYTES;
 use super::users::Record;
-use super::{Bidder, Error, Page, User, terms};
+use super::{Bidder, Error, Page, User, exchanges, terms};
 use crate::engine::{before, block_on};
 
 /// Campaigns times markets.
@@ -38,7 +38,14 @@ type Refusals = HashMap<usize, Option<Reason>>;
 impl Bidder {
     /// Says which campaign would bid in each market of a request, and what stops each of a page of campaigns.
     /// It blocks.
-    pub fn explain(&self, request: &[u8], page: &Page) -> Result<impl Serialize + use<>, Error> {
+    ///
+    /// `exchange` names the bid key that the request is taken to come with. It may be left out if there is only one.
+    pub fn explain(
+        &self,
+        request: &[u8],
+        page: &Page,
+        exchange: Option<&str>,
+    ) -> Result<impl Serialize + use<>, Error> {
         if request.len() > MAX_INFLATED_BYTES {
             return Err(Error::Invalid(format!("a bid request may have {MAX_INFLATED_BYTES} bytes, here as at /bid")));
         }
@@ -46,7 +53,13 @@ impl Bidder {
         let snapshot = self.0.ledger.current_snapshot(false);
         let (campaigns, count, next) = page.of(&snapshot.book)?;
         let now_ms = self.0.ledger.now().unix.0;
-        let mut auction = Auction::new(&snapshot.book, &request, &self.0.config.notice_base, now_ms);
+        let mut auction = Auction::for_exchange(
+            self.bid_key_named(exchange)?,
+            &snapshot.book,
+            &request,
+            &self.0.config.notice_base,
+            now_ms,
+        );
         if campaigns.len() * auction.markets().count() > MAX_VERDICTS {
             return Err(Error::Invalid(format!("that is over {MAX_VERDICTS} verdicts; lower `limit`")));
         }
@@ -90,6 +103,19 @@ impl Bidder {
             })
         });
         Ok(Explanation { bids: bids.collect(), campaigns: explained, count, next })
+    }
+
+    /// Without a name, that of the only bid key; and among several none, which stands for the `default` profile.
+    fn bid_key_named(&self, name: Option<&str>) -> Result<&str, Error> {
+        let known = &self.0.config.exchanges;
+        match (name, &known[..]) {
+            (None, [only]) => Ok(only),
+            (None | Some(exchanges::DEFAULT), _) => Ok(""),
+            (Some(name), _) => match known.iter().find(|known| *known == name) {
+                Some(known) => Ok(known),
+                None => Err(Error::Invalid(format!("no --bid-key has that name; the names are {known:?}"))),
+            },
+        }
     }
 
     fn read_refusals<'a>(&self, campaigns: impl Iterator<Item = &'a Campaign>, refusals: &mut Refusals) {

@@ -95,6 +95,18 @@ fn simulate_rejects_the_bids_of_a_profile_that_is_not_its_exchanges() {
 }
 
 #[test]
+fn a_request_is_explained_under_the_profile_of_the_exchange_that_is_named() {
+    let file = json!({"exchanges": {"bsw": {"preset": "bidswitch"}}, "campaigns": [campaign("c", 2.5, json!({}))]});
+    let server = serve_file(&file.to_string(), &["--bid-key=bsw=0123456789abcdef,other=fedcba9876543210"]);
+    let reason =
+        |name| server.call("bidder/explain", json!([request(json!({})), {}, name]))["campaigns"][0]["reason"].take();
+    assert_eq!([reason("bsw"), reason("other")], [json!("exchange_rule"), Value::Null]);
+    let mistyped =
+        http::post(server.private, "/bidder/explain.json", json!([request(json!({})), {}, "bws"]).to_string());
+    assert!(mistyped.status == 400 && mistyped.text().contains("bsw"), "{}", mistyped.text());
+}
+
+#[test]
 fn an_encrypted_price_is_charged_and_a_forged_one_is_charged_as_the_bid_marked_and_counted() {
     let file = file_with(json!({"preset": "google"}), &[campaign("c", 2.5, json!({}))]);
     let server = serve_file(&file, &[&format!("--price-key=default={KEYS}")]);

@@ -81,13 +81,17 @@ pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
     let forget = with!(bidder, async |id: String| bidder.forget_user(&id));
     functions.add("users/forget id", "Deletes all that is stored about a user.", forget);
 
-    let explain = with!(bidder, |request: Box<RawValue>, page: Option<Page>| {
+    let explain = with!(bidder, |request: Box<RawValue>, page: Option<Page>, exchange: Option<String>| {
         // A request may also come as a string of its text, as the status page sends it.
         let text = serde_json::from_str::<String>(request.get());
-        bidder.explain(text.as_deref().unwrap_or(request.get()).as_bytes(), &page.unwrap_or_default())
+        bidder.explain(
+            text.as_deref().unwrap_or(request.get()).as_bytes(),
+            &page.unwrap_or_default(),
+            exchange.as_deref(),
+        )
     });
     let doc = "Which campaigns would bid on a request, and what stops the others. It moves no money.";
-    functions.add_blocking("bidder/explain request page", doc, explain).read_only();
+    functions.add_blocking("bidder/explain request page exchange", doc, explain).read_only();
 }
 
 /// Takes segments in the forms that people write: `["a", "b"]`, `"a, b"`, and either as `{"segments": …}`.
