@@ -1,4 +1,4 @@
-//! The auction allocates a handful of times, and a book's memory grows in step with it.
+//! The auction allocates nothing, and a book's memory grows in step with it.
 
 use bidloop::bidder::openrtb::Request;
 use serde_json::json;
@@ -7,12 +7,12 @@ use crate::allocator::measure;
 use crate::fixtures::*;
 
 #[test]
-fn an_ordinary_bid_allocates_once_for_each_list_in_the_request_and_twice_more() {
+fn an_ordinary_bid_allocates_nothing_from_the_requests_bytes_to_the_responses() {
     let (book, notices) = (book(&serde_json::from_str(STARTER_FILE).unwrap()), notices());
     let mut json = Vec::with_capacity(4096);
     let (answer, usage) =
         measure(|| answer_into(&mut json, &book, &Request::parse(STARTER_REQUEST.as_bytes()).unwrap(), &notices));
-    assert!(answer.is_ok() && usage.allocations <= ["imp", "cur", "bcat", "badv"].len() + 2, "{usage:?}");
+    assert!(answer.is_ok() && usage.allocations == 0, "{usage:?}");
 }
 
 #[test]
