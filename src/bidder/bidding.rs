@@ -1,18 +1,19 @@
 //! `POST /bid`, from the request's bytes to the response's. It runs on a business thread.
 //!
-//! It waits for at most three things, each only until the deadline: the user, a price, and a lease.
+//! It waits for at most four things, each only until the deadline: the user, a price, a reservation under the user's
+//! cap, and a lease.
 
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use super::auction::{Auction, BidResponse, Candidate, Reason, Step, Tokens};
+use super::auction::{Auction, BidResponse, Candidate, Reason, Search, Step, Tokens};
 use super::budget::{BidId, Draw, LeaseId, MAX_TMAX, Moment, Route, Terms, Ticket};
 use super::exchanges::Exchange;
 use super::ledger::Snapshot;
-use super::openrtb::{self, Imp, gzip};
+use super::openrtb::{self, gzip};
 use super::service::Parts;
 use super::token::{Claim, Purpose, Stake};
-use super::users::Record;
+use super::users::{Record, ReservationId, Reservations};
 use super::{Bidder, User, terms};
 use crate::engine::before;
 use crate::engine::runtime::random;
@@ -41,8 +42,6 @@ struct Bidding<'a> {
     now: Moment,
     /// Whether the last candidate had to wait for the ledger.
     has_waited: bool,
-    /// The capped campaigns that have bid, and where.
-    capped: Vec<(usize, &'a Imp<'a>)>,
 }
 
 /// A candidate whose money is set aside.
@@ -50,6 +49,8 @@ struct Funded<'a> {
     candidate: Candidate<'a>,
     ticket: Ticket,
     window_s: u32,
+    /// `None` if no cap applies.
+    reservation: Option<ReservationId>,
 }
 
 impl Bidder {
@@ -114,7 +115,6 @@ impl Bidder {
             deadline,
             now,
             has_waited: false,
-            capped: Vec::new(),
         };
         bidding.search(json).await
     }
@@ -122,10 +122,11 @@ impl Bidder {
 
 impl<'a> Bidding<'a> {
     async fn search(mut self, json: &'a mut Vec<u8>) -> Result<(), Reason> {
+        let mut reservations = Reservations::new(&self.parts.users.caps, self.auction);
         // A pricing function is shown every user.
         let shows_every_user = self.parts.config.pricing.is_some();
         if shows_every_user {
-            self.look_up_user().await;
+            self.look_up_user(&mut reservations).await;
         }
         let mut response = BidResponse::new(self.auction, json);
         let mut search = self.auction.search();
@@ -135,17 +136,17 @@ impl<'a> Bidding<'a> {
                 Step::End => break,
                 Step::NeedsUser => {
                     if !shows_every_user {
-                        self.look_up_user().await;
+                        self.look_up_user(&mut reservations).await;
                     }
                     if self.record.is_some() {
-                        search.set_segments(self.user().segment_list());
+                        search.set_segment_names(self.user().segment_names());
                     }
                     continue;
                 }
             };
             self.has_waited = false;
             let funded = match response.has_room(&candidate, |candidate| self.max_token_bytes(candidate)) {
-                Ok(()) => self.fund(candidate).await,
+                Ok(()) => self.fund(candidate, &search, &mut reservations).await,
                 Err(reason) => Err(reason),
             };
             match funded {
@@ -158,8 +159,11 @@ impl<'a> Bidding<'a> {
                     if reason == Reason::Late {
                         break;
                     }
+                    if matches!(reason, Reason::CapReached | Reason::UserUnavailable) {
+                        search.rule_out(candidate.campaign());
+                    }
                     if self.has_waited {
-                        self.look_ahead();
+                        self.look_ahead(&search, &reservations);
                     }
                 }
             }
@@ -167,30 +171,37 @@ impl<'a> Bidding<'a> {
         if response.finish() { Ok(()) } else { Err(search.reason()) }
     }
 
-    async fn look_up_user(&mut self) {
+    async fn look_up_user(&mut self, reservations: &mut Reservations<'a>) {
         let Some(id) = self.auction.user_id() else { return };
-        // Some time is kept for the campaigns that can bid without the user.
-        let deadline = self.deadline - (self.deadline - self.now.steady) / 4;
-        self.record = self.parts.users.look_up(id, deadline).await.ok();
+        self.record = self.parts.users.look_up(id, self.deadline_for_redis()).await.ok();
         self.now = self.parts.ledger.now();
+        if let Some(record) = &self.record {
+            reservations.note_record(record, self.now.unix);
+        }
+    }
+
+    /// Some time is kept for the campaigns that can bid without the user.
+    fn deadline_for_redis(&self) -> Instant {
+        self.deadline - (self.deadline - self.now.steady) / 4
     }
 
     fn user(&self) -> User<'_> {
-        User::in_auction(self.auction, self.record.as_ref())
+        User::in_auction(self.auction, self.record.as_ref(), self.now.unix)
     }
 
     /// Asks for the leases of the next candidates together, so that a run of spent campaigns does not cost a round each.
-    fn look_ahead(&self) {
-        let mut search = self.auction.search();
+    fn look_ahead(&self, search: &Search<'a>, reservations: &Reservations<'a>) {
+        let mut search = search.clone();
         let mut asked = 0;
         while asked < LOOK_AHEAD {
             match search.step() {
+                Step::Offer(candidate) if reservations.is_capped_out(candidate.campaign()) => {}
                 Step::Offer(candidate) => match self.prepare(&candidate) {
                     Some(Ok(())) => return,
                     Some(Err(_)) => {}
                     None => asked += 1,
                 },
-                Step::NeedsUser if self.record.is_some() => search.set_segments(self.user().segment_list()),
+                Step::NeedsUser if self.record.is_some() => search.set_segment_names(self.user().segment_names()),
                 Step::NeedsUser => {}
                 Step::End => return,
             }
@@ -210,35 +221,67 @@ impl<'a> Bidding<'a> {
         };
         let allowance = self.snapshot.allowance(candidate.campaign());
         let price = candidate.cost_nanos().into();
-        if let Some(urgency) = allowance.prepare(terms, price, self.now.steady) {
+        if !candidate.request().is_test()
+            && let Some(urgency) = allowance.prepare(terms, price, self.now.steady)
+        {
             self.parts.ledger.ask(allowance, terms, urgency);
         }
         allowance.outlook(terms, price, self.now.steady)
     }
 
-    /// Prices the candidate, and sets its money aside.
-    async fn fund(&mut self, mut candidate: Candidate<'a>) -> Result<Funded<'a>, Reason> {
+    /// Prices the candidate, reserves under its cap, and sets its money aside.
+    async fn fund(
+        &mut self,
+        mut candidate: Candidate<'a>,
+        search: &Search<'a>,
+        reservations: &mut Reservations<'a>,
+    ) -> Result<Funded<'a>, Reason> {
         let campaign = candidate.campaign();
         let terms = self.terms(&candidate)?;
-        if campaign.cap().is_some() {
-            // A deal and the open auction for one impression cannot both be won.
-            let is_rival =
-                |(index, imp): &&(usize, &Imp)| *index == campaign.index() && !std::ptr::eq(*imp, candidate.imp());
-            let rivals = self.capped.iter().filter(is_rival).count();
-            Reason::CapReached.unless(self.user().has_room(campaign, rivals, self.now.unix.0))?;
-        }
+        reservations.check(campaign, terms.window_s)?;
         if let Some(pricing) = &self.parts.config.pricing {
             let user = self.user();
             let price = before(self.deadline, pricing.boxed_price(&candidate, &user)).await.ok_or(Reason::Late)?;
             candidate = price.and_then(|micros| candidate.at_price(micros)).ok_or(Reason::PricedOut)?;
             self.now = self.parts.ledger.now();
         }
+        let mut reservation = None;
+        if reservations.are_needed_by(campaign) {
+            reservation = Some(self.reserve(&candidate, terms, search, reservations).await?);
+        }
         let ticket = if candidate.request().is_test() {
             self.test_ticket(&candidate, terms)?
         } else {
             self.draw(&candidate, terms).await?
         };
-        Ok(Funded { candidate, ticket, window_s: terms.window_s })
+        if let Some(id) = reservation {
+            reservations.mark_used(id);
+        }
+        Ok(Funded { candidate, ticket, window_s: terms.window_s, reservation })
+    }
+
+    async fn reserve(
+        &mut self,
+        candidate: &Candidate<'a>,
+        terms: Terms,
+        search: &Search<'a>,
+        reservations: &mut Reservations<'a>,
+    ) -> Result<ReservationId, Reason> {
+        let campaign = candidate.campaign();
+        if let Some(id) = reservations.spare(campaign, terms.window_s) {
+            return Ok(id);
+        }
+        // Redis is not asked about a campaign that is known to have no money.
+        self.prepare(candidate).transpose()?;
+        let window_of = |next: &Candidate| match self.prepare(next) {
+            Some(Err(_)) => None,
+            _ => Some(self.terms(next).ok()?.window_s),
+        };
+        reservations.reserve(search, candidate, window_of, self.now.unix, self.deadline_for_redis()).await;
+        self.now = self.parts.ledger.now();
+        Reason::Late.unless(self.now.steady < self.deadline)?;
+        reservations.check(campaign, terms.window_s)?;
+        reservations.spare(campaign, terms.window_s).ok_or(Reason::CapReached)
     }
 
     async fn draw(&mut self, candidate: &Candidate<'a>, terms: Terms) -> Result<Ticket, Reason> {
@@ -272,9 +315,11 @@ impl<'a> Bidding<'a> {
         Ok(Ticket { bid, day: 0 })
     }
 
-    fn place(&mut self, Funded { candidate, ticket, window_s }: &Funded<'a>, response: &mut BidResponse) {
+    fn place(&self, funded: &Funded<'a>, response: &mut BidResponse) {
+        let Funded { candidate, ticket, window_s, .. } = funded;
         let bid_id = &ticket.bid.to_hex();
-        let (signer, claim) = (&self.parts.ledger.signer, self.claim(candidate, *ticket, *window_s));
+        let signer = &self.parts.ledger.signer;
+        let claim = self.claim(funded);
         SIGNING.with_borrow_mut(|[bytes, notice, click, vast, feedback]| {
             signer.sign(&claim, Purpose::Notice, bytes, notice);
             // The others are read only where the creative or the profile has them, so elsewhere they are not signed.
@@ -289,21 +334,22 @@ impl<'a> Bidding<'a> {
             }
             response.add(candidate, &Tokens { bid_id, notice, click, vast, feedback }, *window_s);
         });
-        let campaign = candidate.campaign();
-        self.capped.extend(campaign.cap().map(|_| (campaign.index(), candidate.imp())));
         self.parts.meters.bids.add(1);
     }
 
     /// The length of the token with the longest numbers.
     fn max_token_bytes(&self, candidate: &Candidate<'a>) -> usize {
         let ticket = Ticket { bid: BidId { due_s: 0, lease: LeaseId(0), index: 0 }, day: i32::MAX.into() };
+        let reservation = candidate.campaign().cap().map(|_| ReservationId::MAX);
+        let longest = Funded { candidate: *candidate, ticket, window_s: u32::MAX, reservation };
         SIGNING.with_borrow_mut(|[bytes, token, ..]| {
-            self.parts.ledger.signer.sign(&self.claim(candidate, ticket, u32::MAX), Purpose::Notice, bytes, token);
+            self.parts.ledger.signer.sign(&self.claim(&longest), Purpose::Notice, bytes, token);
             token.len()
         })
     }
 
-    fn claim(&self, candidate: &Candidate<'a>, ticket: Ticket, window_s: u32) -> Claim<'a> {
+    fn claim(&self, funded: &Funded<'a>) -> Claim<'a> {
+        let Funded { candidate, ticket, window_s, reservation } = *funded;
         let campaign = candidate.campaign();
         let request = candidate.request();
         Claim {
@@ -320,12 +366,13 @@ impl<'a> Bidding<'a> {
             campaign: campaign.id(),
             creative: candidate.creative().id(),
             deal: candidate.deal_id().unwrap_or_default(),
-            user: campaign.cap().and_then(|_| self.auction.user_id()).unwrap_or_default(),
+            user: reservation.and_then(|_| self.auction.user_id_for_caps()).unwrap_or_default(),
             cap_s: campaign.cap().map_or(0, |cap| cap.seconds),
             site: request.bundle().or_else(|| request.domain()).unwrap_or_default(),
             country: request.country().unwrap_or_default(),
             devicetype: request.device.devicetype,
             multiplier: candidate.multiplier(),
+            reservation: reservation.unwrap_or_default(),
         }
     }
 }

@@ -8,12 +8,13 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::auction::{Auction, Candidate, Reason, Step, Verdict};
+use super::budget::UnixMs;
 use super::campaigns::Campaign;
 use super::ledger::Snapshot;
 use super::manage::REDIS_TIMEOUT;
 use super::openrtb::Request;
 use super::openrtb::gzip::MAX_INFLATED_BYTES;
-use super::users::Record;
+use super::users::{Record, Seen};
 use super::{Bidder, Error, Page, User, exchanges, terms};
 use crate::engine::{before, block_on};
 
@@ -34,6 +35,11 @@ struct Explanation {
 
 /// What the ledger has against each campaign that it was asked about, by index. None is read twice.
 type Refusals = HashMap<usize, Option<Reason>>;
+
+struct KnownUser<'a> {
+    user: User<'a>,
+    seen: Seen,
+}
 
 impl Bidder {
     /// Says which campaign would bid in each market of a request, and what stops each of a page of campaigns.
@@ -67,12 +73,14 @@ impl Bidder {
         if campaigns.len() * id_bytes > MAX_REPEATED_ID_BYTES {
             return Err(Error::Invalid("the impressions' ids are too long to repeat so often; lower `limit`".into()));
         }
-        let record =
-            auction.user_id().and_then(|id| self.0.users.look_up(id, Instant::now() + REDIS_TIMEOUT).wait().ok());
-        if let Some([segments, _]) = record.as_ref().map(Record::fields) {
-            auction.set_segments(segments);
+        let (record, seen) = block_on(self.read_user(&auction, UnixMs(now_ms))).unzip();
+        if record.is_some() {
+            auction.set_segment_names(User::new(None, record.as_ref(), UnixMs(now_ms)).segment_names());
         }
-        let user = User::in_auction(&auction, record.as_ref());
+        let user = KnownUser {
+            user: User::in_auction(&auction, record.as_ref(), UnixMs(now_ms)),
+            seen: seen.unwrap_or_default(),
+        };
 
         let mut refusals = Refusals::new();
         self.read_refusals(campaigns.iter().copied(), &mut refusals);
@@ -118,6 +126,16 @@ impl Bidder {
         }
     }
 
+    async fn read_user(&self, auction: &Auction<'_>, now: UnixMs) -> Option<(Record, Seen)> {
+        let deadline = Instant::now() + REDIS_TIMEOUT;
+        let record = self.0.users.look_up(auction.user_id()?, deadline).await.ok()?;
+        let seen = match auction.user_id_for_caps() {
+            Some(id) => self.0.users.seen(id, &record, now, deadline).await.ok()?,
+            None => Seen::default(),
+        };
+        Some((record, seen))
+    }
+
     fn read_refusals<'a>(&self, campaigns: impl Iterator<Item = &'a Campaign>, refusals: &mut Refusals) {
         let unread: Vec<&Campaign> = campaigns.filter(|campaign| !refusals.contains_key(&campaign.index())).collect();
         if unread.is_empty() {
@@ -138,7 +156,7 @@ impl Bidder {
         &self,
         snapshot: &Snapshot,
         auction: &'a Auction<'a>,
-        user: &User,
+        user: &KnownUser,
         refusals: &mut Refusals,
     ) -> Vec<Candidate<'a>> {
         let mut bids = Vec::new();
@@ -166,7 +184,7 @@ impl Bidder {
         &self,
         snapshot: &Snapshot,
         candidate: Candidate<'a>,
-        user: &User,
+        user: &KnownUser,
         refusal: Option<Reason>,
     ) -> Result<Candidate<'a>, Reason> {
         let campaign = candidate.campaign();
@@ -180,10 +198,10 @@ impl Bidder {
             let outlook = snapshot.allowance(campaign).outlook(terms, candidate.cost_nanos().into(), now.steady);
             is_in_hand |= outlook == Some(Ok(())) && self.0.ledger.is_fresh(now.steady);
         }
-        Reason::CapReached.unless(user.has_room(campaign, 0, now.unix.0))?;
+        Reason::CapReached.unless(user.seen.has_room(campaign))?;
         refusal.filter(|_| !is_in_hand).map_or(Ok(()), Err)?;
         let Some(pricing) = &self.0.config.pricing else { return Ok(candidate) };
-        let price = block_on(before(Instant::now() + REDIS_TIMEOUT, pricing.boxed_price(&candidate, user)));
+        let price = block_on(before(Instant::now() + REDIS_TIMEOUT, pricing.boxed_price(&candidate, &user.user)));
         price.ok_or(Reason::Late)?.and_then(|micros| candidate.at_price(micros)).ok_or(Reason::PricedOut)
     }
 }

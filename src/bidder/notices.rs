@@ -84,7 +84,7 @@ impl Bidder {
             return Outcome::TooOld;
         }
         if kind == Kind::Loss {
-            self.lose(&notice);
+            self.lose(&notice).await;
         }
         if (kind != Kind::Loss || self.0.config.stores_losses) && !self.commit(&notice).await {
             return Outcome::Failed;
@@ -92,7 +92,7 @@ impl Bidder {
         if notice.time > notice.window_end() { Outcome::Late } else { Outcome::Recorded }
     }
 
-    fn lose(&self, notice: &Received) {
+    async fn lose(&self, notice: &Received<'_>) {
         let code = notice.reason.trim().parse().ok();
         self.0.meters.loss(code);
         // Reason 0 means that the bid won.
@@ -106,6 +106,9 @@ impl Bidder {
                 is_final,
                 is_by_url: true,
             });
+            if is_final && !notice.claim.user.is_empty() {
+                self.0.users.caps.release(&notice.claim, Instant::now() + REDIS_TIMEOUT).await;
+            }
         }
     }
 
@@ -140,7 +143,7 @@ impl Bidder {
         let counts_against_cap = record.notice.charge.is_charged && !notice.claim.user.is_empty();
         let committed = ledger.record(record);
         if counts_against_cap {
-            self.0.users.count_impression(&notice.claim, notice.time.0, Instant::now() + REDIS_TIMEOUT).await;
+            self.0.users.caps.count(&notice.claim, notice.time, Instant::now() + REDIS_TIMEOUT).await;
         }
         let now = Instant::now();
         let is_failing = ledger.may_draw(now) == Err(Reason::LedgerUnavailable);

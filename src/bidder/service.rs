@@ -72,9 +72,9 @@ impl Bidder {
         let Parts { ledger, users, .. } = &*self.0;
         loop {
             let now = ledger.now().unix;
-            if ledger::check_redis(ledger, redis).is_ok() {
-                block_on(users.tick(now.0));
-            }
+            // The Redis client logs why it fails.
+            drop(ledger::check_redis(ledger, redis));
+            block_on(users.keep_up(now));
             if let Err(error) = ledger.summarize(&mut connection) {
                 log::warn("summaries_behind", format_args!("reports stay exact, but get slower: {error}"));
             }

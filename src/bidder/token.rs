@@ -75,6 +75,8 @@ pub struct Claim<'a> {
     /// Zero if it is unknown.
     pub devicetype: u32,
     pub multiplier: Multiplier,
+    /// What it holds under the user's cap. Zero for nothing.
+    pub reservation: i64,
 }
 
 /// The key that signs claims. It has no `Debug`, to keep it out of logs.
@@ -126,6 +128,7 @@ impl Signer {
             user: "",
             cap_s: 0,
             multiplier: Multiplier::ONE,
+            reservation: 0,
         };
         self.sign_as(CLICK_VERSION, &public, bytes, token);
     }
@@ -149,6 +152,7 @@ impl Signer {
         put_text(bytes, claim.country, 3);
         put_number(bytes, claim.devicetype.into());
         put_number(bytes, if claim.multiplier == Multiplier::ONE { 0 } else { claim.multiplier.millionths() });
+        put_number(bytes, claim.reservation);
         self.seal(bytes, token);
     }
 
@@ -268,6 +272,7 @@ impl<'a> Fields<'a> {
             country: self.text()?,
             devicetype: self.number().try_into().ok()?,
             multiplier: Multiplier::from_millionths(self.number()).unwrap_or(Multiplier::ONE),
+            reservation: self.number(),
         })
     }
 
@@ -312,6 +317,7 @@ mod tests {
             country: "JPN",
             devicetype: 4,
             multiplier: Multiplier::from_millionths(2_500_000).unwrap(),
+            reservation: 1 << 47,
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod bidding;
 mod budgets;
+mod caps;
 mod exchange;
 mod faults;
 mod fleet;

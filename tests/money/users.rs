@@ -1,24 +1,14 @@
-//! Segments, frequency caps and privacy.
+//! Segments and privacy.
 
 use serde_json::{Value, json};
 
+use crate::caps::{capped, user};
 use crate::support::proxy::Proxy;
 use crate::support::{Redis, http, wait_until};
 use crate::{Trading, campaign, request, serve, serve_file};
 
 /// Vendors 10 to 12 have consent for purposes 1 to 4, but the publisher bars purpose 4 to vendor 10.
 const CONSENT: &str = "CQlH_MAQlH_MAAKABBENCWFoAPIAAEJAAAYgF5wAoAFAAYAvMADAAoAQgACAAoJABgAWABgA.IF5wAoAFAAaAvMAA";
-
-fn user(id: &str) -> Value {
-    json!({"user": {"id": id}})
-}
-
-fn capped(impressions: u32, seconds: u32) -> [Value; 2] {
-    [
-        campaign("capped", 2.0, json!({"cap": {"impressions": impressions, "seconds": seconds}})),
-        campaign("all", 1.0, json!({})),
-    ]
-}
 
 #[test]
 fn segments_are_put_read_and_forgotten() {
@@ -39,64 +29,6 @@ fn segments_are_put_read_and_forgotten() {
 }
 
 #[test]
-fn a_cap_counts_each_won_bid_once_and_for_its_user_only() {
-    let server = serve(&capped(2, 3600), &[]);
-    let seen = || server.call("users/get", json!(["ann"]))["impressions"]["capped"].as_i64().unwrap_or(0);
-    server.notify(&server.bid(user("ann")).unwrap(), "lurl", "");
-    for count in 1..=2 {
-        let bid = server.bid(user("ann")).unwrap();
-        assert_eq!(bid["cid"], "capped");
-        assert_eq!(["nurl", "nurl", "burl"].map(|url| server.notify(&bid, url, "1")), [204; 3]);
-        wait_until("the impression to count", || seen() == count);
-    }
-    assert_eq!(
-        [server.winner(user("ann")), server.winner(user("bob")), server.winner(json!({}))],
-        ["all", "capped", "all"]
-    );
-}
-
-#[test]
-fn one_request_with_many_impressions_does_not_pass_a_cap() {
-    let server = serve(&capped(2, 3600), &[]);
-    let imps = ["1", "2", "3"].map(|id| json!({"id": id, "banner": {"w": 300, "h": 250}}));
-    let bids = server.bids(&request(json!({"imp": imps, "user": {"id": "ann"}})));
-    assert_eq!(Vec::from_iter(bids.iter().map(|bid| &bid["cid"])), ["capped", "capped", "all"]);
-}
-
-#[test]
-fn expired_impressions_leave_redis_and_segments_stay() {
-    let redis = Redis::start();
-    let server = serve(&capped(1, 1), &["--redis", &redis.url()]);
-    assert_eq!(["ann", "bob"].map(|id| server.notify(&server.bid(user(id)).unwrap(), "nurl", "1")), [204; 2]);
-    redis.cli(&["HSET", "bidloop:user:{ann}", "segments", "run"]);
-    wait_until("both to be counted", || redis.cli(&["INFO", "commandstats"]).contains("cmdstat_hdel"));
-    wait_until("the sweep", || redis.cli(&["EXISTS", "bidloop:user:{bob}", "bidloop:cap-expiries:1"]) == "0");
-    wait_until("the segments to be alone", || redis.cli(&["HGETALL", "bidloop:user:{ann}"]) == "segments\nrun");
-    assert_eq!(server.winner(user("ann")), "capped");
-}
-
-#[test]
-fn a_user_whom_the_sweep_fails_to_prune_is_swept_later() {
-    let redis = Redis::start();
-    let expired = format!("\x01\x01\x01\x01{}\x06capped", "0".repeat(28));
-    redis.cli(&["HSET", "bidloop:user:{ann}", "caps:1", &expired]);
-    redis.cli(&["ZADD", "bidloop:cap-expiries:1", "1", "ann"]);
-    redis.cli(&[
-        "ACL",
-        "SETUSER",
-        "default",
-        "resetkeys",
-        "~bidloop:{money}:*",
-        "~bidloop:ledger:*",
-        "~bidloop:cap-expiries:*",
-    ]);
-    let _server = serve(&capped(1, 1), &["--redis", &redis.url()]);
-    wait_until("the pruning to fail", || redis.cli(&["ACL", "LOG"]).contains("bidloop:user:{ann}"));
-    redis.cli(&["ACL", "SETUSER", "default", "allkeys"]);
-    wait_until("the sweep", || redis.cli(&["EXISTS", "bidloop:user:{ann}", "bidloop:cap-expiries:1"]) == "0");
-}
-
-#[test]
 fn a_change_that_may_have_been_made_is_not_answered_as_busy() {
     let redis = Redis::start();
     let proxy = Proxy::start(redis.port);
@@ -107,18 +39,6 @@ fn a_change_that_may_have_been_made_is_not_answered_as_busy() {
     proxy.refuse(true);
     proxy.cut();
     wait_until("a change that was never sent to be refused as busy", || put() == 503);
-}
-
-#[test]
-fn a_win_that_comes_while_redis_is_away_is_charged_and_capped_on_its_return() {
-    let mut redis = Redis::start();
-    let server = serve(&capped(1, 3600), &["--redis", &redis.url()]);
-    let bid = server.bid(user("ann")).unwrap();
-    redis.process.kill();
-    assert_eq!(server.notify(&bid, "nurl", "1"), 204);
-    redis.restart();
-    wait_until("the cap to bind", || server.winner(user("ann")) == "all");
-    assert_eq!(server.figure("capped", "spent_micros"), 1000);
 }
 
 #[test]

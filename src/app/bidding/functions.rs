@@ -1,4 +1,4 @@
-//! `campaigns/`, `ledger/`, `users/` and `bidder/`: the bidder's methods as functions.
+//! `campaigns/`, `ledger/`, `users/`, `audience/` and `bidder/`: the bidder's methods as functions.
 
 use crate::bidder::{Bidder, Error, Page, Selection};
 use crate::rpc::{Fault, Functions};
@@ -80,6 +80,16 @@ pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
     functions.add("users/get id", "A user's segments, and the impressions that count against caps.", get).read_only();
     let forget = with!(bidder, async |id: String| bidder.forget_user(&id));
     functions.add("users/forget id", "Deletes all that is stored about a user.", forget);
+    let add = with!(bidder, async |segment: String, ids: Vec<String>, seconds: Option<u32>| {
+        bidder.add_to_segment(&segment, &ids, seconds)
+    });
+    functions.add(
+        "audience/add segment ids seconds",
+        "Puts users into a segment, for so many seconds or for good.",
+        add,
+    );
+    let remove = with!(bidder, async |segment: String, ids: Vec<String>| bidder.remove_from_segment(&segment, &ids));
+    functions.add("audience/remove segment ids", "Takes users out of a segment.", remove);
 
     let explain = with!(bidder, |request: Box<RawValue>, page: Option<Page>, exchange: Option<String>| {
         // A request may also come as a string of its text, as the status page sends it.

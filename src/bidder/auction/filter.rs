@@ -24,7 +24,7 @@ enum Step<'a> {
     Exclude(&'a Set, Reason),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Filter<'a> {
     first_steps: [Option<Step<'a>>; INLINE_STEPS],
     further_steps: Vec<Step<'a>>,

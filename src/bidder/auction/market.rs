@@ -22,6 +22,7 @@ pub enum Step<'a> {
 }
 
 /// Yields each impression's markets.
+#[derive(Clone)]
 pub(super) struct Markets<'a> {
     auction: &'a Auction<'a>,
     /// Twice the impression's position, and one more for its open auction.
@@ -50,6 +51,7 @@ impl<'a> Iterator for Markets<'a> {
 
 /// One impression's open auction, or its deals. It yields the eligible campaigns, highest CPM first, and works only as
 /// far down the book as it is asked to. Outside a dynamic pod, at most one of them should bid.
+#[derive(Clone)]
 pub struct Market<'a> {
     pub(super) auction: &'a Auction<'a>,
     pub(super) imp: &'a Imp<'a>,
@@ -101,8 +103,9 @@ impl<'a> Market<'a> {
         self.closest
     }
 
-    /// Goes on to the next campaign that may bid for this viewer, and beside the bids in `pods`.
-    pub(super) fn advance(&mut self, viewer: &Viewer, pods: &Pods<'a>) -> Step<'a> {
+    /// Goes on to the next campaign that may bid for this viewer, and beside the bids in `pods`. It passes over those
+    /// in `ruled_out`, which may have fewer blocks than the book.
+    pub(super) fn advance(&mut self, viewer: &Viewer, pods: &Pods<'a>, ruled_out: &[Block]) -> Step<'a> {
         let book = self.auction.book;
         if self.awaits_viewer {
             self.awaits_viewer = false;
@@ -112,7 +115,7 @@ impl<'a> Market<'a> {
         }
         loop {
             let Some(place) = self.waiting.pop_first() else {
-                if self.refill(viewer) {
+                if self.refill(viewer, ruled_out) {
                     continue;
                 }
                 return Step::End;
@@ -137,7 +140,7 @@ impl<'a> Market<'a> {
     }
 
     /// Sifts the next block into `waiting`. False if no campaign from there on can bid.
-    fn refill(&mut self, viewer: &Viewer) -> bool {
+    fn refill(&mut self, viewer: &Viewer, ruled_out: &[Block]) -> bool {
         let number = self.next_block;
         let Some(dearest) = self.auction.book.campaigns().get(number * Block::CAMPAIGNS) else { return false };
         if self.closed.is_some() || number > 0 && self.is_below_floor(dearest) {
@@ -151,6 +154,9 @@ impl<'a> Market<'a> {
         match self.sift(viewer, &mut alive, number) {
             Ok(()) => self.waiting = alive,
             Err(reason) => self.veto(reason),
+        }
+        if let Some(block) = ruled_out.get(number) {
+            self.waiting.merge(block, |waiting, ruled_out| waiting & !ruled_out);
         }
         true
     }
@@ -270,7 +276,7 @@ impl<'a> Iterator for Market<'a> {
     type Item = Candidate<'a>;
 
     fn next(&mut self) -> Option<Candidate<'a>> {
-        match self.advance(&self.auction.viewer, &Pods::default()) {
+        match self.advance(&self.auction.viewer, &Pods::default(), &[]) {
             Step::Offer(candidate) => Some(candidate),
             Step::NeedsUser | Step::End => None,
         }

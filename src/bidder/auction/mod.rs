@@ -133,8 +133,12 @@ impl<'a> Auction<'a> {
     ///
     /// It does nothing a second time, or for a request without a user id.
     pub fn set_segments(&mut self, segments: impl AsRef<[u8]>) {
+        self.set_segment_names(segments.as_ref().split(|&byte| byte == b','));
+    }
+
+    pub(crate) fn set_segment_names<'n>(&mut self, names: impl Iterator<Item = &'n [u8]>) {
         if !self.is_looked_up && self.user_id().is_some() {
-            self.viewer = Viewer::with_record(&self.person, segments.as_ref());
+            self.viewer = Viewer::with_record(&self.person, names);
             self.is_looked_up = true;
         }
     }
@@ -142,6 +146,15 @@ impl<'a> Auction<'a> {
     /// The id to look the user up under. `None` if the request has none, or its privacy signals allow no use of it.
     pub fn user_id(&self) -> Option<&str> {
         self.person.id()
+    }
+
+    /// The id that caps count under. Without one, only the capped campaigns that have `without_id` are offered.
+    pub fn user_id_for_caps(&self) -> Option<&str> {
+        self.person.id_for_caps()
+    }
+
+    pub(crate) fn request(&self) -> &'a Request<'a> {
+        self.request
     }
 
     /// Whether the user's segments may bear on a bid. A user can refuse that, and still allow a frequency cap.

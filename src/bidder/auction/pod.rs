@@ -21,6 +21,7 @@ enum Pod<'a> {
     Sequence,
 }
 
+#[derive(Clone)]
 struct Ad<'a> {
     pod: Pod<'a>,
     imp: &'a Imp<'a>,
@@ -29,7 +30,7 @@ struct Ad<'a> {
 }
 
 /// The bids placed so far in a request's pods.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Pods<'a> {
     ads: Vec<Ad<'a>>,
 }

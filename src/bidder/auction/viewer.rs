@@ -31,6 +31,10 @@ impl<'a> Person<'a> {
         self.identity().id(self.request)
     }
 
+    pub fn id_for_caps(&self) -> Option<&str> {
+        self.id().filter(|_| self.identity().consent.may_cap)
+    }
+
     /// Why a use of the user's record is not possible while there is none at hand.
     fn why_unknown(&self, is_allowed: bool) -> Reason {
         if !is_allowed {
@@ -53,6 +57,7 @@ impl<'a> Person<'a> {
     }
 }
 
+#[derive(Clone)]
 #[expect(clippy::large_enum_variant, reason = "a box would cost each bid an allocation")]
 pub(super) enum Viewer<'a> {
     /// Looking the user up is put off until a campaign that needs it is next in line.
@@ -64,18 +69,20 @@ pub(super) enum Viewer<'a> {
 }
 
 impl<'a> Viewer<'a> {
-    /// A user who has been looked up, and is in the `stored` segments, which are separated by commas.
-    pub fn with_record(person: &Person<'a>, stored: &[u8]) -> Self {
+    /// A user who has been looked up, and is in the `stored` segments.
+    pub fn with_record<'n>(person: &Person<'a>, stored: impl Iterator<Item = &'n [u8]>) -> Self {
         let index = &person.book.index;
         let segments = index.facet(Trait::Segment);
         let consent = person.identity().consent;
         let mut filter = Filter::default();
         if !consent.may_cap {
-            filter.add_bar(&index.capped, Reason::Privacy);
+            filter.add_bar(&index.always_capped, Reason::Privacy);
         }
         if consent.may_segment {
-            for segment in stored.split(|&byte| byte == b',') {
-                filter.add_segment(segments, segment.trim_ascii());
+            if !segments.wanted.is_empty() || !segments.excluded.is_empty() {
+                for segment in stored {
+                    filter.add_segment(segments, segment.trim_ascii());
+                }
             }
             person.add_segments_of_request(&mut filter);
             filter.end_segments(segments, Reason::Segment);
@@ -95,7 +102,8 @@ impl<'a> Viewer<'a> {
         }
         let consent = person.identity().consent;
         let mut filter = Filter::default();
-        filter.add_bar(&index.capped, person.why_unknown(consent.may_cap));
+        let capped = if person.id_for_caps().is_some() { &index.capped } else { &index.always_capped };
+        filter.add_bar(capped, person.why_unknown(consent.may_cap));
         filter.add_bar(&index.excludes_segments, person.why_unknown(consent.may_segment));
         person.add_segments_of_request(&mut filter);
         filter.end_segments(index.facet(Trait::Segment), person.why_unknown(consent.may_segment));
@@ -105,11 +113,17 @@ impl<'a> Viewer<'a> {
     /// Removes from `alive`, which is block `number`, the campaigns that this user rules out.
     #[inline]
     pub fn sift(&self, person: &Person, alive: &mut Block, number: usize) -> Result<(), Reason> {
-        let needs_user = &person.book.index.needs_user;
+        let index = &person.book.index;
         match self {
             Self::Pending => Ok(()),
-            Self::Unknown if needs_user.is_empty() || needs_user.remove_from(alive, number) => Ok(()),
-            Self::Unknown => Err(person.why_unknown(person.identity().consent.allows_bidding_by_user())),
+            Self::Unknown if index.needs_user.is_empty() => Ok(()),
+            Self::Unknown => {
+                let barred = if person.id_for_caps().is_some() { &index.needs_user } else { &index.needs_id };
+                if barred.remove_from(alive, number) {
+                    return Ok(());
+                }
+                Err(person.why_unknown(person.identity().consent.allows_bidding_by_user()))
+            }
             Self::Known(filter) => filter.sift(alive, number),
         }
     }

@@ -152,6 +152,9 @@ pub(crate) struct Index {
     /// The campaigns with a cap or a rule on segments.
     pub needs_user: Set,
     pub capped: Set,
+    /// Those two sets, less the campaigns that may bid uncapped where there is no id.
+    pub needs_id: Set,
+    pub always_capped: Set,
     pub excludes_segments: Set,
     /// Whether a campaign names a segment as `PROVIDER:ID`, which a request can bring with it.
     pub has_provider_segments: bool,
@@ -172,6 +175,7 @@ impl Index {
         let mut list_positions = HashMap::new();
         for entry in entries {
             index.add_campaign(&entry.campaign);
+            index.add_user_needs(entry);
             index.add_schedule(&entry.campaign);
             if entry.deals_only {
                 index.deals_only.push(entry.campaign.index);
@@ -211,6 +215,17 @@ impl Index {
         }
         for deal in &campaign.deals {
             self.deals.entry(deal).direct.push(campaign.index);
+        }
+    }
+
+    fn add_user_needs(&mut self, Entry { campaign, rules, .. }: &Entry) {
+        let is_always_capped = campaign.cap.is_some_and(|cap| !cap.without_id);
+        let has_segments = rules.iter().any(|rule| rule.about == Trait::Segment && !rule.values.is_empty());
+        if is_always_capped {
+            self.always_capped.push(campaign.index);
+        }
+        if is_always_capped || has_segments {
+            self.needs_id.push(campaign.index);
         }
         if campaign.cap.is_some() {
             self.capped.push(campaign.index);
@@ -277,6 +292,7 @@ impl Index {
     /// Turns the larger sets into bits, once all campaigns are in.
     fn compact(&mut self, blocks: usize) {
         let mut sets = vec![&mut self.deals_only, &mut self.needs_user, &mut self.capped, &mut self.excludes_segments];
+        sets.extend([&mut self.needs_id, &mut self.always_capped]);
         sets.extend(&mut self.media);
         sets.extend(self.sizes.values_mut());
         sets.extend(self.deals.sets_mut());

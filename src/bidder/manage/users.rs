@@ -1,15 +1,20 @@
-//! Setting, showing and forgetting what is known of a user.
+//! Setting, showing and forgetting what is known of users.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::REDIS_TIMEOUT;
+use crate::bidder::document::MAX_NAME_BYTES;
 use crate::bidder::openrtb::MAX_USER_ID_BYTES;
+use crate::bidder::users::{Change, Changed, MAX_SEGMENT_BYTES};
 use crate::bidder::{Bidder, Error, User};
+use crate::text::time::format_rfc3339;
 
-const MAX_SEGMENT_BYTES: usize = 64 << 10;
+const MAX_IDS_PER_CALL: usize = 100_000;
+const MAX_MEMBERSHIP_SECONDS: u32 = 3660 * 86_400;
 
 impl Bidder {
     /// Replaces a user's segments.
@@ -21,26 +26,75 @@ impl Bidder {
         if list.len() > MAX_SEGMENT_BYTES {
             return Err(Error::Invalid(format!("a user's segments may take {MAX_SEGMENT_BYTES} bytes; give fewer")));
         }
-        self.0.users.put(checked_user_id(id)?, &list).await
+        check_user_id(id)?;
+        Ok(self.0.users.segments.replace(id, &list).await?)
     }
 
-    /// A user's segments, and how many impressions count against each campaign's cap.
+    /// A user's segments and when they expire, and the impressions and reservations that count against each cap.
     pub async fn get_user(&self, id: &str) -> Result<Value, Error> {
-        let record = self.0.users.look_up(checked_user_id(id)?, Instant::now() + REDIS_TIMEOUT).await?;
-        let (user, mut impressions) = (User::new(Some(id), Some(record.fields())), BTreeMap::<_, u32>::new());
-        for campaign in user.impressions(self.0.ledger.now().unix.0) {
-            *impressions.entry(String::from_utf8_lossy(campaign)).or_default() += 1;
+        check_user_id(id)?;
+        let now = self.0.ledger.now().unix;
+        let deadline = Instant::now() + REDIS_TIMEOUT;
+        let record = self.0.users.look_up(id, deadline).await?;
+        let seen = self.0.users.seen(id, &record, now, deadline).await?;
+        let user = User::new(Some(id), Some(&record), now);
+        let mut expires = BTreeMap::new();
+        for (name, expiry) in user.timed_segments() {
+            expires.insert(String::from_utf8_lossy(name), format_rfc3339(expiry.0));
         }
-        Ok(json!({"id": id, "segments": Vec::from_iter(user.segments()), "impressions": impressions}))
+        Ok(json!({
+            "id": id, "segments": Vec::from_iter(user.segments()), "expires": expires,
+            "impressions": seen.impressions, "reserved": seen.reserved,
+        }))
     }
 
     /// Deletes all that is stored about a user, and says whether there was anything.
     pub async fn forget_user(&self, id: &str) -> Result<bool, Error> {
-        self.0.users.forget(checked_user_id(id)?).await
+        check_user_id(id)?;
+        self.0.users.forget(id).await
+    }
+
+    /// Puts users into a segment, for so many seconds or for good. Their other segments stay as they are.
+    pub async fn add_to_segment(
+        &self,
+        segment: &str,
+        ids: &[String],
+        seconds: Option<u32>,
+    ) -> Result<impl Serialize + use<>, Error> {
+        let change = match seconds {
+            None => Change::Add,
+            Some(seconds @ 1..=MAX_MEMBERSHIP_SECONDS) => {
+                Change::AddUntil { unix_s: (self.0.ledger.now().unix.0 + 999) / 1000 + i64::from(seconds) }
+            }
+            Some(_) => return Err(Error::Invalid(format!("give from 1 to {MAX_MEMBERSHIP_SECONDS} seconds, or none"))),
+        };
+        self.change_segment(segment, ids, change).await
+    }
+
+    /// Takes users out of a segment. Their other segments stay as they are.
+    pub async fn remove_from_segment(&self, segment: &str, ids: &[String]) -> Result<impl Serialize + use<>, Error> {
+        self.change_segment(segment, ids, Change::Remove).await
+    }
+
+    async fn change_segment(&self, segment: &str, ids: &[String], change: Change) -> Result<Changed, Error> {
+        let segment = segment.trim();
+        if !(1..=MAX_NAME_BYTES).contains(&segment.len()) || segment.contains(',') {
+            return Err(Error::Invalid(format!("a segment's name has from 1 to {MAX_NAME_BYTES} bytes, and no comma")));
+        }
+        if ids.len() > MAX_IDS_PER_CALL {
+            return Err(Error::Invalid(format!("one call takes {MAX_IDS_PER_CALL} ids at most; send them in parts")));
+        }
+        for id in ids {
+            check_user_id(id)?;
+        }
+        let changed = self.0.users.segments.change(segment, ids, change, self.0.ledger.now().unix).await;
+        changed.map_err(|error| Error::Failed(format!("some users may have been left out; call again: {error}")))
     }
 }
 
-fn checked_user_id(id: &str) -> Result<&str, Error> {
-    let id = Some(id).filter(|id| (1..=MAX_USER_ID_BYTES).contains(&id.len()));
-    id.ok_or_else(|| Error::Invalid(format!("a user id has from 1 to {MAX_USER_ID_BYTES} bytes")))
+fn check_user_id(id: &str) -> Result<(), Error> {
+    if id.is_empty() || id.len() > MAX_USER_ID_BYTES {
+        return Err(Error::Invalid(format!("a user id has from 1 to {MAX_USER_ID_BYTES} bytes")));
+    }
+    Ok(())
 }

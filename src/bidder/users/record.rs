@@ -1,0 +1,111 @@
+//! Reads a user's hash, in place.
+
+use super::caps::Counts;
+use super::keys;
+use crate::bidder::auction::Auction;
+use crate::bidder::budget::UnixMs;
+use crate::redis::{self, Command, FromReply, Reply, Value};
+
+/// What is known of the person behind a request.
+#[derive(Clone, Copy)]
+pub struct User<'a> {
+    id: Option<&'a str>,
+    segments: &'a [u8],
+    timed_segments: &'a [u8],
+    now: UnixMs,
+}
+
+impl<'a> User<'a> {
+    pub(in crate::bidder) fn new(id: Option<&'a str>, record: Option<&'a Record>, now: UnixMs) -> Self {
+        let segments = record.map(Record::segments).unwrap_or_default();
+        let timed_segments = record.map(Record::timed_segments).unwrap_or_default();
+        Self { id, segments, timed_segments, now }
+    }
+
+    /// The auction's user, with the segments left out where the request's privacy signals bar them.
+    pub(in crate::bidder) fn in_auction(auction: &'a Auction, record: Option<&'a Record>, now: UnixMs) -> Self {
+        Self::new(auction.user_id(), record.filter(|_| auction.may_use_segments()), now)
+    }
+
+    /// `None` if the request has none, or forbids using it.
+    pub fn id(&self) -> Option<&'a str> {
+        self.id
+    }
+
+    /// Empty if the user is unknown, or could not be looked up.
+    pub fn segments(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let names = self.segment_names().filter_map(|name| str::from_utf8(name).ok());
+        names.map(str::trim).filter(|name| !name.is_empty())
+    }
+
+    /// The segments as they are stored, which is quicker.
+    pub(in crate::bidder) fn segment_names(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let timed = self.timed_segments().map(|(name, _)| name);
+        self.segments.split(|byte| *byte == b',').chain(timed)
+    }
+
+    /// The segments that will expire, and when.
+    pub(in crate::bidder) fn timed_segments(&self) -> impl Iterator<Item = (&'a [u8], UnixMs)> + use<'a> {
+        let now = self.now;
+        let entries = self.timed_segments.split(|byte| *byte == b',').filter_map(read_timed_segment);
+        entries.filter(move |(_, expiry)| *expiry > now)
+    }
+}
+
+fn read_timed_segment(entry: &[u8]) -> Option<(&[u8], UnixMs)> {
+    let colon = entry.iter().position(|byte| *byte == b':')?;
+    let expiry_s: u32 = str::from_utf8(&entry[..colon]).ok()?.parse().ok()?;
+    Some((&entry[colon + 1..], UnixMs(i64::from(expiry_s) * 1000)))
+}
+
+/// A user's hash, as Redis sent it.
+pub(in crate::bidder) struct Record(Reply);
+
+impl Record {
+    /// The command that it answers.
+    pub(super) fn command(id: &str) -> Command {
+        Command::new("HMGET").arg(keys::user(id)).args([keys::SEGMENTS, keys::TIMED_SEGMENTS, keys::OLD_IMPRESSIONS])
+    }
+
+    fn segments(&self) -> &[u8] {
+        self.field(0)
+    }
+
+    fn timed_segments(&self) -> &[u8] {
+        self.field(1)
+    }
+
+    /// The impressions from version 1 that still count.
+    pub fn old_impressions(&self, now: UnixMs) -> Counts {
+        let mut counts = Counts::default();
+        let mut rest = self.field(2);
+        while let Some((campaign, expiry)) = take_old_impression(&mut rest) {
+            if expiry > now {
+                counts.add(&String::from_utf8_lossy(campaign));
+            }
+        }
+        counts
+    }
+
+    fn field(&self, position: usize) -> &[u8] {
+        let field = self.0.value().items().and_then(|mut fields| fields.nth(position));
+        field.and_then(Value::as_bytes).unwrap_or_default()
+    }
+}
+
+fn take_old_impression<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], UnixMs)> {
+    let expiry_s = u32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?);
+    let _bid = rest.split_off(..28)?;
+    let length = *rest.split_off_first()?;
+    Some((rest.split_off(..usize::from(length))?, UnixMs(i64::from(expiry_s) * 1000)))
+}
+
+impl FromReply for Record {
+    fn from_value(value: Value) -> Result<Self, redis::Error> {
+        value.parse().map(Self)
+    }
+
+    fn from_reply(reply: Reply) -> Result<Self, redis::Error> {
+        Ok(Self(reply))
+    }
+}
