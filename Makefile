@@ -63,7 +63,7 @@ bench: all ## Time every interface beside its peers (BENCH=NAME runs one file of
 	$(if $(BENCH),,python3 tests/bench/yardstick/run.py --dist $(DIST))
 	$(STATIC) bench $(DIST_FLAGS) --bench '$(or $(BENCH),*)'
 
-fuzz: ## Run the parsers' mutation tests at length, optimised (SEED=N varies them)
+fuzz: ## Run the parsers' mutation tests and the simulation of money at length, optimised (SEED=N varies them)
 	@.ci/need redis-server
 	BIDLOOP_FUZZ_ROUNDS=1000000 BIDLOOP_FUZZ_SEED=$(or $(SEED),2) cargo test --locked --all-features --profile checked --no-fail-fast hostile
 
@@ -74,7 +74,7 @@ consent: ## Check the consent readers against IAB's libraries on 30,000 fresh st
 	node target/consent/generate.mjs $(or $(SEED),2) 30000 > target/consent/cases.jsonl
 	BIDLOOP_CONSENT_CASES=target/consent/cases.jsonl cargo test --locked --all-features --test auction consent
 
-soak: ## Run minutes of traffic on two instances while Redis, PostgreSQL and an instance fail
+soak: ## Run minutes of traffic on two instances while Redis, PostgreSQL, an instance and a disk fail
 	@.ci/need redis-server postgresql
 	BIDLOOP_SOAK_SECONDS=180 cargo test --locked --all-features --profile checked --test soak -- --nocapture
 

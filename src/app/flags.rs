@@ -18,8 +18,12 @@ pub const REDIS: Flag = flag(
 pub const REDIS_PASSWORD: Flag = flag("redis-password", "TEXT", "", "Redis's password, to keep it out of the URL");
 pub const TLS_CA: Flag =
     flag("tls-ca", "FILE", "", "Authorities in PEM to trust beside the system's, for Redis and PostgreSQL");
-pub const DATABASE: Flag =
-    flag("database", "URL", "", "A `postgres://` URL that rows are forwarded to; without one they stay in SQLite");
+pub const DATABASE: Flag = flag(
+    "database",
+    "URL",
+    "",
+    "A `postgres://` URL for the ledger and for rows, which several instances need; without one they stay in SQLite",
+);
 pub const PRIVATE_TOKEN: Flag =
     flag("private-token", "TEXT", "", "The bearer token of the private port; required if that is not on loopback");
 
@@ -42,9 +46,9 @@ pub const SERVE: &[Flag] = &[
     flag("price-key", "NAME=ENCRYPTION:INTEGRITY", "", "The two keys, in Base64, of an exchange that encrypts its prices"),
     PRIVATE_TOKEN,
     flag("rpc-allow", "CIDR", "", "Networks that may connect to `--rpc`, with commas between; required if that is not on loopback"),
-    flag("secret", "TEXT", "", "Signs notice URLs, alike on all instances; without it, one is generated into the data folder"),
+    flag("secret", "TEXT", "", "Signs notice URLs; without it, one is generated into the data folder"),
 
-    flag("notice-window", "SECONDS", "300", "How long a bid's money stays set aside"),
+    flag("notice-window", "SECONDS", "300", "How long a bid's money waits for its notices, unless the request needs longer"),
     flag("charge-on", "win|bill", "win", "`win` charges on a win or a bill; `bill` is for exchanges known to send bills"),
     flag("store-losses", "", "", "Keeps each loss notice in the ledger; without it, losses are only counted"),
     flag("tmax-margin", "MS", "20", "The part of a request's `tmax` that is left for the network"),
@@ -56,7 +60,7 @@ pub const SERVE: &[Flag] = &[
     flag("batch-rows", "COUNT", "10000", "A batch leaves once it has this many rows; one call is never split"),
     flag("batch-delay", "MS", "0", "How long a row may wait for company; batches grow with load even at 0"),
     flag("journal-limit", "MIB", "1024", "How much may wait for PostgreSQL before new rows are refused"),
-    flag("retention", "DAYS", "", "Deletes SQLite's rows at this age, except those that a budget needs; without it, none is deleted"),
+    flag("retention", "DAYS", "", "Deletes SQLite's rows at this age, while budgets keep their sums; without it, none is deleted"),
 
     flag("workers", "COUNT", "", "Threads that read, frame and write; one for every two cores unless set"),
     flag("threads", "COUNT", "", "Business threads; one for each core unless set"),

@@ -5,7 +5,7 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use crate::support::postgres::Postgres;
-use crate::support::{Bidloop, Redis, free_port, refusal_to_serve, wait_for, wait_until};
+use crate::support::{Bidloop, Process, Redis, bidloop, free_port, refusal_to_serve, wait_for, wait_until};
 use crate::{SECRET, Shared, Trading, budget_for, campaign, file, refusal_on, serve};
 
 /// Each campaign's id and CPM.
@@ -39,6 +39,16 @@ fn instances_on_one_database_keep_one_budget_whatever_redis_each_has() {
     }
     assert_eq!(servers.each_ref().map(|server| server.figure("c", "spent_micros")), [75_000; 3]);
     assert_eq!(servers.each_ref().map(|server| server.bid(json!({}))), [None, None, None]);
+}
+
+#[test]
+fn a_misspelt_variable_is_named_in_the_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = bidloop(folder.path());
+    command.args(["serve", "--listen=127.0.0.1:0", "--private=127.0.0.1:0", "--rpc=127.0.0.1:0"]);
+    command.env("BIDLOOP_REDDIS", "redis://127.0.0.1:1");
+    let process = Process::start(command);
+    wait_until("the warning", || process.log().contains("BIDLOOP_REDDIS is set"));
 }
 
 #[test]

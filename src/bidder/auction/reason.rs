@@ -97,7 +97,7 @@ reasons! {
     CapReached "cap_reached" "The user has seen the campaign as often as its cap allows.",
     PricedOut "priced_out" "The pricing function passed, or named a price below the floor.",
     Pacing "pacing" "The campaign is ahead of its even pace.",
-    BudgetSpent "budget_spent" "The campaign's budget is spent or set aside for other bids.",
+    BudgetSpent "budget_spent" "The campaign's budget is spent.",
     Held "held" "What is left of the campaign's budget is held for bids whose notices may still come.",
     UserUnavailable "user_unavailable" "The campaign has segments or a cap, and the user was not looked up in time.",
     LedgerUnavailable "ledger_unavailable" "No money can be set aside, because the ledger is away or full.",

@@ -167,6 +167,10 @@ impl Keeper {
         if let Some(Err(error)) = last_of_journal.map(|last| self.folder.forget_journal(&last)) {
             log::error("journal_uncleared", error);
         }
+        if head.is_halted {
+            // The ledger may have forgotten these leases.
+            self.leaseholder.reset(|_| true, Instant::now());
+        }
         if snapshot.revisions != Some(head.revisions) {
             self.follow_campaigns(&snapshot)?;
         }
