@@ -95,9 +95,13 @@ fn assert_money_is_right(servers: &[Bidloop], owed: &BTreeMap<String, Owed>) {
             assert_eq!(figures(&server.call("campaigns/spend", json!([id]))), invoice, "{id} in its account");
         }
     }
-    let most = owed.iter().filter(|(id, _)| id.starts_with("tight")).map(|(_, owed)| owed.nanos).max().unwrap();
-    assert!(most <= TIGHT_BUDGET_NANOS, "a budget was overspent: {owed:?}");
-    assert!(most > TIGHT_BUDGET_NANOS * 9 / 10, "a budget must run out for this to prove anything: {owed:?}");
+    let mut ran_out = 0;
+    for (id, owed) in owed.iter().filter(|(id, _)| id.starts_with("tight")) {
+        assert!(owed.nanos <= TIGHT_BUDGET_NANOS, "{id} was overspent: {owed:?}");
+        let state = servers[0].call("campaigns/spend", json!([id]))["state"].clone();
+        ran_out += usize::from(state == "spent" || state == "held");
+    }
+    assert!(ran_out > 0, "a budget must run out for this to prove anything: {owed:?}");
     println!("all {} campaigns' spend equals the exchange's invoice, and is within budget", owed.len());
 }
 
