@@ -5,6 +5,8 @@ use std::{fmt, io};
 use crate::engine::Abandoned;
 use crate::redis;
 use crate::store::{self, sql};
+use crate::text::spelling::closest;
+use crate::text::truncated;
 
 /// Each message names the cause.
 #[derive(Debug)]
@@ -17,6 +19,18 @@ pub enum Error {
     Failed(String),
     /// A thread could not start, or output could not be written.
     Io(io::Error),
+}
+
+impl Error {
+    /// Refuses a name that is not among the `known`, and suggests the nearest, or else the cure `otherwise`.
+    pub(super) fn unknown(cause: &str, typed: &str, known: &[&str], otherwise: &str) -> Self {
+        let cure = closest(typed, known).map_or(otherwise.into(), |meant| format!("did you mean {meant:?}?"));
+        Self::Invalid(format!("{cause} {:?}; {cure}", truncated(typed, 200)))
+    }
+
+    pub(super) fn no_campaign<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        Self::unknown("there is no campaign", typed, &Vec::from_iter(known), "campaigns/list shows the ids")
+    }
 }
 
 impl fmt::Display for Error {

@@ -3,6 +3,7 @@
 mod bidding;
 mod budgets;
 mod caps;
+mod edits;
 mod exchange;
 mod faults;
 mod fleet;

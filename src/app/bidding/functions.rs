@@ -1,6 +1,6 @@
 //! `campaigns/`, `ledger/`, `users/`, `audience/` and `bidder/`: the bidder's methods as functions.
 
-use crate::bidder::{Bidder, Error, Page, Selection};
+use crate::bidder::{Bidder, Error, HistoryPage, Page, Selection};
 use crate::rpc::{Fault, Functions};
 use serde::Deserialize;
 use serde_json::json;
@@ -67,6 +67,8 @@ pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
         "Applies what has changed in the campaign file, or with {whole: true} all of it. A bad one changes nothing.";
     functions.add_blocking("campaigns/reload how", doc, reload);
 
+    register_edits(functions, bidder);
+
     let doc = "Lets all instances bid again after the ledger has lost commits.";
     functions.add_blocking("ledger/resume", doc, with!(bidder, || bidder.resume_ledger()));
     let doc = "Frees the money of bids whose exchange has never sent a notice, once their windows are over.";
@@ -102,6 +104,24 @@ pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
     });
     let doc = "Which campaigns would bid on a request, and what stops the others. It moves no money.";
     functions.add_blocking("bidder/explain request page exchange", doc, explain).read_only();
+}
+
+fn register_edits(functions: &Functions, bidder: &Bidder) {
+    let get = with!(bidder, |id: String| bidder.get_campaign(&id));
+    functions.add_blocking("campaigns/get id", "A campaign as it would stand in the file.", get).read_only();
+    let put = with!(bidder, |campaign: Box<RawValue>| bidder.put_campaign(&campaign));
+    functions.add_blocking("campaigns/put campaign", "Adds or replaces a campaign, on every instance.", put);
+    let update = with!(bidder, |id: String, patch: Box<RawValue>| bidder.update_campaign(&id, &patch));
+    let doc = "Changes the keys that the patch gives, and removes those that it gives as null, on every instance.";
+    functions.add_blocking("campaigns/update id patch", doc, update);
+    let remove = with!(bidder, |id: String| bidder.remove_campaign(&id));
+    functions.add_blocking("campaigns/remove id", "Removes a campaign from every instance. Its spend is kept.", remove);
+    let history = with!(bidder, |page: Option<HistoryPage>| bidder.history(&page.unwrap_or_default()));
+    let doc = "What has changed in the campaigns, newest first. The page is {campaign, before, limit}.";
+    functions.add_blocking("campaigns/history page", doc, history).read_only();
+    let files = with!(bidder, || Ok(bidder.campaign_files()));
+    let doc = "The campaigns in force as the text of a campaign file, and of each list that it names.";
+    functions.add_blocking("campaigns/file", doc, files).read_only();
 }
 
 /// Takes segments in the forms that people write: `["a", "b"]`, `"a, b"`, and either as `{"segments": …}`.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use super::node::Node;
 
 /// Values nested deeper than this are copied as they are. Only free-form `ext` members can be.
-const MAX_DEPTH: usize = 16;
+pub(super) const MAX_DEPTH: usize = 16;
 
 /// Strings to write in place of others, by the [address](Node::address) of the string replaced.
 pub type Replacements = HashMap<usize, String>;

@@ -4,13 +4,17 @@
 //! notes whatever is wrong and carries on, so that all faults are told at once, each with its place.
 
 mod canonical;
+mod difference;
 mod fault;
 mod locate;
 mod node;
+mod patch;
 
 pub(crate) use canonical::{Replacements, canonical, canonical_object};
+pub(crate) use difference::{Difference, differences};
 pub use fault::{Fault, Faults};
 pub(crate) use node::{MAX_NAME_BYTES, Node, Object, shorten};
+pub(crate) use patch::merge_patch;
 
 use serde::de::IgnoredAny;
 

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use siphasher::sip128::SipHasher24;
 
 use super::head::Head;
+use super::history::{self, Change, Source};
 use super::schema::{from_json, to_json};
 use crate::bidder::Error;
 use crate::bidder::campaigns::{Book, CampaignText, Parts};
@@ -26,18 +27,19 @@ pub fn read(transaction: &mut Transaction) -> Result<Parts, Error> {
 }
 
 /// Changes the campaigns under the ledger's lock. `change` must leave parts that make a valid book.
-pub fn edit(
+pub fn edit<T>(
     transaction: &mut Transaction,
     head: &mut Head,
-    change: impl FnOnce(&mut Parts) -> Result<(), Error>,
-) -> Result<(), Error> {
+    source: Source,
+    change: impl FnOnce(&mut Parts) -> Result<T, Error>,
+) -> Result<T, Error> {
     let before = read_rows(transaction)?;
     let mut parts = to_parts(before.clone())?;
-    change(&mut parts)?;
+    let result = change(&mut parts)?;
     parts.drop_unused_lists();
     let after = to_rows(&parts);
     if after == before {
-        return Ok(());
+        return Ok(result);
     }
     head.revisions.campaigns += 1;
     let mut gone = Input::new(ID);
@@ -52,7 +54,24 @@ pub fn edit(
     let sql = "INSERT INTO campaigns SELECT * FROM input WHERE true
                ON CONFLICT (id) DO UPDATE SET revision = excluded.revision, text = excluded.text";
     transaction.execute_with(&changed, sql, &[])?;
-    Ok(())
+    history::record(transaction, head.now, source, &changes(&before, &after))?;
+    Ok(result)
+}
+
+/// A list that changes shows in the campaigns that name it.
+fn changes<'a>(before: &'a Rows, after: &'a Rows) -> Vec<Change<'a>> {
+    let mut changes = Vec::new();
+    let added = after.keys().filter(|id| !before.contains_key(*id));
+    for id in before.keys().chain(added) {
+        let old = before.get(id).map(String::as_str);
+        let new = after.get(id).map(String::as_str);
+        if let Some(campaign) = id.strip_prefix("campaign/") {
+            changes.extend(Change::between(campaign, old, new));
+        } else if id == "settings" && old.is_some() {
+            changes.extend(Change::between("", old, new));
+        }
+    }
+    changes
 }
 
 /// Applies what has changed in a file since the data folder `instance` last applied one, or with `whole`, all of it.
@@ -79,7 +98,7 @@ pub fn apply_file(
         head.check_currency(file.currency().as_str())?;
         let sql = "SELECT digests FROM campaign_files WHERE id = $1";
         let previous = transaction.query_one(sql, &[previous.into()], |row| from_json::<Rows>(row.text(0)?))?;
-        edit(transaction, head, |parts| match previous.filter(|_| !whole) {
+        edit(transaction, head, Source::File, |parts| match previous.filter(|_| !whole) {
             Some(previous) => apply_changes(parts, file.parts(), &previous, &digests),
             None => {
                 parts.clone_from(file.parts());
@@ -177,9 +196,14 @@ pub fn read_paused(transaction: &mut Transaction) -> Result<HashSet<String>, Err
 
 /// Pauses or resumes a campaign from now on, even if the clock has gone back.
 pub fn pause(transaction: &mut Transaction, head: &mut Head, campaign: &str, paused: bool) -> Result<(), Error> {
-    let sql = "SELECT max(time) FROM pauses WHERE campaign = $1";
-    let latest = transaction.query_one(sql, &[campaign.into()], |row| row.optional_integer(0))?.flatten();
-    record_pause(transaction, head, campaign, paused, head.now.0.max(latest.unwrap_or(0) + 1))
+    let sql = "SELECT time, paused FROM pauses WHERE campaign = $1 ORDER BY time DESC, paused DESC LIMIT 1";
+    let latest = transaction
+        .query_one(sql, &[campaign.into()], |row| Ok::<_, Error>((row.integer(0)?, row.integer(1)? == 1)))?;
+    let (latest_ms, was_paused) = latest.unwrap_or_default();
+    if paused != was_paused {
+        history::record(transaction, head.now, Source::Call, &[Change::pause(campaign, paused)])?;
+    }
+    record_pause(transaction, head, campaign, paused, head.now.0.max(latest_ms + 1))
 }
 
 pub(super) fn record_pause(

@@ -17,6 +17,7 @@ mod export;
 mod folder;
 mod handle;
 mod head;
+pub mod history;
 mod import;
 mod inbox;
 mod keeper;

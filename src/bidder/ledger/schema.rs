@@ -46,7 +46,11 @@ const LEDGER: &[&str] = &["
     CREATE INDEX leases_by_due ON leases (route, due);
     CREATE TABLE campaigns (id {text} PRIMARY KEY, revision {integer} NOT NULL, text {text} NOT NULL) {strict};
     CREATE TABLE campaign_files (id {text} PRIMARY KEY, digests {text}) {strict};
-    CREATE TABLE instances (id {text} PRIMARY KEY, round {integer} NOT NULL, file {text}) {strict}"];
+    CREATE TABLE instances (id {text} PRIMARY KEY, round {integer} NOT NULL, file {text}) {strict};
+    CREATE TABLE changes (
+        number {integer} PRIMARY KEY, time {integer} NOT NULL, source {text} NOT NULL, campaign {text} NOT NULL,
+        change {text} NOT NULL, keys {text} NOT NULL) {strict};
+    CREATE INDEX changes_by_campaign ON changes (campaign, number)"];
 
 /// The columns that `entries`, `entry_sums` and `actions` share.
 const FACTS: &str = "
@@ -85,7 +89,7 @@ fn reports(is_postgres: bool) -> String {
 
 pub const VIEW: &str = "spending";
 /// Every table above.
-pub const TABLES: [&str; 12] = [
+pub const TABLES: [&str; 13] = [
     "notices",
     "pauses",
     "ledger",
@@ -94,6 +98,7 @@ pub const TABLES: [&str; 12] = [
     "campaigns",
     "campaign_files",
     "instances",
+    "changes",
     "entries",
     "entry_sums",
     "summaries",

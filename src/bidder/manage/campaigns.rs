@@ -95,6 +95,9 @@ impl Bidder {
         let held = known.filter(|_| state == "held");
         json!({
             "id": campaign.id(),
+            "name": campaign.name(),
+            "advertiser": campaign.advertiser(),
+            "note": campaign.note(),
             "state": state,
             "paused": snapshot.is_paused(campaign),
             "cpm_micros": campaign.cpm_micros(),
@@ -123,6 +126,5 @@ impl Bidder {
 }
 
 fn find<'b>(book: &'b Book, id: &str) -> Result<&'b Campaign, Error> {
-    book.campaign(id)
-        .ok_or_else(|| Error::Invalid(format!("there is no campaign {id:?}; campaigns/list shows the ids")))
+    book.campaign(id).ok_or_else(|| Error::no_campaign(id, book.campaigns().iter().map(Campaign::id)))
 }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod campaigns;
+mod edits;
 mod held;
 mod ledger;
 mod metrics;
@@ -11,5 +12,6 @@ mod users;
 use std::time::Duration;
 
 pub use campaigns::Page;
+pub use edits::HistoryPage;
 
 pub(super) const REDIS_TIMEOUT: Duration = Duration::from_secs(2);

@@ -9,7 +9,6 @@ use crate::bidder::budget::AccountId;
 use crate::bidder::campaigns::Book;
 use crate::bidder::ledger::{self, Fact, Scope};
 use crate::store::sql::Transaction;
-use crate::text::spelling::closest;
 use crate::text::time::{DAY_MS, parse_date};
 
 /// What to report on. Days are on each campaign's clock.
@@ -56,7 +55,7 @@ impl Dimension {
         let all = Vec::from_iter(Fact::ALL.map(Self::Fact).into_iter().chain([Self::Advertiser]));
         let names = Vec::from_iter(all.iter().map(|dimension| dimension.name()));
         all.into_iter().find(|dimension| dimension.name().eq_ignore_ascii_case(typed.trim())).ok_or_else(|| {
-            unknown("a report cannot be by", typed, &names, &format!("choose among {}", names.join(", ")))
+            Error::unknown("a report cannot be by", typed, &names, &format!("choose among {}", names.join(", ")))
         })
     }
 }
@@ -103,7 +102,7 @@ pub fn check_campaign(transaction: &mut Transaction, book: &Book, id: &str) -> R
     if known.contains(&id) {
         return Ok(());
     }
-    Err(unknown("there is no campaign", id, &known, "campaigns/list shows the ids"))
+    Err(Error::no_campaign(id, known))
 }
 
 /// Refuses a name that is on no win.
@@ -115,10 +114,10 @@ pub fn check_exchange(transaction: &mut Transaction, name: &str) -> Result<(), E
         return Ok(());
     }
     known.retain(|name| !name.is_empty());
-    Err(unknown("no win has come from the exchange", name, &known, &format!("the ledger has wins from {known:?}")))
-}
-
-fn unknown(cause: &str, typed: &str, known: &[&str], otherwise: &str) -> Error {
-    let cure = closest(typed, known).map_or(otherwise.into(), |meant| format!("did you mean {meant:?}?"));
-    Error::Invalid(format!("{cause} {:?}; {cure}", crate::text::truncated(typed, 200)))
+    Err(Error::unknown(
+        "no win has come from the exchange",
+        name,
+        &known,
+        &format!("the ledger has wins from {known:?}"),
+    ))
 }

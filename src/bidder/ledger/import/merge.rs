@@ -7,6 +7,7 @@ use super::adopt;
 use crate::bidder::Error;
 use crate::bidder::budget::{AccountId, Notice, Round};
 use crate::bidder::ledger::head::Head;
+use crate::bidder::ledger::history::{self, Source};
 use crate::bidder::ledger::money::{self, Accounts};
 use crate::bidder::ledger::schema::{LOCK, TABLES, VIEW};
 use crate::bidder::ledger::{actions, campaigns, entries, notices, round};
@@ -82,7 +83,8 @@ fn copy_campaigns(
     if head.revisions.campaigns > 0 || source_head.revisions.campaigns == 0 {
         return Ok(());
     }
-    campaigns::edit(target, head, |parts| {
+    history::copy(source, target)?;
+    campaigns::edit(target, head, Source::Import, |parts| {
         *parts = campaigns::read(source)?;
         Ok(())
     })?;

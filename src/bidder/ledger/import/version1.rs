@@ -15,6 +15,7 @@ use crate::bidder::budget::{AccountId, Kind, Lease, LeaseId, Nanos, Route, Tally
 use crate::bidder::ledger::campaigns;
 use crate::bidder::ledger::entries::{self, Facts};
 use crate::bidder::ledger::head::{Head, Limit};
+use crate::bidder::ledger::history::Source;
 use crate::bidder::ledger::money::{Accounts, Leases};
 use crate::bidder::ledger::notices;
 use crate::bidder::ledger::schema::{from_json, to_json};
@@ -206,7 +207,7 @@ pub fn apply_limits(transaction: &mut Transaction, head: &mut Head) -> Result<()
     if limits.is_empty() {
         return Ok(());
     }
-    campaigns::edit(transaction, head, |parts| {
+    campaigns::edit(transaction, head, Source::Import, |parts| {
         for text in &mut parts.campaigns {
             let Some(limit) = limits.get(&text.id) else { continue };
             let mut campaign: Object = from_json(&text.json)?;
