@@ -75,9 +75,10 @@ impl Bidder {
             // The Redis client logs why it fails.
             drop(ledger::check_redis(ledger, redis));
             block_on(users.keep_up(now));
-            if let Err(error) = ledger.summarize(&mut connection) {
+            let is_behind = ledger.summarize(&mut connection).unwrap_or_else(|error| {
                 log::warn("summaries_behind", format_args!("reports stay exact, but get slower: {error}"));
-            }
+                false
+            });
             if let Some(retention) = retention {
                 let cutoff = UnixMs(now.0 - retention.as_millis() as i64);
                 let deleted = ledger::delete_notices_before(&mut connection, cutoff)
@@ -86,7 +87,8 @@ impl Bidder {
                     log::warn("notices_not_deleted", error);
                 }
             }
-            if stopped.recv_timeout(UPKEEP_INTERVAL) != Err(RecvTimeoutError::Timeout) {
+            let pause = if is_behind { Duration::ZERO } else { UPKEEP_INTERVAL };
+            if stopped.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
                 return;
             }
         }

@@ -1,8 +1,10 @@
 //! The bidder as a service, and its promises about money.
 
+mod agency;
 mod bidding;
 mod budgets;
 mod caps;
+mod clicks;
 mod edits;
 mod exchange;
 mod faults;
@@ -13,6 +15,7 @@ mod outages;
 mod overload;
 mod pacing;
 mod profiles;
+mod reports;
 #[path = "../support/mod.rs"]
 mod support;
 mod upgrade;

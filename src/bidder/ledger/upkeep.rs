@@ -13,14 +13,14 @@ use crate::text::time::DAY_MS;
 const TURN: Duration = Duration::from_secs(1);
 
 impl Ledger {
-    /// Brings the summaries of reports nearer to the last entry. It blocks.
-    pub fn summarize(&self, connection: &mut Connection) -> Result<(), Error> {
+    /// Brings the summaries of reports nearer to the last entry, and says whether they are still far behind. It blocks.
+    pub fn summarize(&self, connection: &mut Connection) -> Result<bool, Error> {
         let deadline = Instant::now() + TURN;
         let mut has_more = self.is_fresh(Instant::now());
         while has_more && Instant::now() < deadline {
             has_more = sums::extend_summaries(connection)?;
         }
-        Ok(())
+        Ok(has_more)
     }
 }
 
