@@ -79,7 +79,7 @@ fn offset_before_midnight() -> Offset {
 
 fn simulate(server: &Bidloop, flags: &str) -> Vec<Value> {
     let output = bidloop(server.folder.path())
-        .args(["simulate", "--breakdown", "--from=traffic", "--rate=100000", KEY])
+        .args(["simulate", "--breakdown", "--from=traffic", "--rate=100000", "--connections=40", KEY])
         .args([format!("--listen={}", server.public), format!("--private={}", server.private)])
         .args([format!("--requests={REQUESTS}"), "--win-rate=0.8".into(), "--click-rate=0.4".into()])
         .args(["--convert-rate=0.5", "--repeat-notices=0.2", "--lose-notices=0.1", "--delay-notices=100"])

@@ -7,7 +7,7 @@ use crate::support::{Bidloop, bidloop, http, wait_until};
 use crate::{Shared, Trading, campaign, serve};
 
 /// Each row as a list of these keys' values.
-fn rows(server: &Bidloop, selection: Value, keys: &str) -> Value {
+pub fn rows(server: &Bidloop, selection: Value, keys: &str) -> Value {
     let report = server.call("campaigns/report", json!([selection]));
     let pick = |row: &Value| Value::from_iter(keys.split(' ').map(|key| row[key].clone()));
     report["rows"].as_array().unwrap().iter().map(pick).collect()

@@ -197,6 +197,9 @@ fn sums_whose_notices_retention_has_deleted_are_kept_through_the_upgrade_and_a_m
         server.restart_with(flags);
         assert_eq!(server.figure("c", "spent_micros"), 4000);
         assert_eq!(server.call("campaigns/report", json!([{"to": "2021-12-31"}]))["total"]["spent_micros"], 2000);
+        let detailed = json!({"by": ["creative", "site", "hour"]});
+        let facts = crate::reports::rows(&server, detailed, "creative site hour spent_micros");
+        assert_eq!(facts, json!([[null, null, null, 2000], ["c-ad", null, null, 2000]]));
     }
 }
 
