@@ -11,6 +11,11 @@ use crate::bidder::Error;
 use crate::bidder::budget::{Kind, Nanos, Outcome, Round, State};
 use crate::store::sql::Transaction;
 
+/// A round finds every row by a key. PostgreSQL would often scan whole tables instead, since by its statistics, which are
+/// always a little old, nearly every lease is due.
+const USE_INDEXES: &str =
+    "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off";
+
 /// Runs a round under the ledger's lock. `details` has an entry for each of its notices. Also says whether more leases
 /// are due than one round takes.
 pub fn run(
@@ -19,6 +24,9 @@ pub fn run(
     round: &Round,
     details: &[Details],
 ) -> Result<(Outcome, bool), Error> {
+    if transaction.is_postgres() {
+        transaction.script(USE_INDEXES)?;
+    }
     let mut leases = match round.tick {
         Some(tick) => money::read_due_leases(transaction, head, tick.max(head.clock))?,
         None => money::Leases::new(),
