@@ -58,7 +58,8 @@ fn serve(options: &Options) -> Result {
     bidding.register(&served.functions);
 
     let public = servers.exchanges.listen_on(public, bidding.routes().merge(health_routes(&bidding)))?;
-    let operator_routes = status::routes(bidding.metrics())?.merge(served.routes());
+    let about = status::About::new(options, public, private.local_addr()?);
+    let operator_routes = status::routes(about, bidding.metrics())?.merge(served.routes());
     let private = servers.operators.listen_on(private, operator_routes.guard(guard).body_limit(PRIVATE_BODY_BYTES))?;
     let rpc = served.listen(options, &mut servers.operators, rpc)?;
     signals = Signals::catch()?;

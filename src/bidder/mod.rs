@@ -47,7 +47,7 @@ mod vast;
 
 pub use config::{Config, Pricing};
 pub use error::Error;
-pub use manage::{HistoryPage, Page};
+pub use manage::{HistoryPage, Order, Page, State};
 pub use reports::{Report, Selection};
 pub use service::{Bidder, Running};
 pub use users::User;

@@ -5,6 +5,8 @@ pub(crate) mod base64;
 #[cfg(feature = "bidder")]
 pub(crate) mod csv;
 pub(crate) mod digits;
+#[cfg(feature = "bidder")]
+pub(crate) mod fold;
 #[cfg(any(feature = "rpc", feature = "store"))]
 pub(crate) mod json;
 #[cfg(feature = "bidder")]

@@ -44,10 +44,15 @@ macro_rules! with {
 
 pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
     let list = with!(bidder, |page: Option<Page>| bidder.list(&page.unwrap_or_default()));
-    let doc = "Campaigns with their budgets, spend and state. The page is {search, offset, limit}.";
+    let doc =
+        "Campaigns with their budgets, spend and state. The page is {search, state, sort, descending, offset, limit}.";
     functions.add_blocking("campaigns/list page", doc, list).read_only();
     let spend = with!(bidder, |id: String| bidder.spend(&id));
     functions.add_blocking("campaigns/spend id", "One campaign's spend, over all instances.", spend).read_only();
+    let plan = with!(bidder, |id: String| bidder.plan(&id));
+    functions
+        .add_blocking("campaigns/plan id", "What a campaign's budget allows on each day around today.", plan)
+        .read_only();
     let pause = with!(bidder, |id: String| bidder.pause(&id, true));
     functions.add_blocking("campaigns/pause id", "Stops a campaign from bidding, on every instance.", pause);
     let resume = with!(bidder, |id: String| bidder.pause(&id, false));

@@ -1,6 +1,7 @@
 //! `/metrics` and the status page. The page is fixed files: it reads `/metrics` and calls functions, as any client may.
 
 use std::io;
+use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
@@ -9,7 +10,10 @@ use crate::engine::runtime::spawn_thread;
 use crate::engine::{Priority, Refusal, Resolver, promise};
 use crate::http::{Request, Response, Router};
 use crate::telemetry::metrics;
+use serde::Serialize;
 use serde_json::Value;
+
+use super::Options;
 
 /// A queue of the scrapes that wait for the campaigns' metrics.
 type Scrapes = SyncSender<Resolver<String, Refusal>>;
@@ -39,8 +43,27 @@ const PAGE: &[(&str, &str)] = &embed!(
     "explain.js"
 );
 
+/// What the page tells a newcomer about this instance. Unlike the page's files, it needs the token.
+#[derive(Serialize)]
+pub struct About {
+    version: &'static str,
+    listen: SocketAddr,
+    private: SocketAddr,
+    bid_url: String,
+    needs_key: bool,
+}
+
+impl About {
+    pub fn new(options: &Options, listen: SocketAddr, private: SocketAddr) -> Self {
+        let scheme = if options.is_given("tls-cert") { "https" } else { "http" };
+        let base = options.text("public-url").map_or_else(|| format!("{scheme}://{listen}"), str::to_owned);
+        let bid_url = format!("{}/bid", base.trim_end_matches('/'));
+        Self { version: env!("CARGO_PKG_VERSION"), listen, private, bid_url, needs_key: options.is_given("bid-key") }
+    }
+}
+
 /// `campaign_metrics` may block. It gets a thread of its own, since slow queries can hold all of the blocking pool.
-pub fn routes(campaign_metrics: impl Fn() -> String + Send + 'static) -> io::Result<Router<Scrapes>> {
+pub fn routes(about: About, campaign_metrics: impl Fn() -> String + Send + 'static) -> io::Result<Router<Scrapes>> {
     let (scrapes, waiting): (Scrapes, _) = sync_channel(QUEUED_SCRAPES);
     spawn_thread("metrics", move || {
         while let Ok(first) = waiting.recv() {
@@ -49,10 +72,13 @@ pub fn routes(campaign_metrics: impl Fn() -> String + Send + 'static) -> io::Res
             together.into_iter().for_each(|scrape| scrape.resolve(Ok(text.clone())));
         }
     })?;
+    let about = serde_json::to_string(&about)?;
+    let tell_about = move |_, _| std::future::ready(Response::new(200, "application/json", about.clone()));
     Ok(Router::new(scrapes)
         .get("/metrics", scrape)
         // An overloaded server is the one that most needs watching.
         .priority(Priority::Urgent)
+        .get("/status/instance/about.json", tell_about)
         .get("/", |_, _| async { file("index.html") })
         .get(&format!("{FILES}{{name}}"), |_, request| async move { file(&request.param("name")) }))
 }

@@ -1,73 +1,54 @@
-//! Listing campaigns with their spend, and pausing them. These block, so they are for the blocking pool.
+//! One campaign with its spend and state, and pausing it. These block, so they are for the blocking pool.
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::accounts::Standing;
 use crate::bidder::auction::Reason;
-use crate::bidder::budget::Nanos;
+use crate::bidder::budget::{Nanos, UnixMs};
 use crate::bidder::campaigns::{Book, Campaign, Pacing};
 use crate::bidder::ledger::{self, Head, Snapshot};
 use crate::bidder::{Bidder, Error};
 use crate::text::time::{DAY_MS, format_date, format_rfc3339};
 
-const USUAL_PAGE: usize = 100;
-const MAX_PAGE: usize = 10_000;
-
-/// Which campaigns to show, in the book's order: highest CPM first.
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Page {
-    /// Only those whose id contains this.
-    pub search: String,
-    /// How many to skip.
-    pub offset: usize,
-    /// How many to show: 100 unless set.
-    pub limit: Option<usize>,
+/// Whether a campaign bids now. A list that is sorted by state has this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    /// It bids.
+    Active,
+    /// It is ahead of its even pace, and waits.
+    Pacing,
+    /// The rest of its budget is set aside for bids that may yet win.
+    Held,
+    /// Its budget is gone.
+    Spent,
+    /// Somebody has paused it.
+    Paused,
+    /// Its flight has not begun.
+    Scheduled,
+    /// Its flight is over.
+    Ended,
+    /// The ledger cannot be read.
+    Unknown,
 }
 
-impl Page {
-    /// The page, how many campaigns match, and the next page's offset.
-    pub(in crate::bidder) fn of<'b>(&self, book: &'b Book) -> Result<(Vec<&'b Campaign>, usize, Option<usize>), Error> {
-        let limit = Some(self.limit.unwrap_or(USUAL_PAGE)).filter(|limit| (1..=MAX_PAGE).contains(limit));
-        let limit = limit.ok_or_else(|| Error::Invalid(format!("`limit` is from 1 to {MAX_PAGE}")))?;
-        let matching = || book.campaigns().iter().filter(|campaign| campaign.id().contains(&self.search));
-        let (count, next) = (matching().count(), self.offset.saturating_add(limit));
-        Ok((matching().skip(self.offset).take(limit).collect(), count, (next < count).then_some(next)))
+impl State {
+    pub(super) fn of(snapshot: &Snapshot, campaign: &Campaign, standing: Option<&Standing>, now: UnixMs) -> Self {
+        match standing.map(|standing| standing.refusal) {
+            _ if snapshot.is_paused(campaign) => Self::Paused,
+            _ if campaign.end_ms().is_some_and(|end_ms| end_ms <= now.0) => Self::Ended,
+            _ if !campaign.is_in_flight(now.0) => Self::Scheduled,
+            None => Self::Unknown,
+            Some(Some(Reason::BudgetSpent)) => Self::Spent,
+            Some(Some(Reason::Held)) => Self::Held,
+            Some(Some(_)) => Self::Pacing,
+            Some(None) => Self::Active,
+        }
     }
-}
-
-/// A page of campaigns. Each is kept as its JSON, which takes a tenth of the memory of a tree.
-#[derive(Serialize)]
-struct Listing {
-    campaigns: Vec<Box<RawValue>>,
-    count: usize,
-    currency: String,
-    next: Option<usize>,
-    obstacle: Option<String>,
 }
 
 impl Bidder {
-    /// A page of campaigns with their budgets, spend and state. While spend is unknown, it is null.
-    pub fn list(&self, page: &Page) -> Result<impl Serialize + use<>, Error> {
-        let snapshot = self.0.ledger.current_snapshot(false);
-        let (campaigns, count, next) = page.of(&snapshot.book)?;
-        let known = self.standings(&campaigns);
-        let mut described = Vec::new();
-        for (position, campaign) in campaigns.iter().enumerate() {
-            let standing = known.as_ref().ok().map(|(standings, head)| (&standings[position], head));
-            described.push(to_raw_value(&self.describe(&snapshot, campaign, standing))?);
-        }
-        Ok(Listing {
-            campaigns: described,
-            count,
-            currency: snapshot.book.currency().as_str().to_owned(),
-            next,
-            obstacle: known.err().map(|error| error.to_string()),
-        })
-    }
-
     /// One campaign as [`Bidder::list`] shows it. It fails rather than give a figure that may be too low.
     pub fn spend(&self, id: &str) -> Result<Value, Error> {
         let snapshot = self.0.ledger.current_snapshot(false);
@@ -78,21 +59,17 @@ impl Bidder {
         Ok(described)
     }
 
-    fn describe(&self, snapshot: &Snapshot, campaign: &Campaign, known: Option<(&Standing, &Head)>) -> Value {
+    pub(super) fn describe(
+        &self,
+        snapshot: &Snapshot,
+        campaign: &Campaign,
+        known: Option<(&Standing, &Head)>,
+    ) -> Value {
         let budget = campaign.budget();
         let now = self.0.ledger.now().unix;
         let standing = known.map(|(standing, _)| standing);
-        let state = match standing.map(|standing| standing.refusal) {
-            _ if snapshot.is_paused(campaign) => "paused",
-            _ if campaign.end_ms().is_some_and(|end_ms| end_ms <= now.0) => "ended",
-            _ if !campaign.is_in_flight(now.0) => "scheduled",
-            None => "unknown",
-            Some(Some(Reason::BudgetSpent)) => "spent",
-            Some(Some(Reason::Held)) => "held",
-            Some(Some(_)) => "pacing",
-            Some(None) => "active",
-        };
-        let held = known.filter(|_| state == "held");
+        let state = State::of(snapshot, campaign, standing, now);
+        let held = known.filter(|_| state == State::Held);
         json!({
             "id": campaign.id(),
             "name": campaign.name(),
@@ -125,6 +102,6 @@ impl Bidder {
     }
 }
 
-fn find<'b>(book: &'b Book, id: &str) -> Result<&'b Campaign, Error> {
+pub(super) fn find<'b>(book: &'b Book, id: &str) -> Result<&'b Campaign, Error> {
     book.campaign(id).ok_or_else(|| Error::no_campaign(id, book.campaigns().iter().map(Campaign::id)))
 }
