@@ -15,6 +15,7 @@ mod ledger;
 mod options;
 mod redis;
 mod report;
+mod save;
 mod serve;
 mod servers;
 mod simulate;
@@ -30,7 +31,7 @@ use options::{Command, Options};
 /// A failure is a message for a person: its cause, and its cure.
 type Result<T = (), E = Box<dyn Error + Send + Sync>> = std::result::Result<T, E>;
 
-const COMMANDS: [&Command; 7] = [
+const COMMANDS: [&Command; 8] = [
     &init::COMMAND,
     &check::COMMAND,
     &serve::COMMAND,
@@ -38,6 +39,7 @@ const COMMANDS: [&Command; 7] = [
     &simulate::COMMAND,
     &report::COMMAND,
     &export::COMMAND,
+    &save::COMMAND,
 ];
 
 /// The exit status for a command line that makes no sense.

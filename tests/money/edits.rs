@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Bidloop, http, wait_until};
+use crate::support::{Bidloop, bidloop, http, wait_until};
 use crate::{Shared, Trading, budget_for, campaign, file, serve};
 
 /// Calls a function with arguments that are written out, and gives the status and the text of its answer.
@@ -204,6 +204,14 @@ fn the_campaigns_in_force_are_written_out_as_a_file_that_loads_with_its_lists() 
     server.call("campaigns/put", json!([campaign("added", 1.0, json!({}))]));
     let files = server.call("campaigns/file", json!([]));
     let files = Vec::from_iter(files.as_object().unwrap().iter().map(|(name, text)| (&**name, text.as_str().unwrap())));
+
+    let folder = tempfile::TempDir::new().unwrap();
+    let save = || bidloop(server.folder.path()).arg("save").arg(folder.path().join("campaigns.json")).output().unwrap();
+    assert!(save().status.success());
+    assert!(String::from_utf8(save().stderr).unwrap().contains("exists already"));
+    for (name, text) in &files {
+        assert_eq!(std::fs::read_to_string(folder.path().join(name)).unwrap(), *text);
+    }
 
     let copy = Bidloop::start(&files, &[]);
     copy.wait_until_ready();
