@@ -56,18 +56,20 @@ struct Funded<'a> {
 impl Bidder {
     pub(super) async fn bid(&self, http: Request) -> Response {
         let position = self.0.config.identify.as_ref().map_or(Some(0), |identify| identify(&http));
-        let Some((exchange, route)) = position.and_then(|position| self.0.routes.get(position)) else {
+        let Some(position) = position.filter(|position| *position < self.0.routes.len()) else {
             let cure = "send your bid key, as /bid?key=KEY or as a bearer token";
             return Response::text(401, cure).header("www-authenticate", "Bearer");
         };
+        let (exchange, route) = &self.0.routes[position];
         let body = match gzip::inflate(http.body()) {
             Ok(body) => body,
-            Err(fault) => return bad_request(&fault),
+            Err(fault) => return bad_request(&http, &fault),
         };
         let request = match openrtb::Request::parse(&body) {
             Ok(request) => request,
-            Err(fault) => return bad_request(&fault),
+            Err(fault) => return bad_request(&http, &fault),
         };
+        self.0.sample.offer(http.received(), position, &body);
         if !request.feedback().is_empty() {
             self.take_feedback(request.feedback(), exchange, self.0.ledger.cached_snapshot().book.exchange(exchange));
         }
@@ -381,7 +383,11 @@ fn accepts_gzip(http: &Request) -> bool {
     http.header("accept-encoding").and_then(|codings| str::from_utf8(codings).ok()).is_some_and(gzip::is_accepted)
 }
 
-/// OpenRTB wants the body empty, so the cause goes into a header.
-fn bad_request(fault: &openrtb::BadRequest) -> Response {
-    Response::empty(400).header("x-bidloop-error", &fault.to_string())
+/// OpenRTB wants the body empty, so the cause goes into a header. A person's tool shows only the body.
+fn bad_request(http: &Request, fault: &openrtb::BadRequest) -> Response {
+    const TOOLS: [&[u8]; 4] = [b"curl/", b"Wget/", b"HTTPie/", b"PostmanRuntime/"];
+    let agent = http.header("user-agent").unwrap_or_default();
+    let is_person = TOOLS.iter().any(|tool| agent.starts_with(tool));
+    let response = if is_person { Response::text(400, fault) } else { Response::empty(400) };
+    response.header("x-bidloop-error", &fault.to_string())
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::budget::{Kind, Route, UnixMs};
 use super::campaigns::Book;
+use super::explain::Sample;
 use super::ledger::{self, Keeper, Ledger};
 use super::meters::Meters;
 use super::users::Users;
@@ -35,6 +36,7 @@ pub(super) struct Parts {
     pub(super) ledger: Arc<Ledger>,
     pub(super) users: Users,
     pub(super) meters: Meters,
+    pub(super) sample: Sample,
 }
 
 /// A bidder at work. Drop it after the last request, and before Redis and the store: it gives its leases back.
@@ -54,7 +56,14 @@ impl Bidder {
         let keeper = Keeper::start(ledger.clone(), store.local(), redis, longest_window)?;
         let route = |name: &String| (name.clone(), terms::route(name, config.notice_base.as_str()));
         let routes = config.exchanges.iter().map(route).collect();
-        let bidder = Self(Arc::new(Parts { config, routes, ledger, users: Users::new(redis), meters: Meters::new() }));
+        let bidder = Self(Arc::new(Parts {
+            config,
+            routes,
+            ledger,
+            users: Users::new(redis),
+            meters: Meters::new(),
+            sample: Sample::new(),
+        }));
 
         let (upkeep, stopped) = mpsc::channel();
         let mut running = Running { bidder: bidder.clone(), upkeep: Some(upkeep), threads: Vec::new() };
@@ -71,6 +80,7 @@ impl Bidder {
     fn keep_up(&self, redis: &Client, mut connection: Connection, retention: Option<Duration>, stopped: &Receiver<()>) {
         let Parts { ledger, users, .. } = &*self.0;
         loop {
+            self.0.sample.expire(ledger.now().steady);
             let now = ledger.now().unix;
             // The Redis client logs why it fails.
             drop(ledger::check_redis(ledger, redis));

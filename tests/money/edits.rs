@@ -139,7 +139,7 @@ fn an_edit_gets_the_faults_and_warnings_of_the_file_and_a_bad_one_changes_nothin
 #[test]
 fn every_function_suggests_the_nearest_id() {
     let server = serve(&[campaign("shoes", 1.0, json!({})), campaign("boots", 1.0, json!({}))], &[]);
-    let by_id = ["get", "remove", "spend", "pause", "resume"].map(|function| (function, r#"["sheos"]"#));
+    let by_id = ["get", "remove", "spend", "pause", "resume", "why"].map(|function| (function, r#"["sheos"]"#));
     let by_selection = ["history", "report", "csv"].map(|function| (function, r#"[{"campaign": "sheos"}]"#));
     for (function, arguments) in by_id.into_iter().chain(by_selection).chain([("update", r#"["sheos", {}]"#)]) {
         let (status, text) = call_with_text(&server, function, arguments);

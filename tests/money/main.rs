@@ -20,6 +20,7 @@ mod reports;
 mod support;
 mod upgrade;
 mod users;
+mod why;
 
 use serde_json::{Value, json};
 use support::postgres::Postgres;

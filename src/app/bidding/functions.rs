@@ -98,6 +98,8 @@ pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
     let remove = with!(bidder, async |segment: String, ids: Vec<String>| bidder.remove_from_segment(&segment, &ids));
     functions.add("audience/remove segment ids", "Takes users out of a segment.", remove);
 
+    let doc = "What keeps a campaign from bidding on recent requests, and whether it is on course for its budget.";
+    functions.add_blocking("campaigns/why id", doc, with!(bidder, |id: String| bidder.why(&id))).read_only();
     let explain = with!(bidder, |request: Box<RawValue>, page: Option<Page>, exchange: Option<String>| {
         // A request may also come as a string of its text, as the status page sends it.
         let text = serde_json::from_str::<String>(request.get());

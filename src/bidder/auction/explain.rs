@@ -11,6 +11,8 @@ use crate::bidder::openrtb::Imp;
 pub struct Verdict<'a> {
     /// The impression.
     pub imp: &'a Imp<'a>,
+    /// The impression's position in the request.
+    pub position: usize,
     /// Whether the market is the impression's deals rather than its open auction.
     pub on_deals: bool,
     /// The bid that the campaign may place if no dearer one does, or the rule that stops it.
@@ -25,6 +27,7 @@ impl Auction<'_> {
     pub fn explain<'a>(&'a self, campaign: &'a Campaign) -> impl Iterator<Item = Verdict<'a>> + Send {
         self.markets().map(|market| Verdict {
             imp: market.imp,
+            position: self.request.imps.iter().take_while(|imp| !std::ptr::addr_eq(*imp, market.imp)).count(),
             on_deals: market.on_deals,
             outcome: market.explain(campaign),
         })

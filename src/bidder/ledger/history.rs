@@ -125,6 +125,23 @@ pub fn read(
     })
 }
 
+/// When a campaign was first added, and when it was last added or resumed. Zero is before the history begins.
+#[derive(Default)]
+pub struct Starts {
+    pub first_ms: i64,
+    pub latest_ms: i64,
+}
+
+pub fn read_starts(transaction: &mut Transaction, campaign: &str) -> Result<Starts, Error> {
+    let sql = "SELECT min(CASE WHEN change = 'added' THEN time END), max(time) FROM changes
+               WHERE campaign = $1 AND change IN ('added', 'resumed')";
+    let starts = transaction.query_one(sql, &[campaign.into()], |row| {
+        let time = |column| row.optional_integer(column).map(|time| time.unwrap_or(0));
+        Ok::<_, Error>(Starts { first_ms: time(0)?, latest_ms: time(1)? })
+    })?;
+    Ok(starts.unwrap_or_default())
+}
+
 /// Gives a ledger that has never had campaigns the history of the one whose campaigns it takes.
 pub(super) fn copy(source: &mut Transaction, target: &mut Transaction) -> Result<(), Error> {
     let mut rows = Input::new(ROW);

@@ -38,7 +38,7 @@ pub use handle::Ledger;
 pub use head::Head;
 pub use keeper::Keeper;
 pub use money::{read_accounts, read_days, release_unproven};
-pub use notices::{Details, LATEST_NOTICE, Record, delete_notices_before};
+pub use notices::{Details, LATEST_NOTICE, Record, delete_notices_before, read_spend_since};
 pub use redis::check_redis;
 pub use schema::check_present;
 pub use snapshot::Snapshot;

@@ -84,6 +84,16 @@ pub fn first_id(time: UnixMs) -> String {
     format!("{:08x}", (time.0 / 1000).clamp(0, u32::MAX.into()))
 }
 
+/// What a campaign's bids from `since` on have cost, and how many notices have added to that.
+pub fn read_spend_since(transaction: &mut Transaction, campaign: &str, since: UnixMs) -> Result<(Nanos, i64), Error> {
+    let sql = "SELECT CAST(sum(spend_nanos) AS BIGINT), count(CASE WHEN spend_nanos > 0 THEN 1 END) FROM notices
+               WHERE id >= $1 AND campaign = $2 AND bid_time >= $3";
+    let found = transaction.query_one(sql, &[first_id(since).into(), campaign.into(), since.0.into()], |row| {
+        Ok::<_, Error>((row.optional_integer(0)?.unwrap_or(0).into(), row.integer(1)?))
+    })?;
+    Ok(found.unwrap_or_default())
+}
+
 /// What is already stored of these bids.
 pub fn read_charges(transaction: &mut Transaction, bids: BTreeSet<BidId>) -> Result<BTreeMap<BidId, Charges>, Error> {
     let mut input = Input::new(ID);

@@ -51,6 +51,8 @@ impl Bidder {
     /// Deletes all that is stored about a user, and says whether there was anything.
     pub async fn forget_user(&self, id: &str) -> Result<bool, Error> {
         check_user_id(id)?;
+        // A request can spell an id in many ways, and the sample soon fills again.
+        self.0.sample.clear();
         self.0.users.forget(id).await
     }
 
