@@ -4,6 +4,7 @@
 //! `list/NAME`. A row carries the revision that last changed it.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use siphasher::sip128::SipHasher24;
 
@@ -74,6 +75,21 @@ fn changes<'a>(before: &'a Rows, after: &'a Rows) -> Vec<Change<'a>> {
     changes
 }
 
+/// A campaign file with its digests, which take long enough to be worked out before the ledger is locked.
+pub struct File {
+    pub book: Arc<Book>,
+    digests: Rows,
+    /// The digest of them all.
+    name: String,
+}
+
+impl File {
+    pub fn new(book: Arc<Book>) -> Self {
+        let digests = Rows::from_iter(to_rows(book.parts()).into_iter().map(|(id, text)| (id, digest(&text))));
+        Self { name: digest(&to_json(&digests)), digests, book }
+    }
+}
+
 /// Applies what has changed in a file since the data folder `instance` last applied one, or with `whole`, all of it.
 ///
 /// A new folder has applied none. If the ledger has seen its file before, that file is current or has been replaced,
@@ -82,36 +98,36 @@ pub fn apply_file(
     transaction: &mut Transaction,
     head: &mut Head,
     instance: &str,
-    file: &Book,
+    File { book: file, digests, name }: &File,
     whole: bool,
 ) -> Result<(), Error> {
-    let rows = to_rows(file.parts());
-    let digests = Rows::from_iter(rows.iter().map(|(id, text)| (id.clone(), digest(text))));
-    let name = digest(&to_json(&digests));
     let sql = "SELECT file FROM instances WHERE id = $1 AND file IS NOT NULL";
     let applied = transaction.query_one(sql, &[instance.into()], |row| row.text(0).map(str::to_owned))?;
     let sql = "SELECT 1 FROM campaign_files WHERE id = $1";
     let is_seen = transaction.query_one(sql, &[name.as_str().into()], |row| row.integer(0))?.is_some();
-    let previous = applied.or(is_seen.then(|| name.clone())).or(head.file.clone());
+    let previous = applied.clone().or(is_seen.then(|| name.clone())).or(head.file.clone());
 
-    if whole || previous.as_ref() != Some(&name) {
+    if whole || previous.as_ref() != Some(name) {
         head.check_currency(file.currency().as_str())?;
         let sql = "SELECT digests FROM campaign_files WHERE id = $1";
         let previous = transaction.query_one(sql, &[previous.into()], |row| from_json::<Rows>(row.text(0)?))?;
         edit(transaction, head, Source::File, |parts| match previous.filter(|_| !whole) {
-            Some(previous) => apply_changes(parts, file.parts(), &previous, &digests),
+            Some(previous) => apply_changes(parts, file.parts(), &previous, digests),
             None => {
                 parts.clone_from(file.parts());
                 Ok(())
             }
         })?;
         head.file = Some(name.clone());
-    } else if head.file.as_ref() != Some(&name) {
+    } else if head.file.as_ref() != Some(name) {
         let cure = "to go back to it, call campaigns/reload with {\"whole\": true}";
         let what = "the ledger has newer campaigns than this file, and they stay in force";
         log::warn("campaign_file_replaced", format_args!("{what}; {cure}"));
     }
-    remember_file(transaction, head, instance, &name, &digests)
+    if applied.as_ref() == Some(name) {
+        return Ok(());
+    }
+    remember_file(transaction, head, instance, name, digests)
 }
 
 fn apply_changes(parts: &mut Parts, file: &Parts, previous: &Rows, digests: &Rows) -> Result<(), Error> {

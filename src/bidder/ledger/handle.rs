@@ -294,9 +294,10 @@ impl Ledger {
     /// Applies a campaign file, by the rule of [`campaigns::apply_file`]. It blocks.
     pub fn apply_file(&self, file: Book, whole: bool) -> Result<(), Error> {
         let instance = self.opened()?.instance;
+        let file = campaigns::File::new(Arc::new(file));
         self.change(|transaction, head| {
             campaigns::apply_file(transaction, head, &instance, &file, whole)?;
-            self.inbox.post(false, |mail| mail.book = Some(Arc::new(file)));
+            self.inbox.post(false, |mail| mail.book = Some(file.book));
             Ok(())
         })
     }

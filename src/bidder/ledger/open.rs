@@ -114,14 +114,14 @@ fn create(database: &Database) -> Result<Head, Error> {
 
 /// Applies the campaign file, and puts this instance's key in force.
 fn join(ledger: &Ledger, instance: &str, longest_window: Duration) -> Result<(), Error> {
-    let file = ledger.snapshot().book.clone();
+    let file = campaigns::File::new(ledger.snapshot().book.clone());
     let key = ledger.signer.to_hex();
     let mut connection = ledger.database.connection();
     connection.set_timeout(EDIT_TIMEOUT);
     let others_lack_key = Head::change(&mut connection, |transaction, head| {
         ledger.follow_clock(head.now, Instant::now());
         // No file says nothing, whereas a file without campaigns removes them.
-        if *file.parts() != Parts::default() {
+        if *file.book.parts() != Parts::default() {
             campaigns::apply_file(transaction, head, instance, &file, false)?;
         }
         import::apply_limits(transaction, head)?;
