@@ -1,6 +1,6 @@
 //! Upgrading from data that the real 0.1.0 wrote.
 //!
-//! That release is built once from the repository's history, under `target/`. `BIDLOOP_RELEASED` can name a ready
+//! That release is built once from the repository's history, under `target/`. `RELEASED_BIDLOOP` can name a ready
 //! binary instead.
 
 use std::io::Write;
@@ -16,7 +16,7 @@ use crate::{SECRET, Shared, Trading, budget_for, campaign, refusal_on};
 const RELEASE: &str = "b0d928c5a089c801a24d6e812e5354a33ae5a674";
 
 static RELEASED: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
-    if let Some(ready) = std::env::var_os("BIDLOOP_RELEASED") {
+    if let Some(ready) = std::env::var_os("RELEASED_BIDLOOP") {
         return Some(ready.into());
     }
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(RELEASE);
