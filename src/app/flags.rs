@@ -39,6 +39,8 @@ pub const SERVE: &[Flag] = &[
     REDIS_PASSWORD,
     DATABASE,
     TLS_CA,
+    flag("tls-cert", "FILE", "", "A certificate and its chain in PEM, with which `--listen` speaks TLS; SIGHUP reads it again"),
+    flag("tls-key", "FILE", "", "The private key of `--tls-cert`, in PEM"),
     flag("public-url", "URL", "", "The base of notice URLs, if exchanges do not reach `--listen` directly"),
 
     flag("bid-key", "NAME=KEY", "", "An exchange's name and key, once for each; required if `--listen` or `--public-url` is not on loopback"),

@@ -10,6 +10,7 @@ use crate::rpc::{Functions, Network, ScriptError, Scripts, Service};
 use crate::telemetry::log;
 
 use super::access::is_loopback;
+use super::health::{Cause, Troubles};
 use super::{Options, Result};
 
 pub struct Served {
@@ -46,12 +47,12 @@ impl Served {
         Ok(server.listen_on(listener, service)?)
     }
 
-    /// Logs the outcome.
-    pub fn reload(&self) {
+    pub fn reload(&self, troubles: &Troubles) {
         let checked = self.read_scripts().and_then(|scripts| scripts.compile(&self.redis).map(|()| scripts));
-        match checked.and_then(|scripts| scripts.install(&self.functions, &self.redis)) {
-            Ok(count) => log::info("functions_reloaded", format_args!("Lua functions now served: {count}")),
-            Err(error) => log::error("functions_kept", format_args!("the old Lua functions stay: {error}")),
+        let installed = checked.and_then(|scripts| scripts.install(&self.functions, &self.redis));
+        troubles.note_attempt(Cause::FunctionsNotReloaded, &installed);
+        if let Ok(count) = installed {
+            log::info("functions_reloaded", format_args!("Lua functions now served: {count}"));
         }
     }
 

@@ -7,15 +7,15 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::engine::Priority;
-use crate::http::{Response, Router};
-use crate::sys::{Signal, Signals};
 use crate::telemetry::log;
 
 use super::bidding::Bidding;
 use super::functions::Served;
+use super::health::{Health, Troubles};
 use super::servers::Servers;
+use super::signals::Signals;
 use super::storage::Storage;
+use super::tls::Tls;
 use super::{Command, Options, Result, access, discovery, flags, redis, status};
 
 pub const COMMAND: Command =
@@ -41,12 +41,15 @@ fn run(options: &Options) -> Result {
 }
 
 fn serve(options: &Options) -> Result {
-    // Declared first and so dropped last: a second signal must not cut the stopping short.
-    let mut signals;
+    let signals = Signals::catch()?;
+    let troubles = Troubles::new();
     let mut servers = Servers::new(options)?;
     let drain_delay = Duration::from_secs_f64(options.number("drain-delay", 0.0..=3600.0)?);
     let (public, private, rpc) = (bind(options, "listen")?, bind(options, "private")?, bind(options, "rpc")?);
     let guard = access::private_guard(options, private.local_addr()?)?;
+    let tls = Tls::load(options)?;
+    let listen = public.local_addr()?;
+    let own_url = tls.base_url(listen);
 
     // Each part is dropped before those that it was built on.
     let data = data_folder(options)?;
@@ -54,25 +57,29 @@ fn serve(options: &Options) -> Result {
     let redis = redis::connect(options, &data)?;
     let served = Served::load(options, &redis.client)?;
     storage.register(&served.functions);
-    let bidding = Bidding::start(options, &data, public.local_addr()?, &redis.client, &storage.store)?;
+    let bidding = Bidding::start(options, &data, listen, &own_url, &redis.client, &storage.store, &troubles)?;
     bidding.register(&served.functions);
+    let health = Health::watch(&troubles, bidding.bidder(), &redis.client, &storage.store)?;
+    health.register(&served.functions);
 
-    let public = servers.exchanges.listen_on(public, bidding.routes().merge(health_routes(&bidding)))?;
+    let public = tls.listen(&mut servers.exchanges, public, bidding.routes().merge(health.routes()))?;
     let about = status::About::new(options, public, private.local_addr()?);
     let operator_routes = status::routes(about, bidding.metrics())?.merge(served.routes());
     let private = servers.operators.listen_on(private, operator_routes.guard(guard).body_limit(PRIVATE_BODY_BYTES))?;
     let rpc = served.listen(options, &mut servers.operators, rpc)?;
-    signals = Signals::catch()?;
+    signals.end_start();
     let running = servers.start()?;
     let announcement = discovery::announce(options, &redis.client, &served.functions, rpc)?;
     // The warnings of the start come before the greeting.
     log::flush();
     // Nobody may be reading.
-    drop(greet(options, public, private, rpc));
+    drop(greet(options, &tls.base_url(public), private, rpc));
 
-    while signals.wait()? == Signal::Hangup {
+    while signals.wait_for_reload() {
+        // The certificate comes first, because the others may wait for a database.
+        tls.reload(&troubles);
         bidding.reload();
-        served.reload();
+        served.reload(&troubles);
     }
     log::info("stopping", "finishing the requests in flight");
     let last_notices = bidding.stop_bidding();
@@ -114,22 +121,12 @@ fn data_folder(options: &Options) -> Result<PathBuf> {
     Ok(folder)
 }
 
-fn health_routes(bidding: &Bidding) -> Router {
-    let why_not_ready = bidding.readiness();
-    let readiness = move |(), _| {
-        let obstacle = why_not_ready();
-        async move { obstacle.map_or_else(|| Response::text(200, "ready"), |obstacle| Response::text(503, obstacle)) }
-    };
-    let router = Router::new(()).get("/healthz", |(), _| async { "ok\n" }).priority(Priority::Urgent);
-    router.get("/readyz", readiness).priority(Priority::Urgent)
-}
-
-fn greet(options: &Options, public: SocketAddr, private: SocketAddr, rpc: SocketAddr) -> io::Result<()> {
+fn greet(options: &Options, public: &str, private: SocketAddr, rpc: SocketAddr) -> io::Result<()> {
     let key = if options.is_given("bid-key") { " --oauth2-bearer KEY" } else { "" };
     let version = env!("CARGO_PKG_VERSION");
     writeln!(
         io::stdout(),
-        "bidloop {version} is serving\n  exchanges  http://{public}/bid\n  operators  http://{private}/\n  rpc        {rpc}\n\
-         Try: curl{key} -d @request.json http://{public}/bid"
+        "bidloop {version} is serving\n  exchanges  {public}/bid\n  operators  http://{private}/\n  rpc        {rpc}\n\
+         Try: curl{key} -d @request.json {public}/bid"
     )
 }

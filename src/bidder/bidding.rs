@@ -11,6 +11,7 @@ use super::budget::{BidId, Draw, LeaseId, MAX_TMAX, Moment, Route, Terms, Ticket
 use super::exchanges::Exchange;
 use super::ledger::Snapshot;
 use super::openrtb::{self, gzip};
+use super::rejections::{Call, Rejection};
 use super::service::Parts;
 use super::token::{Claim, Purpose, Stake};
 use super::users::{Record, ReservationId, Reservations};
@@ -57,17 +58,18 @@ impl Bidder {
     pub(super) async fn bid(&self, http: Request) -> Response {
         let position = self.0.config.identify.as_ref().map_or(Some(0), |identify| identify(&http));
         let Some(position) = position.filter(|position| *position < self.0.routes.len()) else {
+            self.0.rejections.count(Call::Request, Rejection::WrongKey, None);
             let cure = "send your bid key, as /bid?key=KEY or as a bearer token";
             return Response::text(401, cure).header("www-authenticate", "Bearer");
         };
         let (exchange, route) = &self.0.routes[position];
         let body = match gzip::inflate(http.body()) {
             Ok(body) => body,
-            Err(fault) => return bad_request(&http, &fault),
+            Err(fault) => return self.reject(&http, &fault, exchange),
         };
         let request = match openrtb::Request::parse(&body) {
             Ok(request) => request,
-            Err(fault) => return bad_request(&http, &fault),
+            Err(fault) => return self.reject(&http, &fault, exchange),
         };
         self.0.sample.offer(http.received(), position, &body);
         if !request.feedback().is_empty() {
@@ -84,6 +86,11 @@ impl Bidder {
                 Response::empty(204)
             }
         }
+    }
+
+    fn reject(&self, http: &Request, fault: &openrtb::BadRequest, exchange: &str) -> Response {
+        self.0.rejections.count(Call::Request, Rejection::of_body(fault), Some(exchange));
+        bad_request(http, fault)
     }
 
     async fn run_auction(

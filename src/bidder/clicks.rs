@@ -12,6 +12,7 @@ use super::campaigns::markup::CLICK_ID;
 use super::ledger::{self, Action, ActionId, Facts};
 use super::meters::Outcome;
 use super::openrtb::parse_micros;
+use super::rejections::{Call, Rejection};
 use super::token::{Claim, MAX_CLAIM_BYTES, Sealed};
 use super::{Bidder, notices};
 use crate::engine::{before, unblock};
@@ -39,11 +40,13 @@ impl Bidder {
         let sealed = Sealed::decode(token.as_bytes(), &mut buffer);
         let Some((sealed, claim)) = sealed.and_then(|sealed| Some((sealed, sealed.unverified_click()?))) else {
             self.0.meters.click(Outcome::Forged);
+            self.0.rejections.count(Call::Click, Rejection::Forged, None);
             return Response::text(404, "this link is incomplete or damaged");
         };
         let snapshot = self.0.ledger.cached_snapshot();
         // Link checkers ask with HEAD, and people do not.
         let outcome = if !self.is_ours(sealed) {
+            self.0.rejections.count(Call::Click, Rejection::Forged, None);
             Outcome::Forged
         } else if claim.is_test || request.method() == "HEAD" {
             Outcome::Test
@@ -77,23 +80,31 @@ impl Bidder {
 
     pub(super) async fn convert(self, request: Request) -> Response {
         let meters = &self.0.meters;
+        let reject = |rejection| self.0.rejections.count(Call::Conversion, rejection, None);
         let Some(admits) = &self.0.config.admits_conversion else {
             meters.conversion(Outcome::Forged);
+            reject(Rejection::WrongKey);
             return Response::text(403, "this bidder takes no conversions; start it with --convert-key");
         };
         if !admits(&request) {
             meters.conversion(Outcome::Forged);
+            reject(Rejection::WrongKey);
             let cure = "send the bidder's --convert-key, as key=KEY or as a bearer token";
             return Response::text(401, cure).header("www-authenticate", "Bearer");
         }
         let (outcome, response) = match self.store_conversion(&request).await {
             // Some attribution services send again until the status is exactly 200.
             Ok(outcome) => (outcome, Response::text(200, "ok")),
-            Err(Refusal::Malformed(cause)) => (Outcome::Forged, Response::text(400, cause)),
+            Err(Refusal::Malformed(cause)) => {
+                reject(Rejection::Malformed);
+                (Outcome::Forged, Response::text(400, cause))
+            }
             Err(Refusal::UnknownClick) => {
+                reject(Rejection::Forged);
                 (Outcome::Forged, Response::text(404, "this bidder knows no such click; send the id as it was given"))
             }
             Err(Refusal::Unavailable) => {
+                reject(Rejection::NotStored);
                 let response = Response::text(503, "the conversion could not be stored; send it again");
                 (Outcome::Failed, response.header("retry-after", "1"))
             }

@@ -96,7 +96,11 @@ impl Config {
 
     /// Where the notices of a bid that answers `request` are to be sent.
     pub(super) fn notice_base_for(&self, request: &Request) -> Cow<'_, NoticeBase> {
-        let at_host = || NoticeBase::new(&format!("http://{}", str::from_utf8(request.header("host")?).ok()?)).ok();
+        let at_host = || {
+            let (scheme, _) = self.notice_base.as_str().split_once("://")?;
+            let host = str::from_utf8(request.header("host")?).ok()?;
+            NoticeBase::new(&format!("{scheme}://{host}")).ok()
+        };
         let own = if self.notices_follow_host { at_host() } else { None };
         own.map_or(Cow::Borrowed(&self.notice_base), Cow::Owned)
     }

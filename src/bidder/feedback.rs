@@ -7,6 +7,7 @@ use super::budget::{Kind, Loss};
 use super::exchanges::Exchange;
 use super::meters::Outcome;
 use super::openrtb::Feedback;
+use super::rejections::{Call, Rejection};
 use super::token::{MAX_CLAIM_BYTES, Sealed};
 
 /// Google's creative status codes, and OpenRTB's loss reasons that mean the same.
@@ -23,6 +24,7 @@ impl Bidder {
             let sealed = Sealed::decode(entry.token().as_bytes(), &mut buffer);
             let Some(stake) = sealed.and_then(|sealed| ledger.verify(|key| key.verify_stake(sealed))) else {
                 meters.notice(Kind::Loss, Outcome::Forged);
+                self.0.rejections.count(Call::Notice, Rejection::Forged, Some(exchange));
                 continue;
             };
             if entry.creative_status_code == STATUS_WON {

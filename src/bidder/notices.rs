@@ -11,6 +11,7 @@ use super::campaigns::Book;
 use super::exchanges::{self, ChargeOn, Exchange, Price};
 use super::ledger::{Details, LATEST_NOTICE, Record};
 use super::meters::Outcome;
+use super::rejections::{Call, Rejection};
 use super::token::{Claim, MAX_CLAIM_BYTES, Purpose, Sealed};
 use crate::engine::before;
 use crate::http::{Request, Response};
@@ -56,11 +57,15 @@ impl Bidder {
         let ledger = &self.0.ledger;
         let [token, price, quantity, reason] = ["t", "price", "qty", "reason"].map(|name| request.query(name));
         let mut buffer = [0; MAX_CLAIM_BYTES];
-        let Some(sealed) = Sealed::decode(token.unwrap_or_default().as_bytes(), &mut buffer) else {
+        let reject = |rejection, exchange| self.0.rejections.count(Call::Notice, rejection, exchange);
+        let sealed = Sealed::decode(token.unwrap_or_default().as_bytes(), &mut buffer);
+        let Some(claim) = sealed.and_then(|sealed| ledger.verify(|key| key.verify(sealed, Purpose::Notice))) else {
+            if sealed.is_some() && !ledger.knows_all_keys() {
+                reject(Rejection::NotStored, None);
+                return Outcome::Failed;
+            }
+            reject(Rejection::Forged, None);
             return Outcome::Forged;
-        };
-        let Some(claim) = ledger.verify(|key| key.verify(sealed, Purpose::Notice)) else {
-            return if ledger.knows_all_keys() { Outcome::Forged } else { Outcome::Failed };
         };
         let snapshot = ledger.cached_snapshot();
         let notice = Received {
@@ -81,12 +86,14 @@ impl Bidder {
                 let what = format_args!("the {} for bid {} of {}", kind.name(), claim.bid, claim.campaign);
                 log::warn("notice_too_old", format_args!("{what} is not in the ledger"));
             }
+            reject(Rejection::TooOld, Some(claim.exchange));
             return Outcome::TooOld;
         }
         if kind == Kind::Loss {
             self.lose(&notice).await;
         }
         if (kind != Kind::Loss || self.0.config.stores_losses) && !self.commit(&notice).await {
+            reject(Rejection::NotStored, Some(claim.exchange));
             return Outcome::Failed;
         }
         if notice.time > notice.window_end() { Outcome::Late } else { Outcome::Recorded }

@@ -11,8 +11,9 @@ use super::campaigns::Book;
 use super::explain::Sample;
 use super::ledger::{self, Keeper, Ledger};
 use super::meters::Meters;
+use super::rejections::{Call, Rejection, Rejections};
 use super::users::Users;
-use super::{Config, Error, terms};
+use super::{Config, Error, Obstacle, terms};
 use crate::engine::runtime::{spawn_core, spawn_thread};
 use crate::engine::{Priority, block_on};
 use crate::http::{Request, Response, Router};
@@ -37,6 +38,7 @@ pub(super) struct Parts {
     pub(super) users: Users,
     pub(super) meters: Meters,
     pub(super) sample: Sample,
+    pub(super) rejections: Rejections,
 }
 
 /// A bidder at work. Drop it after the last request, and before Redis and the store: it gives its leases back.
@@ -55,6 +57,7 @@ impl Bidder {
         let longest_window = Duration::from_secs(config.window_s().max(terms::SLOW_S).into());
         let keeper = Keeper::start(ledger.clone(), store.local(), redis, longest_window)?;
         let route = |name: &String| (name.clone(), terms::route(name, config.notice_base.as_str()));
+        let rejections = Rejections::new(&config.exchanges);
         let routes = config.exchanges.iter().map(route).collect();
         let bidder = Self(Arc::new(Parts {
             config,
@@ -63,6 +66,7 @@ impl Bidder {
             users: Users::new(redis),
             meters: Meters::new(),
             sample: Sample::new(),
+            rejections,
         }));
 
         let (upkeep, stopped) = mpsc::channel();
@@ -106,7 +110,11 @@ impl Bidder {
 
     /// `POST /bid`; `/win`, `/bill`, `/loss` and `/convert` by GET or POST; and `GET /click`, `/vast` and `/ready`.
     pub fn routes(&self) -> Router<Self> {
+        let bidder = self.clone();
+        let count_malformed =
+            move |status| bidder.0.rejections.count(Call::Request, Rejection::of_status(status), None);
         let mut router = Router::new(self.clone())
+            .on_malformed(count_malformed)
             .route_borrowed("POST", "/bid", Self::bid)
             .priority(Priority::Perishable(BID_TIMEOUT));
         for (kind, method) in Kind::ALL.into_iter().flat_map(|kind| [(kind, "GET"), (kind, "POST")]) {
@@ -127,7 +135,17 @@ impl Bidder {
 
     /// Why it cannot bid, if it cannot.
     pub fn obstacle(&self) -> Option<String> {
-        self.0.ledger.obstacle().map(|(_, cause)| cause)
+        self.obstacles().into_iter().next().map(|(_, detail)| detail)
+    }
+
+    /// All that keeps it from bidding, each with its details.
+    pub(crate) fn obstacles(&self) -> Vec<(Obstacle, String)> {
+        let mut obstacles = self.0.ledger.obstacles();
+        if self.campaign_count() == 0 {
+            let detail = "there are no campaigns to bid for; `bidloop init` writes a file to start from";
+            obstacles.push((Obstacle::NoCampaigns, detail.into()));
+        }
+        obstacles
     }
 
     /// Makes no more bids, and goes on taking notices. Says whether any are likely to be on their way.

@@ -93,7 +93,7 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
                 session.expecting = Expecting::Head { searched: wire.input.len() };
                 return Step::Incomplete;
             }
-            Err(malformed) => return reject(malformed, wire.input.starts_with(b"HEAD "), wire),
+            Err(malformed) => return self.reject(malformed, wire.input.starts_with(b"HEAD "), wire),
         };
         match head.read_body(&mut wire.input) {
             Ok(true) => self.hand_over(session, wire, head.request),
@@ -105,7 +105,7 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
                 // The body gets a deadline of its own.
                 Step::Advanced
             }
-            Err(malformed) => reject(malformed, head.request.framing.is_head, wire),
+            Err(malformed) => self.reject(malformed, head.request.framing.is_head, wire),
         }
     }
 
@@ -116,7 +116,7 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
                 session.expecting = Expecting::Body(head);
                 Step::Incomplete
             }
-            Err(malformed) => reject(malformed, head.request.framing.is_head, wire),
+            Err(malformed) => self.reject(malformed, head.request.framing.is_head, wire),
         }
     }
 
@@ -151,10 +151,11 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
         let last = receipt.persistence == Persistence::Close;
         Step::Request(Frame { request, receipt, priority, last })
     }
-}
 
-/// Answers from the worker, and closes: after bytes that make no sense, the next request cannot be found.
-fn reject(Malformed(status, cause): Malformed, is_head: bool, wire: &mut Wire) -> HttpStep {
-    Response::text(status, cause).append_to(wire.output, ResponseFraming::closing(is_head), wire.now);
-    Step::Close
+    /// Answers from the worker, and closes: after bytes that make no sense, the next request cannot be found.
+    fn reject(&self, Malformed(status, cause): Malformed, is_head: bool, wire: &mut Wire) -> HttpStep {
+        (self.on_malformed)(status);
+        Response::text(status, cause).append_to(wire.output, ResponseFraming::closing(is_head), wire.now);
+        Step::Close
+    }
 }

@@ -34,6 +34,8 @@ pub struct Router<State = ()> {
     fallback: Destination,
     guards: Vec<Guard>,
     layers: Vec<Layer>,
+    /// Hears the status of each request that is refused before it has a route.
+    pub(super) on_malformed: Box<dyn Fn(u16) + Send + Sync>,
     pub(super) rules: Rules,
     pub(super) max_body_bytes: usize,
 }
@@ -67,6 +69,7 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
             fallback: Destination::new("none", fallback),
             guards: Vec::new(),
             layers: Vec::new(),
+            on_malformed: Box::new(|_| ()),
             rules: Rules::default(),
             max_body_bytes: DEFAULT_BODY_LIMIT,
         }
@@ -179,6 +182,11 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
     #[must_use]
     pub fn body_limit(self, max_body_bytes: usize) -> Self {
         Self { max_body_bytes, ..self }
+    }
+
+    /// `observer` runs on a worker, so it must only count.
+    pub(crate) fn on_malformed(self, observer: impl Fn(u16) + Send + Sync + 'static) -> Self {
+        Self { on_malformed: Box::new(observer), ..self }
     }
 
     /// Changes the timeouts. Replies always leave in request order.

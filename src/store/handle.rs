@@ -107,8 +107,15 @@ impl Store {
 
     /// Why the store cannot write just now, if it cannot. It waits for no database.
     pub fn trouble(&self) -> Option<sql::Error> {
+        self.troubles().into_iter().next()
+    }
+
+    /// What is wrong with `events.db`, with PostgreSQL, and with the journal between them.
+    pub(crate) fn troubles(&self) -> Vec<sql::Error> {
         let Parts { local, postgres, room, .. } = &*self.parts;
-        local.trouble().or_else(|| postgres.as_ref()?.trouble()).or_else(|| room.as_ref()?.trouble())
+        let of_postgres = postgres.as_ref().and_then(|postgres| postgres.trouble());
+        let of_journal = room.as_ref().and_then(|room| room.trouble());
+        [local.trouble(), of_postgres, of_journal].into_iter().flatten().collect()
     }
 }
 

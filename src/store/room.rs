@@ -5,7 +5,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::rows::Rows;
 use super::sql::{self, Cause, RecentFailure, Transaction};
-use crate::telemetry::log;
 
 const USED_BYTES: &str = "SELECT (page_count - freelist_count) * page_size
                           FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
@@ -66,7 +65,6 @@ impl Room {
         let reservation = Reservation { room: self.clone(), bytes };
         if self.used_bytes.load(Relaxed) + reserved_before + bytes > limit {
             let error = sql::Error::new(Cause::JournalFull, FULL);
-            log::error("journal_full", &error);
             self.refusal.record(&error);
             self.wants_measuring.store(true, Relaxed);
             return Err(error);

@@ -20,7 +20,7 @@ fn sigterm_and_sigint_stop_it_cleanly() {
 
 #[test]
 fn readyz_fails_as_soon_as_draining_begins_while_requests_are_still_served() {
-    let server = Bidloop::start(&[], &["--drain-delay", "3600"]);
+    let server = Bidloop::start(&[("campaigns.json", CAMPAIGNS)], &["--drain-delay", "3600"]);
     server.wait_until_ready();
     let mut client = Client::connect(server.public).unwrap();
     server.process.signal("TERM");
@@ -30,7 +30,8 @@ fn readyz_fails_as_soon_as_draining_begins_while_requests_are_still_served() {
     });
     assert!(client.is_closed());
     let readiness = http::get(server.public, "/readyz");
-    assert_eq!((readiness.status, readiness.text().as_str()), (503, "draining\n"));
+    assert_eq!(readiness.status, 503);
+    crate::assert_says(&readiness.text(), &["not ready\ndraining: "]);
     assert_eq!(http::get(server.public, "/healthz").status, 200);
 }
 

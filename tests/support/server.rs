@@ -53,8 +53,13 @@ impl Bidloop {
         self.restart();
     }
 
+    /// Waits until it can bid, or could if it had a campaign.
     pub fn wait_until_ready(&self) {
-        wait_until("/readyz to pass", || http::get(self.public, "/readyz").status == 200);
+        wait_until("/readyz to pass", || {
+            let reply = http::get(self.public, "/readyz");
+            // The causes that stop bids come first, and this is the last of them.
+            reply.status == 200 || reply.text().starts_with("not ready\nno_campaigns")
+        });
     }
 
     /// Calls a function over HTTP, and insists that it succeeds.

@@ -18,6 +18,7 @@ use crate::store::Store;
 use crate::sys::lock;
 use crate::telemetry::log;
 
+use super::health::{Cause, Troubles};
 use super::{Options, Result, campaign_file};
 
 /// Most win notices come within this time of their bid.
@@ -30,15 +31,22 @@ pub struct Bidding {
 }
 
 impl Bidding {
-    pub fn start(options: &Options, data: &Path, listen: SocketAddr, redis: &Client, store: &Store) -> Result<Self> {
-        let config = config(options, data, listen)?;
-        let file = CampaignFile { path: options.get("campaigns")?, reloading: Arc::default() };
+    /// `own_url` leads to `listen`, and is the base of notice URLs unless `--public-url` gives another.
+    pub fn start(
+        options: &Options,
+        data: &Path,
+        listen: SocketAddr,
+        own_url: &str,
+        redis: &Client,
+        store: &Store,
+        troubles: &Troubles,
+    ) -> Result<Self> {
+        let config = config(options, data, listen, own_url)?;
+        let file =
+            CampaignFile { path: options.get("campaigns")?, reloading: Arc::default(), troubles: troubles.clone() };
         let book = if file.path.exists() || options.is_given("campaigns") { file.read()? } else { Book::default() };
         keys::check_profiles(&book, &config, options);
         let bidder = Bidder::start(book, config, redis, store)?;
-        if bidder.campaign_count() == 0 {
-            log::warn("no_campaigns", "there are no campaigns to bid for; `bidloop init` writes a file to start from");
-        }
         Ok(Self { bidder, file })
     }
 
@@ -57,10 +65,8 @@ impl Bidding {
         self.bidder.routes()
     }
 
-    /// Says why the instance cannot bid, if it cannot.
-    pub fn readiness(&self) -> impl Fn() -> Option<String> + Send + Sync + use<> {
-        let bidder = self.bidder.clone();
-        move || bidder.obstacle()
+    pub fn bidder(&self) -> &Bidder {
+        &self.bidder
     }
 
     /// Gives the metrics that have a series for each campaign, in Prometheus's text format. It blocks for a read of the ledger.
@@ -75,11 +81,11 @@ impl Bidding {
     }
 }
 
-fn config(options: &Options, data: &Path, listen: SocketAddr) -> Result<Config> {
-    let url = options.text("public-url").map_or_else(|| format!("http://{listen}"), str::to_owned);
+fn config(options: &Options, data: &Path, listen: SocketAddr, own_url: &str) -> Result<Config> {
+    let url = options.text("public-url").unwrap_or(own_url);
     let config =
-        Config::new(&url, keys::secret(options, data)?.as_bytes()).map_err(|fault| format!("--public-url: {fault}"))?;
-    let config = keys::admit_exchanges(config, options, listen, &url)?;
+        Config::new(url, keys::secret(options, data)?.as_bytes()).map_err(|fault| format!("--public-url: {fault}"))?;
+    let config = keys::admit_exchanges(config, options, listen, url)?;
     let config = keys::admit_conversions(config, options);
     let mut config = keys::add_price_keys(config, options)?;
     config.notices_follow_host = listen.ip().is_unspecified() && !options.is_given("public-url");
@@ -100,6 +106,7 @@ struct CampaignFile {
     path: PathBuf,
     /// Held from reading the file to applying it, so that the last reload to finish has read the latest file.
     reloading: Arc<Mutex<()>>,
+    troubles: Troubles,
 }
 
 impl CampaignFile {
@@ -112,11 +119,9 @@ impl CampaignFile {
         let _one_at_a_time = lock(&self.reloading);
         let applied = self.read().and_then(|book| if whole { bidder.replace(book) } else { bidder.reload(book) });
         let reloaded = applied.map(|()| bidder.campaign_count());
-        match &reloaded {
-            Ok(count) => log::info("campaigns_reloaded", format_args!("campaigns in force: {count}")),
-            Err(error) => {
-                log::error("campaigns_not_reloaded", format_args!("the old campaigns stay in force: {error}"))
-            }
+        self.troubles.note_attempt(Cause::CampaignsNotReloaded, &reloaded);
+        if let Ok(count) = reloaded {
+            log::info("campaigns_reloaded", format_args!("campaigns in force: {count}"));
         }
         reloaded
     }

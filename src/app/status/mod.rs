@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
+use crate::bidder::REJECTIONS;
 use crate::bidder::auction::Reason;
 use crate::engine::runtime::spawn_thread;
 use crate::engine::{Priority, Refusal, Resolver, promise};
@@ -101,6 +102,7 @@ async fn scrape(scrapes: Scrapes, request: Request) -> Result<Response, Refusal>
 fn file(name: &str) -> Option<Response> {
     let contents = match name {
         "reasons.json" => Value::from_iter(Reason::ALL.iter().map(|why| (why.name(), why.meaning()))).to_string(),
+        "rejections.json" => Value::from_iter(REJECTIONS).to_string(),
         "request.json" => include_str!("../starter/request.json").to_owned(),
         _ => PAGE.iter().find(|(embedded, _)| *embedded == name)?.1.to_owned(),
     };

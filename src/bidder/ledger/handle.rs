@@ -12,11 +12,11 @@ use super::head::Head;
 use super::inbox::{Inbox, MAX_WAITING, MAX_WAITING_ACTIONS};
 use super::notices::Record;
 use super::snapshot::Snapshot;
-use crate::bidder::Error;
 use crate::bidder::auction::Reason;
 use crate::bidder::budget::{Allowance, Loss, Moment, Terms, UnixMs, Urgency, Wanted};
 use crate::bidder::campaigns::Book;
 use crate::bidder::token::Signer;
+use crate::bidder::{Error, Obstacle};
 use crate::engine::{Abandoned, Promise, promise};
 use crate::store::sql::{Connection, Database, Transaction};
 use crate::sys::lock;
@@ -31,6 +31,9 @@ const OVERDUE_AFTER: Duration = Duration::from_secs(3);
 const WATCHED_LOSSES: usize = 64;
 /// For work under the ledger's lock that reads all campaigns.
 pub(super) const EDIT_TIMEOUT: Duration = Duration::from_secs(60);
+
+const HALTED: &str = "the ledger has lost commits, as after a failover to a standby that lagged, so spend may be too \
+                      low; check the budgets against the exchanges' figures, then run `bidloop call ledger/resume`";
 
 const REPORT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -67,8 +70,10 @@ pub(super) struct Health {
     pub opened: Option<Opened>,
     /// When the last round that committed began.
     pub heard: Option<Instant>,
-    /// Why the last round failed, or could grant nothing.
+    /// Why the last round failed.
     pub trouble: Option<String>,
+    /// Whether the last round that committed found that the ledger has lost commits.
+    pub is_halted: bool,
     /// What Redis shows to be wrong.
     pub conflict: Option<String>,
     pub is_draining: bool,
@@ -146,20 +151,36 @@ impl Ledger {
 
     /// Why this instance cannot bid, if it cannot.
     pub fn obstacle(&self) -> Option<(Reason, String)> {
+        let (obstacle, detail) = self.obstacles().into_iter().next()?;
+        let reason = if obstacle == Obstacle::Draining { Reason::Draining } else { Reason::LedgerUnavailable };
+        Some((reason, detail))
+    }
+
+    /// All that keeps this instance from drawing money.
+    pub fn obstacles(&self) -> Vec<(Obstacle, String)> {
         let health = lock(&self.health);
+        let mut obstacles = Vec::new();
         if health.is_draining {
-            return Some((Reason::Draining, "draining".into()));
+            obstacles.push((Obstacle::Draining, "the instance is draining, and will stop".into()));
         }
-        let is_overdue = health.heard.is_none_or(|heard| heard.elapsed() > OVERDUE_AFTER);
-        let overdue = is_overdue.then(|| "the ledger is not answering".to_owned());
-        let cause = health.conflict.clone().or(health.trouble.clone()).or(overdue);
-        cause.map(|cause| (Reason::LedgerUnavailable, cause))
+        if let Some(conflict) = &health.conflict {
+            obstacles.push((Obstacle::LedgerConflict, conflict.clone()));
+        }
+        if let Some(failure) = &health.trouble {
+            obstacles.push((Obstacle::LedgerUnavailable, failure.clone()));
+        } else if health.heard.is_none_or(|heard| heard.elapsed() > OVERDUE_AFTER) {
+            obstacles.push((Obstacle::LedgerUnavailable, "the ledger is not answering".into()));
+        }
+        if health.is_halted {
+            obstacles.push((Obstacle::LedgerHalted, HALTED.into()));
+        }
+        obstacles
     }
 
     pub(super) fn change_health<T>(&self, change: impl FnOnce(&mut Health) -> T) -> T {
         let mut health = lock(&self.health);
         let result = change(&mut health);
-        let is_well = health.trouble.is_none() && health.conflict.is_none() && !health.is_draining;
+        let is_well = health.trouble.is_none() && health.conflict.is_none() && !health.is_halted && !health.is_draining;
         let until_ms = health.heard.filter(|_| is_well).map_or(0, |heard| self.millis(heard + FRESH_FOR));
         self.fresh_until_ms.store(until_ms, Ordering::Relaxed);
         result

@@ -29,8 +29,6 @@ const ROUND_INTERVAL: Duration = Duration::from_millis(250);
 const MAX_ASKS: usize = 500;
 /// How often the data folder notes how far PostgreSQL has got.
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
-const HALTED: &str = "the ledger has lost commits, as after a failover to a standby that lagged, so spend may be too \
-                      low; check the budgets against the exchanges' figures, then run `bidloop call ledger/resume`";
 
 pub struct Keeper {
     ledger: Arc<Ledger>,
@@ -114,7 +112,7 @@ impl Keeper {
         match &outcome {
             Ok(()) => mail.observers.drain(..).for_each(|observer| observer.resolve(Ok(()))),
             Err(error) => {
-                self.report(None, Some(error.to_string()));
+                self.report_failure(error.to_string());
                 self.journal_unsaved();
                 // Their allowances will not ask a second time.
                 self.ledger.inbox.post(false, |next| next.wanted.append(&mut mail.wanted));
@@ -174,7 +172,7 @@ impl Keeper {
         if snapshot.revisions != Some(head.revisions) {
             self.follow_campaigns(&snapshot)?;
         }
-        self.report(Some(began.steady), head.is_halted.then(|| HALTED.into()));
+        self.report_commit(began.steady, head.is_halted);
         self.ledger.inbox.post(has_more || has_backlog, |_| ());
         Ok(())
     }
@@ -255,17 +253,21 @@ impl Keeper {
         Ok(())
     }
 
-    fn report(&self, heard: Option<Instant>, trouble: Option<String>) {
+    fn report_commit(&self, began: Instant, is_halted: bool) {
         self.ledger.change_health(|health| {
-            match &trouble {
-                Some(why) if trouble != health.trouble => {
-                    log::error("ledger_unavailable", format_args!("no bids: {why}"))
-                }
-                None if health.trouble.is_some() => log::info("ledger_available", "bidding goes on"),
-                _ => {}
+            health.heard = Some(began);
+            health.trouble = None;
+            health.is_halted = is_halted;
+            health.has_open_leases = self.leaseholder.has_open_leases();
+        });
+    }
+
+    fn report_failure(&self, why: String) {
+        self.ledger.change_health(|health| {
+            if health.trouble.as_ref() != Some(&why) {
+                log::warn("round_failed", format_args!("{why}; trying again"));
             }
-            health.heard = heard.or(health.heard);
-            health.trouble = trouble;
+            health.trouble = Some(why);
             health.has_open_leases = self.leaseholder.has_open_leases();
         });
     }

@@ -9,7 +9,6 @@ use super::import;
 use crate::bidder::Error;
 use crate::redis::{Client, Command};
 use crate::store::sql::Database;
-use crate::telemetry::log;
 
 const KEY: &str = "bidloop:ledger:2";
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -58,11 +57,6 @@ pub fn check_redis(ledger: &Ledger, redis: &Client) -> Result<(), Error> {
             outcome => outcome?,
         }
     }
-    ledger.change_health(|health| {
-        if let Some(why) = found.as_ref().filter(|_| found != health.conflict) {
-            log::error("ledger_conflict", format_args!("no bids: {why}"));
-        }
-        health.conflict = found;
-    });
+    ledger.change_health(|health| health.conflict = found);
     Ok(())
 }

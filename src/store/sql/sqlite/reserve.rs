@@ -54,7 +54,7 @@ impl Reserve {
     }
 
     fn give_up(&mut self) {
-        log::error("disk_full", format_args!("events.db will not grow until its disk has {MEBIBYTES} MiB free"));
+        log::error("disk_nearly_full", format_args!("events.db will not grow until its disk has {MEBIBYTES} MiB free"));
         let _ = fs::remove_file(&self.path);
         self.retry_at = Some(Instant::now() + BETWEEN_ATTEMPTS);
     }
