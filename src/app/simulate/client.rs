@@ -2,12 +2,15 @@
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
 
 use crate::app::{Options, Result};
+use crate::engine::net::tls::{self, Trust};
+use crate::text::url::split_host_port;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 64 << 20;
@@ -19,12 +22,26 @@ pub struct Endpoint {
     address: SocketAddr,
     /// Those that go with every request.
     headers: String,
+    /// For an address that is given as `https://`.
+    tls: Option<tls::Client>,
+    /// The name that a certificate must have.
+    host: String,
 }
+
+/// A socket, with or without TLS.
+trait Stream: Read + Write + Send {}
+
+impl<S: Read + Write + Send> Stream for S {}
 
 impl Endpoint {
     pub fn new(options: &Options, flag: &'static str, token: Option<&str>) -> Result<Self> {
         let text = options.text(flag).unwrap_or_default();
-        let address = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+        let secure = text.strip_prefix("https://");
+        let authority = secure.or(text.strip_prefix("http://")).unwrap_or(text).trim_end_matches('/');
+        let tls_ca: Option<PathBuf> = options.optional("tls-ca")?;
+        let tls = secure.map(|_| tls::Client::new(Trust::System(tls_ca.as_deref()), None)).transpose()?;
+        let host = split_host_port(authority).map_or(authority, |(host, _)| host).to_owned();
+        let address = authority.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
         let address = address.ok_or(format!("--{flag} {text}: give a host and a port, such as 127.0.0.1:8080"))?;
         let mut headers = format!("host: {address}\r\ncontent-type: application/json\r\n");
         if let Some(token) = token {
@@ -33,11 +50,30 @@ impl Endpoint {
             }
             headers += &format!("authorization: Bearer {token}\r\n");
         }
-        Ok(Self { flag, address, headers })
+        Ok(Self { flag, address, headers, tls, host })
+    }
+
+    fn connect(&self) -> io::Result<Box<dyn Stream>> {
+        let socket = TcpStream::connect_timeout(&self.address, TIMEOUT)?;
+        socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(TIMEOUT))?;
+        socket.set_write_timeout(Some(TIMEOUT))?;
+        match &self.tls {
+            Some(tls) => Ok(Box::new(tls.connect_blocking(&self.host, socket)?)),
+            None => Ok(Box::new(socket)),
+        }
     }
 
     pub fn unreachable(&self, error: &io::Error) -> String {
-        format!("no answer from {}: {error}; start `bidloop serve`, or set --{}", self.address, self.flag)
+        let Self { address, flag, .. } = self;
+        let cure = if tls::is_tls_failure(error) {
+            "give the name on the server's certificate, and its authority with --tls-ca".to_owned()
+        } else if self.tls.is_none() && error.kind() != io::ErrorKind::ConnectionRefused {
+            format!("if it speaks TLS, begin --{flag} with https://")
+        } else {
+            format!("start `bidloop serve`, or set --{flag}")
+        };
+        format!("no answer from {address}: {error}; {cure}")
     }
 
     pub fn refusal(&self, path: &str, reply: &Reply) -> String {
@@ -61,7 +97,7 @@ pub struct Reply {
 
 pub struct Client {
     pub endpoint: Endpoint,
-    socket: Option<TcpStream>,
+    socket: Option<Box<dyn Stream>>,
 }
 
 impl Client {
@@ -95,15 +131,13 @@ impl Client {
         if let Some(Ok(reply)) = self.socket.take().map(|socket| self.converse(socket, &request)) {
             return Ok(reply);
         }
-        let socket = TcpStream::connect_timeout(&self.endpoint.address, TIMEOUT)?;
-        socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(TIMEOUT))?;
-        socket.set_write_timeout(Some(TIMEOUT))?;
+        let socket = self.endpoint.connect()?;
         self.converse(socket, &request)
     }
 
-    fn converse(&mut self, mut socket: TcpStream, request: &[u8]) -> io::Result<Reply> {
+    fn converse(&mut self, mut socket: Box<dyn Stream>, request: &[u8]) -> io::Result<Reply> {
         socket.write_all(request)?;
+        socket.flush()?;
         let (mut received, mut chunk) = (Vec::new(), [0; 8192]);
         loop {
             match socket.read(&mut chunk)? {

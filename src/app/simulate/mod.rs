@@ -41,7 +41,8 @@ pub const COMMAND: Command = Command {
     arguments: &[],
     summary: "Play an exchange against a running server, spending its campaigns' budgets",
     flags: &[
-        flags::LISTEN,
+        flag("listen", "ADDR", flags::LISTEN.default, "The server's port for exchanges; begin it with `https://` if that speaks TLS"),
+        flag("tls-ca", "FILE", "", "Authorities in PEM to trust beside the system's, for an `https://` address"),
         flags::PRIVATE,
         flag("bid-key", "NAME=KEY", "", "The exchange to play, as given to `serve`"),
         flag("preset", "NAME", "openrtb", "Whose requests, notices and rules to play: a preset of the campaign file"),
