@@ -6,6 +6,7 @@ mod support;
 mod access;
 mod browser;
 mod command_line;
+mod health;
 mod install;
 mod isolation;
 mod logs;
@@ -15,6 +16,7 @@ mod readme;
 mod restarts;
 mod start_up;
 mod status_page;
+mod tls;
 
 use std::path::Path;
 use std::process::Command;
@@ -22,6 +24,13 @@ use std::process::Command;
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 const CAMPAIGNS: &str = include_str!("../../src/app/starter/campaigns.json");
 const REQUEST: &str = include_str!("../../src/app/starter/request.json");
+
+/// The starter's request, with time enough for any machine.
+fn patient_request() -> String {
+    let mut request: serde_json::Value = serde_json::from_str(REQUEST).unwrap();
+    request["tmax"] = 2000.into();
+    request.to_string()
+}
 
 /// What a program left behind.
 #[derive(Debug)]

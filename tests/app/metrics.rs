@@ -65,7 +65,7 @@ fn metrics_are_complete_documented_and_clean_under_promtool() {
 }
 
 #[test]
-fn a_scrape_does_not_wait_behind_blocking_functions() {
+fn neither_a_scrape_nor_a_pause_waits_behind_blocking_functions() {
     let server = Bidloop::start(&[("campaigns.json", CAMPAIGNS)], &["--blocking-threads", "1"]);
     let (file, private) = (server.folder.path().join("campaigns.json"), server.private);
     fs::remove_file(&file).unwrap();
@@ -75,6 +75,9 @@ fn a_scrape_does_not_wait_behind_blocking_functions() {
     let pipe = File::create(file).unwrap();
     assert!(http::get(private, "/metrics?campaigns=no").text().contains("bidloop_bids_total"));
     assert!(http::get(private, "/metrics").text().contains("bidloop_campaign_bids_total"));
+    server.call("campaigns/pause", json!(["shoes"]));
+    server.call("campaigns/resume", json!(["shoes"]));
+    assert_eq!(server.call("server/health", json!([]))["ready"], true);
     drop(pipe);
     assert_eq!(reload.join().unwrap().status, 400);
 }

@@ -1,13 +1,19 @@
 //! Stopping, and restarting behind a load balancer.
 
+use std::fs::{self, File};
+use std::io::Write;
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::{io, thread};
 
+use tempfile::TempDir;
+
 use crate::support::http::{self, Client};
 use crate::support::postgres::Postgres;
-use crate::support::{Bidloop, Redis, wait_for, wait_until};
-use crate::{CAMPAIGNS, REQUEST};
+use crate::support::{Bidloop, Process, Redis, wait_for, wait_until};
+use crate::{CAMPAIGNS, REQUEST, output_of, serve};
 
 #[test]
 fn sigterm_and_sigint_stop_it_cleanly() {
@@ -16,6 +22,44 @@ fn sigterm_and_sigint_stop_it_cleanly() {
         server.process.signal(signal);
         assert!(server.process.wait().success());
     }
+}
+
+/// A server that is stuck in its start, reading the campaign file from a pipe, and the other end of that pipe.
+fn start_slowly(folder: &Path) -> (Process, File) {
+    let file = folder.join("campaigns.json");
+    output_of(Command::new("mkfifo").arg(&file));
+    let server = Process::start(serve(folder));
+    // Opening returns once the server has opened its end.
+    (server, File::create(file).unwrap())
+}
+
+#[test]
+fn sighup_during_the_start_becomes_a_reload_once_it_is_up() {
+    let folder = TempDir::new().unwrap();
+    let (mut server, mut pipe) = start_slowly(folder.path());
+    server.signal("HUP");
+    fs::remove_file(folder.path().join("campaigns.json")).unwrap();
+    fs::write(folder.path().join("campaigns.json"), CAMPAIGNS).unwrap();
+    pipe.write_all(br#"{"campaigns": []}"#).unwrap();
+    drop(pipe);
+    wait_until("the campaigns that came with the signal", || {
+        assert!(!server.has_exited());
+        server.log().contains("trouble_over: no_campaigns")
+    });
+}
+
+#[test]
+fn sigterm_during_the_start_ends_it_at_once_and_leaves_a_folder_that_serves() {
+    let folder = TempDir::new().unwrap();
+    let (mut server, _pipe) = start_slowly(folder.path());
+    server.signal("TERM");
+    assert!(server.wait().success());
+    fs::remove_file(folder.path().join("campaigns.json")).unwrap();
+    let mut next = Process::start(serve(folder.path()));
+    wait_until("the next start", || {
+        assert!(!next.has_exited());
+        next.log().contains("Try: curl")
+    });
 }
 
 #[test]
