@@ -1,6 +1,9 @@
 //! `campaigns/`, `ledger/`, `users/`, `audience/` and `bidder/`: the bidder's methods as functions.
 
+use std::sync::Arc;
+
 use crate::bidder::{Bidder, Error, HistoryPage, Page, Selection};
+use crate::engine::runtime::BlockingPool;
 use crate::rpc::{Fault, Functions};
 use serde::Deserialize;
 use serde_json::json;
@@ -53,10 +56,7 @@ pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
     functions
         .add_blocking("campaigns/plan id", "What a campaign's budget allows on each day around today.", plan)
         .read_only();
-    let pause = with!(bidder, |id: String| bidder.pause(&id, true));
-    functions.add_blocking("campaigns/pause id", "Stops a campaign from bidding, on every instance.", pause);
-    let resume = with!(bidder, |id: String| bidder.pause(&id, false));
-    functions.add_blocking("campaigns/resume id", "Lets a paused campaign bid again.", resume);
+    register_pausing(functions, bidder);
     let report = with!(bidder, |selection: Option<Selection>| bidder.report(&selection.unwrap_or_default()));
     let doc = "Bids, wins, spend, clicks and conversions. The selection is {from, to, campaign, by, top}.";
     functions.add_blocking("campaigns/report selection", doc, report).read_only();
@@ -129,6 +129,21 @@ fn register_edits(functions: &Functions, bidder: &Bidder) {
     let files = with!(bidder, || Ok(bidder.campaign_files()));
     let doc = "The campaigns in force as the text of a campaign file, and of each list that it names.";
     functions.add_blocking("campaigns/file", doc, files).read_only();
+}
+
+/// A pause is the brake on spending, so it has a thread of its own: slow reports can hold all of the server's.
+fn register_pausing(functions: &Functions, bidder: &Bidder) {
+    let pool = Arc::new(BlockingPool::new(1, 0));
+    let set_paused = |paused: bool| {
+        let (pool, bidder) = (pool.clone(), bidder.clone());
+        move |id: String| {
+            let bidder = bidder.clone();
+            let done = pool.submit(move || bidder.pause(&id, paused));
+            async move { done.await?.map_err(fault) }
+        }
+    };
+    functions.add("campaigns/pause id", "Stops a campaign from bidding, on every instance.", set_paused(true));
+    functions.add("campaigns/resume id", "Lets a paused campaign bid again.", set_paused(false));
 }
 
 /// Takes segments in the forms that people write: `["a", "b"]`, `"a, b"`, and either as `{"segments": …}`.

@@ -16,7 +16,7 @@ const MAX_WAITING_JOBS: usize = 4096;
 
 type Job = Box<dyn FnOnce() + Send>;
 
-pub(super) struct BlockingPool {
+pub(crate) struct BlockingPool {
     shared: Arc<Shared>,
     max_threads: usize,
     niceness: u8,
@@ -37,11 +37,11 @@ struct State {
 }
 
 impl BlockingPool {
-    pub(super) fn new(max_threads: usize, niceness: u8) -> Self {
+    pub(crate) fn new(max_threads: usize, niceness: u8) -> Self {
         Self { shared: Arc::default(), max_threads, niceness }
     }
 
-    pub(super) fn submit<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Promise<T, Refusal> {
+    pub(crate) fn submit<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Promise<T, Refusal> {
         let mut state = lock(&self.shared.state);
         if state.jobs.len() >= state.idle_threads && state.threads < self.max_threads {
             self.add_thread(&mut state);

@@ -24,6 +24,7 @@ pub use refusal::Refusal;
 pub use timer::{Sleep, before, sleep, sleep_until};
 
 pub(crate) use backoff::{Backoff, random};
+pub(crate) use blocking::BlockingPool;
 pub(crate) use business::{Background, Business};
 pub(crate) use channel::{Receiver, Sender, channel};
 pub(crate) use executor::{Executor, Spawner};
