@@ -10,7 +10,11 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::http::Client;
-use crate::support::{Process, TIMEOUT, free_port, wait_until};
+use crate::support::{Process, TIMEOUT, free_port, wait_for, wait_until};
+
+pub const ENTER: &str = "\u{e007}";
+pub const ESCAPE: &str = "\u{e00c}";
+const TAB: &str = "\u{e004}";
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
     --disable-component-update --disable-sync --window-size=1280,1400";
@@ -19,13 +23,18 @@ pub struct Browser {
     port: u16,
     session: String,
     _driver: Process,
-    _profile: TempDir,
+    profile: TempDir,
     _turn: MutexGuard<'static, ()>,
 }
 
 impl Browser {
     /// Opens the page at `/`.
     pub fn open(address: SocketAddr) -> Self {
+        Self::open_view(address, "")
+    }
+
+    /// Opens a view of the page, such as `#server`.
+    pub fn open_view(address: SocketAddr, view: &str) -> Self {
         // A browser is heavy, so they take turns.
         static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -38,11 +47,12 @@ impl Browser {
         let mut flags = Vec::from_iter(FLAGS.split(' ').map(str::to_owned));
         flags.push(format!("--user-data-dir={}", profile.path().join("profile").display()));
         flags.extend((profile.path().metadata().unwrap().uid() == 0).then(|| "--no-sandbox".into()));
-        let wishes = json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "SEVERE"}});
+        let preferences = json!({"download.default_directory": profile.path()});
+        let wishes = json!({"goog:chromeOptions": {"args": flags, "prefs": preferences}, "goog:loggingPrefs": {"browser": "SEVERE"}});
         let session = exchange(port, "POST", "/session", &json!({"capabilities": {"alwaysMatch": wishes}}));
         let session = format!("/session/{}", session["sessionId"].as_str().unwrap_or_else(|| panic!("{session}")));
-        let browser = Self { port, session, _driver: driver, _profile: profile, _turn: turn };
-        browser.command("url", json!({"url": format!("http://{address}/")}));
+        let browser = Self { port, session, _driver: driver, profile, _turn: turn };
+        browser.command("url", json!({"url": format!("http://{address}/{view}")}));
         browser
     }
 
@@ -89,9 +99,59 @@ impl Browser {
         self.act_on(selector, "value", json!({"text": text}));
     }
 
+    /// Two clicks on one spot, with a hand's pause between them.
+    #[track_caller]
+    pub fn double_click(&self, selector: &str) {
+        let press = json!({"type": "pointerDown", "button": 0});
+        let release = json!({"type": "pointerUp", "button": 0});
+        let aim = json!({"type": "pointerMove", "origin": self.find(selector), "x": 0, "y": 0});
+        let steps = json!([aim, press, release, {"type": "pause", "duration": 150}, press, release]);
+        self.command("actions", json!({"actions": [{"type": "pointer", "id": "mouse", "actions": steps}]}));
+    }
+
+    /// Presses keys wherever the focus is.
+    pub fn press(&self, keys: &[&str]) {
+        let strokes = keys.iter().flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
+        self.command(
+            "actions",
+            json!({"actions": [{"type": "key", "id": "keys", "actions": Value::from_iter(strokes)}]}),
+        );
+    }
+
+    /// Presses Tab until the focus is on a match.
+    #[track_caller]
+    pub fn tab_to(&self, selector: &str) {
+        for _ in 0..40 {
+            if self.evaluate(&format!("document.activeElement.matches({})", json!(selector))) == true {
+                return;
+            }
+            self.press(&[TAB]);
+        }
+        panic!("the keyboard does not reach {selector}");
+    }
+
+    pub fn become_a_phone(&self) {
+        let phone = json!({"width": 360, "height": 800, "deviceScaleFactor": 1, "mobile": true});
+        self.command("goog/cdp/execute", json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": phone}));
+    }
+
+    /// The text of a file that the page has had saved.
+    pub fn download(&self, name: &str) -> String {
+        let read = || std::fs::read_to_string(self.profile.path().join(name)).ok().filter(|text| !text.is_empty());
+        wait_for(name, read)
+    }
+
+    /// Waits until a match is in view and ready for use.
+    #[track_caller]
+    fn find(&self, selector: &str) -> Value {
+        let all = format!("[...document.querySelectorAll({})]", json!(selector));
+        let usable = format!("{all}.find(e => e.checkVisibility() && e.ariaDisabled !== 'true')");
+        wait_for(selector, || Some(self.evaluate(&usable)).filter(Value::is_object))
+    }
+
     #[track_caller]
     fn act_on(&self, selector: &str, action: &str, parameters: Value) {
-        let found = self.command("element", json!({"using": "css selector", "value": selector}));
+        let found = self.find(selector);
         let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
         self.command(&format!("element/{id}/{action}"), parameters);
     }

@@ -41,7 +41,16 @@ const PAGE: &[(&str, &str)] = &embed!(
     "chart.js",
     "pager.js",
     "campaigns.js",
-    "explain.js"
+    "explain.js",
+    "figures.css",
+    "format.js",
+    "health.js",
+    "standing.js",
+    "pause.js",
+    "campaign.js",
+    "days.js",
+    "edit.js",
+    "reports.js"
 );
 
 /// What the page tells a newcomer about this instance. Unlike the page's files, it needs the token.

@@ -17,7 +17,7 @@ function drawn(tag, attributes) {
 }
 
 /** @param {number} value */
-function roundUp(value) {
+export function roundUp(value) {
   const decade = 10 ** Math.floor(Math.log10(value));
   return decade * ([1, 2, 3, 4, 6, 8].find(step => step * decade >= value) ?? 10);
 }
@@ -57,7 +57,8 @@ export class Chart {
     const top = roundUp(Math.max(this.leastTop, ...this.#points.flatMap(point => point.values).filter(Number.isFinite)));
     this.ticks.forEach((tick, index) => write(tick, this.format(top / (index + 1))));
     this.lines.forEach(({label, path, key}, index) => {
-      let [steps, lastSeconds] = ['', -Infinity];
+      let steps = '';
+      let lastSeconds = -Infinity;
       for (const {seconds, values} of this.#points.filter(point => Number.isFinite(point.values[index]))) {
         const place = `${1 - (now - seconds) / SPAN_SECONDS} ${1 - values[index] / top}`;
         steps += seconds - lastSeconds > GAP_SECONDS ? `M${place}h0` : `L${place}`;

@@ -1,54 +1,84 @@
 // Which campaigns would bid on a pasted request, and what stops the others.
 
+import {exactMoney} from './format.js';
 import {Pager} from './pager.js';
 import {call, describe, request} from './server.js';
-import {announce, byId, element, money, toned} from './view.js';
+import {addressOf} from './standing.js';
+import {announce, byId, element, inputById, showList, toned} from './view.js';
 
 /** @typedef {{imp: string, campaign: string, creative: string, deal: string | null, cpm_micros: number}} Bid */
-/** @typedef {{bids: boolean, reason: string | null, meaning: string | null}} Verdict */
+/** @typedef {{bids: boolean, reason: string | null, meaning: string | null, wants?: string, has?: string, rival?: string}} Verdict */
 /** @typedef {Verdict & {id: string, markets: (Verdict & {imp: string, market: string})[]}} Campaign */
-/** @typedef {{bids: Bid[], count: number, campaigns: Campaign[]}} Explanation */
+/** @typedef {{bids: Bid[], count: number, currency: string, campaigns: Campaign[]}} Explanation */
 
 const MOST_MARKETS_SHOWN = 10;
 
-const input = /** @type {HTMLTextAreaElement} */ (byId('request'));
-const pager = new Pager('verdicts-pager', () => explain(async () => {}));
+const input = inputById('request');
+const pager = new Pager('verdicts-pager', explain);
 
 byId('explain').onsubmit = event => {
   event.preventDefault();
-  explain(async () => {});
+  explain();
 };
-byId('example').onclick = () => explain(async () => (input.value = await request('status/files/request.json')));
-
-/** @param {() => Promise<unknown>} prepare */
-async function explain(prepare) {
+byId('example').onclick = async () => {
   try {
-    await prepare();
-    // As text, so that the server judges the very bytes that were pasted.
+    input.value = await request('status/files/request.json');
+    await explain();
+  } catch (failure) {
+    withdraw(describe(failure));
+  }
+};
+// A verdict is about the text that was judged, and goes when that changes.
+input.oninput = () => withdraw('');
+
+/** @param {string} fault */
+function withdraw(fault) {
+  byId('explanation').hidden = true;
+  announce('explain-fault', fault);
+}
+
+async function explain() {
+  // As text, so that the server judges the very bytes that were pasted.
+  const judged = input.value;
+  try {
     /** @type {Explanation | null} */
-    const answer = await pager.load(page => call('bidder/explain', input.value, page));
-    if (!answer) return;
-    byId('winners').replaceChildren(...(answer.bids.length ? answer.bids.map(showBid) : [element('li', '', 'No bid.')]));
-    byId('verdicts').replaceChildren(...answer.campaigns.map(showCampaign));
+    const answer = await pager.load(page => call('bidder/explain', judged, page));
+    if (!answer || input.value !== judged) return;
+    showList('winners', answer.bids.map(bid => bidItem(bid, answer.currency)), 'No bid.');
+    showList('verdicts', answer.campaigns.map(campaignItem), 'There is no such campaign.');
     byId('explanation').hidden = false;
     announce('explain-fault', '');
   } catch (failure) {
-    byId('explanation').hidden = true;
-    announce('explain-fault', describe(failure));
+    if (input.value === judged) withdraw(describe(failure));
   }
 }
 
-/** @param {Bid} bid */
-function showBid({imp, campaign, creative, deal, cpm_micros: cpm}) {
-  const terms = ` bids a CPM of ${money(cpm)} on impression ${imp}${deal ? `, deal ${deal},` : ''} with ${creative}.`;
+/**
+ * @param {Bid} bid
+ * @param {string} currency
+ */
+function bidItem({imp, campaign, creative, deal, cpm_micros: cpm}, currency) {
+  const terms = ` bids a CPM of ${exactMoney(cpm, currency)} on impression ${imp}${deal ? `, deal ${deal},` : ''} with ${creative}.`;
   return element('li', '', element('span', '', element('b', '', campaign), terms));
 }
 
 /** @param {Campaign} campaign */
-function showCampaign({id, bids, reason, meaning, markets}) {
-  const details = markets.length === 1 ? [meaning ?? ''] : markets.slice(0, MOST_MARKETS_SHOWN)
-    .map(verdict => `Impression ${verdict.imp}, ${verdict.market}: ${verdict.meaning ?? 'It bids.'}`);
-  if (markets.length > MOST_MARKETS_SHOWN) details.push(`And ${markets.length - MOST_MARKETS_SHOWN} more.`);
+function campaignItem({id, bids, reason, markets}) {
+  const lines = markets.slice(0, MOST_MARKETS_SHOWN).map(verdict => {
+    const place = markets.length > 1 ? `Impression ${verdict.imp}, ${verdict.market}: ` : '';
+    return place + wordsOf(verdict);
+  });
+  if (markets.length > MOST_MARKETS_SHOWN) lines.push(`And ${markets.length - MOST_MARKETS_SHOWN} more.`);
+  const link = Object.assign(element('a', 'name', id), {href: addressOf(id)});
   const badge = toned(element('span', 'badge', reason ?? 'bids'), bids ? 'good' : '');
-  return element('li', '', element('b', '', id), element('span', '', badge), ...details.map(line => element('span', 'quiet', line)));
+  return element('li', '', element('span', '', link), element('span', '', badge), ...lines.map(line => element('span', 'quiet', line)));
+}
+
+/** @param {Verdict} verdict */
+function wordsOf({meaning, wants, has, rival}) {
+  const parts = [meaning ?? 'It bids.'];
+  if (wants) parts.push(`The campaign wants: ${wants}.`);
+  if (has) parts.push(`The request has: ${has}.`);
+  if (rival) parts.push(`It is outbid by ${rival}.`);
+  return parts.join(' ');
 }

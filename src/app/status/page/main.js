@@ -1,86 +1,102 @@
-// Asks the server once a second, and says how that went.
+// Shows the view that the address names, and keeps it and the server's health up to date.
 
-import {showCampaigns} from './campaigns.js';
+import {openCampaign} from './campaign.js';
+import {openCampaigns} from './campaigns.js';
 import './explain.js';
-import {Interval, Scrape} from './metrics.js';
-import {Refusal, describe, request, token} from './server.js';
-import {showTraffic} from './traffic.js';
-import {announce, byId, toned, write} from './view.js';
+import {checkHealth, showLocked, showNoContact, showViewFailure} from './health.js';
+import {openReports} from './reports.js';
+import {Refusal, token} from './server.js';
+import {byId, inputById} from './view.js';
 
-const REFRESH_MS = 1000;
-/** Long enough to be read, and to bridge the pauses between refused calls. */
-const SHOW_REFUSAL_SECONDS = 10;
-const REFUSING =
-  'Rows are being refused: the disk, the journal or its queue is full, so notices and logs may be lost. ' +
-  'Free space, or bring PostgreSQL back.';
+/**
+ * Opening a view gives the jobs that keep it fresh. A job asks the server, and shows the answer unless the view has
+ * been left meanwhile.
+ * @typedef {{everyMs: number, run: () => Promise<unknown>}} Job
+ * @typedef {(parameters: URLSearchParams, left: AbortSignal) => Job[]} Opener
+ */
 
-/** @type {Scrape | undefined} */
-let previous;
-/** @type {Record<string, string> | undefined} */
-let meanings;
-let refusedAt = -Infinity;
+/** @type {Record<string, Opener>} */
+const VIEWS = {campaigns: openCampaigns, campaign: openCampaign, reports: openReports, server: () => []};
+const RETRY_MS = 1000;
+/** After a slow answer a job rests this many times as long, so that an open page is never much of the server's work. */
+const REST_FACTOR = 3;
+const MAX_REST_MS = 3000;
 
-const tokenInput = /** @type {HTMLInputElement} */ (byId('token'));
+let session = new AbortController();
+let view = new AbortController();
+
 byId('sign-in').onsubmit = event => {
   event.preventDefault();
-  token.set(tokenInput.value.trim());
-  tokenInput.value = '';
+  token.set(inputById('token').value.trim());
+  inputById('token').value = '';
   byId('sign-in').hidden = true;
-  watch();
+  start();
 };
-write(byId('host'), location.host);
-watch();
+window.onhashchange = () => {
+  openView();
+  byId('dashboard').focus({preventScroll: true});
+  scrollTo(0, 0);
+};
+start();
 
-/** Goes on until the server wants a token. */
-async function watch() {
-  for (;;) {
-    try {
-      await refresh();
-    } catch (failure) {
-      previous = undefined;
-      if (failure instanceof Refusal && failure.status === 401) return askForToken();
-      showHealth('No contact', 'bad', `${describe(failure)} These figures are old; the page keeps trying.`);
-      byId('dashboard').classList.add('stale');
-    }
-    await new Promise(resolve => setTimeout(resolve, REFRESH_MS));
+function start() {
+  session = new AbortController();
+  repeat({everyMs: RETRY_MS, run: checkHealth}, session.signal, showNoContact);
+  openView();
+}
+
+/** An address ends as in `#campaign?id=shoes`. */
+function openView() {
+  view.abort();
+  view = new AbortController();
+  const [, wanted, query] = location.hash.match(/^#(\w+)\??(.*)/) ?? [];
+  const name = Object.hasOwn(VIEWS, wanted) ? wanted : 'campaigns';
+  for (const each of Object.keys(VIEWS)) {
+    byId(`view-${each}`).hidden = each !== name;
+  }
+  for (const link of document.querySelector('nav')?.querySelectorAll('a') ?? []) {
+    const isCurrent = link.hash.startsWith(`#${name}`);
+    link.setAttribute('aria-current', String(isCurrent));
+    if (isCurrent) document.title = `${link.text} · bidloop`;
+  }
+  document.body.dataset.view = name;
+
+  /** @type {Map<Job, unknown>} */
+  const failures = new Map();
+  showViewFailure(null);
+  for (const job of VIEWS[name](new URLSearchParams(query), view.signal)) {
+    repeat(job, view.signal, failure => {
+      failures.set(job, failure);
+      showViewFailure([...failures.values()].find(Boolean));
+    });
+  }
+}
+
+/**
+ * @param {Job} job
+ * @param {AbortSignal} stop
+ * @param {(failure: unknown) => void} report hears after each run what it threw, or null
+ */
+async function repeat(job, stop, report) {
+  while (!stop.aborted) {
+    const began = performance.now();
+    const failure = await job.run().then(() => null, thrown => thrown);
+    if (stop.aborted) return;
+    if (failure instanceof Refusal && failure.status === 401) return askForToken();
+    report(failure);
+    const restMs = Math.min(MAX_REST_MS, REST_FACTOR * (performance.now() - began));
+    await new Promise(resolve => setTimeout(resolve, failure ? RETRY_MS : Math.max(job.everyMs, restMs)));
     // A hidden tab gets no frames, and so costs the server nothing.
     await new Promise(requestAnimationFrame);
   }
 }
 
-async function refresh() {
-  const scrape = new Scrape(await request('metrics?campaigns=no'));
-  meanings ??= JSON.parse(await request('status/files/reasons.json'));
-  const interval = new Interval(previous ?? scrape, scrape);
-  showTraffic(interval, meanings ?? {});
-  if (interval.rate('rows_refused_total') > 0) refusedAt = scrape.seconds;
-  previous = scrape;
-  byId('dashboard').hidden = false;
-  byId('dashboard').classList.remove('stale');
-  // A server that sheds this call is still there, and its metrics are the news.
-  const ofCampaigns = await showCampaigns().then(
-    obstacle => obstacle && `Not bidding: ${obstacle}.`,
-    failure => `The campaigns’ figures are old: ${describe(failure)}`,
-  );
-  const trouble = [scrape.seconds - refusedAt < SHOW_REFUSAL_SECONDS && REFUSING, ofCampaigns].filter(Boolean).join(' ');
-  showHealth(trouble ? 'Impaired' : 'Live', trouble ? 'wary' : 'good', trouble);
-}
-
 function askForToken() {
-  showHealth('Locked', '', '');
+  session.abort();
+  view.abort();
+  showLocked();
   byId('dashboard').hidden = true;
   byId('sign-in').hidden = false;
   byId('wrong-token').hidden = token.get() === null;
-  tokenInput.focus();
-}
-
-/**
- * @param {string} word
- * @param {string} tone
- * @param {string} trouble
- */
-function showHealth(word, tone, trouble) {
-  write(toned(byId('health'), tone), word);
-  toned(byId('trouble'), tone);
-  announce('trouble', trouble);
+  byId('token').focus();
 }

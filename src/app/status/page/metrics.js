@@ -11,7 +11,7 @@ export class Scrape {
   /** @param {string} text */
   constructor(text) {
     for (const [, name, labelText = '', value] of text.matchAll(/^(\w+)(?:\{(.*)\})? (\S+)$/gm)) {
-      const pairs = [...labelText.matchAll(/(\w+)="((?:[^"\\]|\\.)*)"/g)].map(match => match.slice(1));
+      const pairs = [...labelText.matchAll(/(\w+)="((?:[^"\\]|\\.)*)"/g)].map(([, label, quoted]) => [label, quoted.replace(/\\(["\\])/g, '$1')]);
       const samples = this.#samples.get(name) ?? [];
       samples.push({labels: Object.fromEntries(pairs), value: Number(value)});
       this.#samples.set(name, samples);
@@ -73,12 +73,15 @@ export class Interval {
    */
   quantile(share, histogram, labels) {
     const rank = share * this.rate(`${histogram}_count`, labels);
-    let [floor, below] = [0, 0];
+    let floor = 0;
+    let below = 0;
     for (const {labels: bucket} of rank > 0 ? this.now.samples(`${histogram}_bucket`, labels) : []) {
-      const [ceiling, within] = [Number(bucket.le), this.rate(`${histogram}_bucket`, bucket)];
+      const ceiling = Number(bucket.le);
+      const within = this.rate(`${histogram}_bucket`, bucket);
       if (bucket.le === '+Inf') return floor;
       if (within >= rank) return floor + ((ceiling - floor) * (rank - below)) / (within - below);
-      [floor, below] = [ceiling, within];
+      floor = ceiling;
+      below = within;
     }
     return NaN;
   }

@@ -1,14 +1,18 @@
 // A search box and page buttons. The server searches and pages, so the count of campaigns does not matter here.
 
-import {byId, count, element, write} from './view.js';
+import {count} from './format.js';
+import {byId, element, write} from './view.js';
 
-const PAGE = 10;
+const PAGE = 20;
+const SEARCH = 'Name, advertiser or id';
 
 export class Pager {
-  #search = Object.assign(element('input', ''), {type: 'search', placeholder: 'Find by id', ariaLabel: 'Find by id'});
+  #search = Object.assign(element('input', ''), {type: 'search', placeholder: SEARCH, ariaLabel: SEARCH});
   #place = element('span', 'quiet');
   #back = Object.assign(element('button', '', '‹'), {ariaLabel: 'Previous page'});
   #forward = Object.assign(element('button', '', '›'), {ariaLabel: 'Next page'});
+  #buttons = element('span', 'pages', this.#place, this.#back, this.#forward);
+  #onChange;
   #offset = 0;
   #latest = 0;
 
@@ -17,15 +21,19 @@ export class Pager {
    * @param {() => void} onChange
    */
   constructor(id, onChange) {
-    /** @param {number} offset */
-    const turnTo = offset => {
-      this.#offset = Math.max(0, offset);
-      onChange();
-    };
-    this.#search.oninput = () => turnTo(0);
-    this.#back.onclick = () => turnTo(this.#offset - PAGE);
-    this.#forward.onclick = () => turnTo(this.#offset + PAGE);
-    byId(id).append(this.#search, this.#place, this.#back, this.#forward);
+    this.#onChange = onChange;
+    this.#search.oninput = () => this.turnTo(0);
+    this.#back.onclick = () => this.turnTo(this.#offset - PAGE);
+    this.#forward.onclick = () => this.turnTo(this.#offset + PAGE);
+    this.#buttons.hidden = true;
+    byId(id).prepend(this.#search);
+    byId(id).append(this.#buttons);
+  }
+
+  /** @param {number} offset */
+  turnTo(offset) {
+    this.#offset = Math.max(0, offset);
+    this.#onChange();
   }
 
   get search() {
@@ -39,7 +47,8 @@ export class Pager {
    * @returns {Promise<Listing | null>}
    */
   async load(ask) {
-    const [turn, offset] = [++this.#latest, this.#offset];
+    const turn = ++this.#latest;
+    const offset = this.#offset;
     const listing = await ask({search: this.search, offset, limit: PAGE});
     if (turn !== this.#latest) return null;
     // A reload may have shortened the list.
@@ -49,9 +58,9 @@ export class Pager {
     }
     const end = Math.min(offset + PAGE, listing.count);
     write(this.#place, `${count(offset + 1)}–${count(end)} of ${count(listing.count)}`);
-    [this.#back.disabled, this.#forward.disabled] = [offset === 0, end === listing.count];
-    [this.#place, this.#back, this.#forward].forEach(part => (part.hidden = listing.count <= PAGE));
-    this.#search.hidden = listing.count <= PAGE && !this.#search.value && this.#search !== document.activeElement;
+    this.#back.disabled = offset === 0;
+    this.#forward.disabled = end === listing.count;
+    this.#buttons.hidden = listing.count <= PAGE;
     return listing;
   }
 }

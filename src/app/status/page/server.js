@@ -1,6 +1,8 @@
 // Requests to the private port. URLs are relative, so the page also works under a proxy's prefix.
 
-const PATIENCE_MS = 10_000;
+import {sentence} from './format.js';
+
+const PATIENCE_MS = 30_000;
 
 /** The server answered, and said no. */
 export class Refusal extends Error {
@@ -13,6 +15,9 @@ export class Refusal extends Error {
     this.status = status;
   }
 }
+
+/** No answer came. */
+class Silence extends Error {}
 
 export const token = {
   get: () => sessionStorage.getItem('token'),
@@ -32,11 +37,27 @@ export async function request(path, options) {
   try {
     const response = await fetch(path, {...options, headers, cache: 'no-store', signal: patience.signal});
     const text = await response.text();
+    if (!isOurs(response, text)) {
+      throw new Refusal(response.status, `A proxy answered in place of the server, with HTTP status ${response.status}`);
+    }
     if (!response.ok) throw new Refusal(response.status, text.startsWith('"') ? JSON.parse(text) : text.trim());
     return text;
+  } catch (failure) {
+    throw failure instanceof Refusal ? failure : new Silence();
   } finally {
     clearTimeout(timer);
   }
+}
+
+/**
+ * The server refuses in a line of text or a JSON string. It sends no page but this one, and is nobody's gateway.
+ * @param {Response} response
+ * @param {string} text
+ */
+function isOurs(response, text) {
+  const isPage = response.headers.get('content-type')?.includes('html') || /^\s*</.test(text);
+  const isGateway = response.status === 502 || response.status === 504;
+  return !isPage && !isGateway && (response.ok || /^\s*[^\s{]/.test(text));
 }
 
 /**
@@ -48,5 +69,15 @@ export async function call(name, ...parameters) {
   return JSON.parse(await request(`${name}.json`, {method: 'POST', body: JSON.stringify(parameters)}));
 }
 
-/** @param {unknown} failure what `request` or `call` threw */
-export const describe = failure => (failure instanceof Refusal ? failure.message : 'The server is not answering.');
+/** @param {unknown} failure */
+export function describe(failure) {
+  if (failure instanceof Refusal) return sentence(failure.message);
+  if (failure instanceof Silence) return 'The server is not answering.';
+  return `The page cannot read the server’s answer (${failure}).`;
+}
+
+/**
+ * Whether a call that failed has certainly changed nothing. Otherwise only its answer may have been lost.
+ * @param {unknown} failure
+ */
+export const wasRefused = failure => failure instanceof Refusal && failure.status >= 400 && failure.status < 500;

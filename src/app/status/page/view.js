@@ -1,7 +1,10 @@
-// Elements and figures. Strings only ever become text nodes, so nothing that the server says can become markup.
+// Elements. Strings only ever become text nodes, so nothing that the server says can become markup.
 
 /** @param {string} id */
 export const byId = id => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** @param {string} id */
+export const inputById = id => /** @type {HTMLInputElement} */ (byId(id));
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -25,11 +28,24 @@ export function write(target, text) {
 }
 
 /**
+ * Like `write`, for elements that have no listeners.
+ * @param {Element} target
+ * @param {(Node | string)[]} children
+ */
+export function show(target, ...children) {
+  const wanted = /** @type {Element} */ (target.cloneNode());
+  wanted.append(...children);
+  wanted.normalize();
+  if (!wanted.isEqualNode(target)) target.replaceChildren(...wanted.childNodes);
+}
+
+/**
  * Shows a message, or hides its place if it is empty.
  * @param {string} id
  * @param {string} text
  */
-export function announce(id, text) {
+export function announce(id, text, tone = 'bad') {
+  toned(byId(id), tone);
   write(byId(id), text);
   byId(id).hidden = !text;
 }
@@ -53,36 +69,43 @@ export function bar(shares) {
   return made;
 }
 
-const WHOLE = new Intl.NumberFormat('en', {maximumFractionDigits: 0});
-const SHORT = new Intl.NumberFormat('en', {notation: 'compact', maximumSignificantDigits: 3});
-const TENTHS = new Intl.NumberFormat('en', {maximumFractionDigits: 1});
-
-/** @param {number} value NaN if unknown */
-export const count = value => (Number.isFinite(value) ? (value < 10 ? TENTHS : WHOLE).format(value) : '–');
-
-/** @param {number} value */
-export const short = value => (Number.isFinite(value) ? SHORT.format(value) : '–');
-
-/** @param {number} mean */
-export const tenths = mean => (mean < 100 ? mean.toFixed(1) : count(mean));
-
-/** @param {number} share */
-export const percent = share => `${count(100 * share)}%`;
-
-/** @param {number} seconds NaN if unknown */
-export function duration(seconds) {
-  if (!Number.isFinite(seconds)) return '–';
-  if (seconds < 1e-3) return `${count(seconds * 1e6)} µs`;
-  return seconds < 1 ? `${count(seconds * 1e3)} ms` : `${count(seconds)} s`;
+/**
+ * A headline figure.
+ * @param {string} name
+ * @param {string} figure
+ * @param {(Node | string)[]} notes
+ */
+export function tile(name, figure, ...notes) {
+  return element('div', 'card', element('dt', '', name), element('dd', 'figure', figure), element('dd', 'quiet', ...notes));
 }
 
 /**
- * Amounts under one unit get more digits, since an impression costs a fraction of a cent.
- * @param {number | null} micros
- * @param {string} [currency] absent for a bare number
+ * A list's item with a bar for its share.
+ * @param {{name: string, figures: string, lines: string[], share: number}} parts
  */
-export function money(micros, currency) {
-  if (micros === null) return '–';
-  const digits = {minimumFractionDigits: 2, maximumFractionDigits: micros < 1e6 ? 4 : 2};
-  return (micros / 1e6).toLocaleString('en', currency ? {style: 'currency', currency, ...digits} : digits);
+export function shareItem({name, figures, lines, share}) {
+  const notes = lines.filter(Boolean).map(line => element('span', 'quiet', line));
+  return element('li', '', element('b', '', name), element('span', 'quiet', figures), ...notes, bar({filled: share}));
+}
+
+/**
+ * @param {string} id of a list
+ * @param {HTMLElement[]} items
+ * @param {string} whenEmpty
+ */
+export function showList(id, items, whenEmpty) {
+  show(byId(id), ...(items.length ? items : [element('li', 'empty', whenEmpty)]));
+}
+
+/**
+ * @param {string[]} headings
+ * @param {string[][]} rows
+ * @param {number} keyColumns how many columns come before the figures
+ * @param {string[]} [total]
+ */
+export function table(headings, rows, keyColumns, total) {
+  /** @type {(tag: 'th' | 'td', texts: string[]) => HTMLElement} */
+  const line = (tag, texts) => element('tr', '', ...texts.map((text, index) => element(tag, index < keyColumns ? '' : 'number', text)));
+  const body = element('tbody', '', ...rows.map(row => line('td', row)));
+  return element('table', '', element('thead', '', line('th', headings)), body, total ? element('tfoot', '', line('td', total)) : '');
 }
