@@ -70,9 +70,11 @@ fn measure(name: &str, notices: i64, postgres: Option<Postgres>) {
         json!({"by": ["campaign", "country", "devicetype"]}),
         json!({"by": ["site", "country"], "from": "2026-06-30"}),
     ] {
+        let cpu_before = cpu_seconds(&server);
         let start = Instant::now();
         let report = report(&server, selection.clone());
         show(&selection.to_string(), start.elapsed().as_secs_f64(), "s");
+        show("  of bidloop's CPU", cpu_seconds(&server) - cpu_before, "s");
         let is_whole = selection.as_object().unwrap().len() == 1;
         assert!(!is_whole || report["total"]["wins"] == notices);
     }
