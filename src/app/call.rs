@@ -116,7 +116,7 @@ fn explain_call(name: &str, error: &Error) -> String {
     if explanation.starts_with(name) { explanation } else { format!("{name}: {explanation}") }
 }
 
-fn explain(error: &Error) -> String {
+pub(super) fn explain(error: &Error) -> String {
     let cure = match error {
         Error::NoSuchFunction => "; `bidloop call` lists them",
         Error::NotSent(cause) if cause.starts_with("cannot reach") => "; start `bidloop serve`, or give its --rpc",

@@ -1,6 +1,7 @@
 //! The commands, and the wiring that turns the library's parts into one server.
 
 mod access;
+mod audience;
 mod bidding;
 mod call;
 mod campaign_file;
@@ -39,6 +40,7 @@ const COMMANDS: [&Command; 8] = [
     &check::COMMAND,
     &serve::COMMAND,
     &call::COMMAND,
+    &audience::COMMAND,
     &simulate::COMMAND,
     &report::COMMAND,
     &export::COMMAND,

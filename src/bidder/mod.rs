@@ -42,6 +42,7 @@ mod privacy;
 mod rejections;
 pub(crate) mod reports;
 mod service;
+mod sync;
 mod terms;
 mod token;
 mod users;

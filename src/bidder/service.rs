@@ -108,7 +108,7 @@ impl Bidder {
         }
     }
 
-    /// `POST /bid`; `/win`, `/bill`, `/loss` and `/convert` by GET or POST; and `GET /click`, `/vast` and `/ready`.
+    /// `POST /bid`; `/win`, `/bill`, `/loss` and `/convert` by GET or POST; and `GET /click`, `/sync`, `/vast` and `/ready`.
     pub fn routes(&self) -> Router<Self> {
         let bidder = self.clone();
         let count_malformed =
@@ -125,6 +125,7 @@ impl Bidder {
             router = router.route(method, "/convert", Self::convert);
         }
         router = router.route("GET", "/click", Self::click);
+        router = router.route_borrowed("GET", "/sync", Self::sync);
         router.route_borrowed("GET", "/vast", Self::vast).route_borrowed("GET", "/ready", Self::ready)
     }
 

@@ -1,6 +1,7 @@
 //! The bidder as a service, and its promises about money.
 
 mod agency;
+mod audiences;
 mod bidding;
 mod budgets;
 mod caps;
@@ -18,6 +19,7 @@ mod profiles;
 mod reports;
 #[path = "../support/mod.rs"]
 mod support;
+mod sync;
 mod upgrade;
 mod users;
 mod why;

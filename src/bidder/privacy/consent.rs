@@ -61,7 +61,6 @@ impl Consent {
     /// The same for a call from a browser, whose query has the signals. `parameter` gives the value for a name.
     ///
     /// A macro that the exchange left unfilled is illegible, and so allows nothing.
-    #[cfg_attr(not(test), expect(dead_code))]
     pub fn of_query<'q>(policy: &Policy, parameter: impl Fn(&str) -> Option<Cow<'q, str>>) -> Self {
         let given = |name| parameter(name).filter(|value| !value.is_empty());
         let flag = |name| given(name).map(|value| Flag(value != "0"));

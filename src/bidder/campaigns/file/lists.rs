@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -110,27 +108,7 @@ fn fetch<'s>(source: Source<'s>, path: &str) -> Result<Cow<'s, str>, String> {
             return lists.get(path).map(Cow::from).ok_or_else(missing);
         }
     };
-    let mut bytes = Vec::new();
-    let read = File::open(&path).and_then(|file| file.take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut bytes));
-    read.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    if bytes.len() > MAX_LIST_BYTES {
-        return Err(format!("{} is over {} MiB; keep only its first column", path.display(), MAX_LIST_BYTES >> 20));
-    }
-    if bytes.contains(&0) {
-        return Err(format!("{} is a workbook or UTF-16, not UTF-8 text; save it as CSV UTF-8", path.display()));
-    }
-    // Only the first column has to be UTF-8.
-    Ok(String::from_utf8_lossy(&bytes).into_owned().into())
-}
-
-/// Leaves out the row of sums that ends an exported report.
-fn without_total(rows: &[Row]) -> &[Row] {
-    let is_total =
-        |row: &Row| ["total", "totals", "grand total"].contains(&row.first_cell.to_lowercase().trim_end_matches(':'));
-    match rows.split_last() {
-        Some((last, others)) if last.has_more && is_total(last) => others,
-        _ => rows,
-    }
+    sheet::read_text(&path, MAX_LIST_BYTES).map(Cow::from)
 }
 
 /// One list being read for one use.
@@ -152,7 +130,7 @@ impl Reading<'_> {
             }
         };
         self.check_shape(&rows);
-        let rows = without_total(self.without_heading(&rows));
+        let rows = sheet::without_total(self.without_heading(&rows));
         let mut values = Vec::new();
         let mut faults = 0;
         for row in rows {
@@ -192,23 +170,15 @@ impl Reading<'_> {
     }
 
     fn spell(&self, row: &Row) -> Result<Vec<Box<str>>, &'static str> {
-        let cell = row.first_cell.as_str();
-        if cell.contains(char::REPLACEMENT_CHARACTER) {
-            return Err("the file as CSV UTF-8");
-        }
+        let cell = sheet::undamaged(&row.first_cell)?;
         if cell.len() > MAX_NAME_BYTES && !cell.contains("://") || cell.contains(char::is_control) {
             return Err("one short value in each row");
         }
-        // Spreadsheets turn long ids into 1.23457E+11, and some programs turn 123 into 123.0.
-        if cell.contains("E+") && cell.parse::<f64>().is_ok() {
-            return Err("all of its digits, with the column formatted as text");
-        }
-        let whole = cell.strip_suffix(".0").filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()));
-        let is_amount = whole.is_none() && cell.contains('.') && cell.parse::<f64>().is_ok();
+        let is_amount = cell.contains('.') && cell.parse::<f64>().is_ok();
         if is_amount && matches!(self.about, Trait::Site | Trait::Domain | Trait::Bundle) {
             return Err("the sites in the first column, and amounts in later ones");
         }
-        values::spell(whole.unwrap_or(cell), self.about, self.side)
+        values::spell(cell, self.about, self.side)
     }
 
     fn without_heading<'r>(&self, rows: &'r [Row]) -> &'r [Row] {
@@ -252,10 +222,7 @@ impl Reading<'_> {
 
     /// Warns if the values seem to be somewhere other than down the first column.
     fn check_shape(&self, rows: &[Row]) {
-        let numbers = rows.iter().take(4).filter(|row| row.has_more).filter_map(|row| row.first_cell.parse().ok());
-        let numbers: Vec<u32> = numbers.collect();
-        let counts_rows = numbers.starts_with(&[0, 1, 2]) || numbers.starts_with(&[1, 2, 3]);
-        if counts_rows && !matches!(self.about, Trait::DeviceType | Trait::Hour) {
+        if sheet::are_numbered(rows) && !matches!(self.about, Trait::DeviceType | Trait::Hour) {
             self.node.warn(format!("the first column of {} seems to number its rows; put the values there", self.path));
         }
         if matches!(rows, [only] if only.has_more) {

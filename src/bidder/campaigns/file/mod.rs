@@ -8,7 +8,7 @@ mod html;
 mod lists;
 mod native;
 pub(crate) mod settings;
-mod sheet;
+pub(crate) mod sheet;
 mod stream;
 mod targeting;
 mod values;

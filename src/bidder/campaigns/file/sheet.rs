@@ -1,5 +1,9 @@
 //! Reads the first column of a CSV file, as spreadsheets save it. A file with one value on each line is the same thing.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
 /// What may stand between cells. Spreadsheets choose by the user's language.
 const SEPARATORS: [char; 3] = [',', ';', '\t'];
 
@@ -7,7 +11,7 @@ const SEPARATORS: [char; 3] = [',', ';', '\t'];
 pub(super) const HEADING: &str = "value";
 
 /// A row whose first cell is not blank.
-pub(super) struct Row {
+pub(crate) struct Row {
     /// The line that it starts on, from 1.
     pub line: usize,
     pub first_cell: String,
@@ -15,8 +19,23 @@ pub(super) struct Row {
     pub has_more: bool,
 }
 
+/// The file's text, or why it cannot be had.
+pub(crate) fn read_text(path: &Path, max_bytes: usize) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(max_bytes as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    if bytes.len() > max_bytes {
+        return Err(format!("{} is over {} MiB; keep only its first column", path.display(), max_bytes >> 20));
+    }
+    if bytes.contains(&0) {
+        return Err(format!("{} is a workbook or UTF-16, not UTF-8 text; save it as CSV UTF-8", path.display()));
+    }
+    // Only the first column has to be UTF-8.
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
 /// The rows of `text`, or the line of a quote that is never closed.
-pub(super) fn rows(text: &str) -> Result<Vec<Row>, usize> {
+pub(crate) fn rows(text: &str) -> Result<Vec<Row>, usize> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let mut reader = Reader { rest: &text, line: 1 };
     let mut rows = Vec::new();
@@ -33,6 +52,36 @@ pub(super) fn rows(text: &str) -> Result<Vec<Row>, usize> {
         reader.line += 1;
     }
     Ok(rows)
+}
+
+/// Leaves out the row of sums that ends an exported report.
+pub(crate) fn without_total(rows: &[Row]) -> &[Row] {
+    let is_total =
+        |row: &Row| ["total", "totals", "grand total"].contains(&row.first_cell.to_lowercase().trim_end_matches(':'));
+    match rows.split_last() {
+        Some((last, others)) if last.has_more && is_total(last) => others,
+        _ => rows,
+    }
+}
+
+/// Whether the first column seems only to count the rows.
+pub(crate) fn are_numbered(rows: &[Row]) -> bool {
+    let numbers = rows.iter().take(4).filter(|row| row.has_more).filter_map(|row| row.first_cell.parse().ok());
+    let numbers: Vec<u32> = numbers.collect();
+    numbers.starts_with(&[0, 1, 2]) || numbers.starts_with(&[1, 2, 3])
+}
+
+/// The cell as it was before it was saved; or, if that is lost, what should be written instead.
+pub(crate) fn undamaged(cell: &str) -> Result<&str, &'static str> {
+    if cell.contains(char::REPLACEMENT_CHARACTER) {
+        return Err("the file as CSV UTF-8");
+    }
+    // Spreadsheets turn long ids into 1.23457E+11, and some programs turn 123 into 123.0.
+    if cell.contains("E+") && cell.parse::<f64>().is_ok() {
+        return Err("all of its digits, with the column formatted as text");
+    }
+    let whole = cell.strip_suffix(".0").filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()));
+    Ok(whole.unwrap_or(cell))
 }
 
 /// Writes values under a heading, so that [`rows`] gives them back.
