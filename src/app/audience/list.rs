@@ -35,8 +35,11 @@ fn ids_in(text: &str) -> Result<Vec<String>, String> {
     // With a decimal comma, a shortened number falls into two cells, as in 1,23457E+11.
     let has_exponents = text.contains("E+");
     let mut ids = Vec::with_capacity(rows.len());
-    // Files that were joined end to end repeat their heading.
-    for row in rows.iter().filter(|row| !is_heading(row)) {
+    for row in rows {
+        // Files that were joined end to end repeat their heading, and a row such as `---` names nobody.
+        if is_heading(row) || row.first_cell.bytes().all(|byte| byte.is_ascii_punctuation()) {
+            continue;
+        }
         let id = sheet::undamaged(&row.first_cell).map_err(|wanted| fault_in(row, wanted))?;
         if has_exponents && row.has_more && id.len() == 1 {
             return Err(fault_in(row, "all of its digits, with the column formatted as text"));
@@ -105,7 +108,7 @@ mod tests {
             "007\n42\nab-1\n",
             "\u{feff}User ID\r\n007\r\n42\r\n\r\n ab-1 \r\n42\r\n",
             "sep=;\nSpring runners;;\n2027-01-02;;\n;;\ndeviceId;name;visits\n=\"007\";Ann;1\n42.0;Bob;2\n\"ab-1\";Cy;3\nTotal;;6",
-            "ids\n007\nids\n42\nab-1",
+            "```\nids\n---\n007\nids\n42\nab-1\n```",
             "Kunden\n007\n42\nab-1\n",
             "007,Ann\n42,Bob\nab-1,Cy\n",
         ] {

@@ -1,4 +1,4 @@
-//! What is kept about users. All of it is in Redis, and no user id is anywhere else.
+//! What is kept about users. All of it is in Redis, and no user id is in the ledger.
 //!
 //! Business threads read segments and reserve under caps, on the bid's path. The upkeep thread does what can wait.
 
