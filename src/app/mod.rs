@@ -35,7 +35,7 @@ use options::{Command, Options};
 /// A failure is a message for a person: its cause, and its cure.
 type Result<T = (), E = Box<dyn Error + Send + Sync>> = std::result::Result<T, E>;
 
-const COMMANDS: [&Command; 8] = [
+const COMMANDS: [&Command; 9] = [
     &init::COMMAND,
     &check::COMMAND,
     &serve::COMMAND,
