@@ -19,7 +19,7 @@
 //! - `rpc` offers functions over a multiplexed wire and over HTTP, `store` keeps rows in SQLite and PostgreSQL,
 //!   and `bidder` answers OpenRTB. Each is behind the feature of its name.
 //!
-//! `docs/architecture.md` follows one request through the source.
+//! `docs/reference/architecture.md` follows one request through the source.
 
 #![cfg_attr(
     not(all(feature = "rpc", feature = "bidder", feature = "postgres", feature = "tls")),

@@ -44,8 +44,8 @@ fn the_version_is_one_line() {
 
 #[test]
 fn the_reference_page_is_current() {
-    let page = fs::read_to_string(Path::new(PROJECT).join("docs/commands.md")).unwrap();
-    assert!(page == typed(&["help", "--markdown"]).out, "run `bidloop help --markdown > docs/commands.md`");
+    let page = fs::read_to_string(Path::new(PROJECT).join("docs/reference/commands.md")).unwrap();
+    assert!(page == typed(&["help", "--markdown"]).out, "run `bidloop help --markdown > docs/reference/commands.md`");
 }
 
 #[test]

@@ -278,13 +278,13 @@ fn what_is_turned_away_is_counted_by_cause_and_exchange() {
 #[test]
 fn the_manual_explains_every_cause() {
     let server = Bidloop::start(&[], &[]);
-    let manual = fs::read_to_string(format!("{}/docs/operations.md", crate::PROJECT)).unwrap();
+    let manual = fs::read_to_string(format!("{}/docs/reference/operations.md", crate::PROJECT)).unwrap();
     let metrics = http::get(server.private, "/metrics?campaigns=no").text();
     let troubles = metrics.lines().filter_map(|line| line.strip_prefix("bidloop_trouble{")?.split('"').nth(1));
     let rejections = http::get(server.private, "/status/files/rejections.json").json();
     let causes = Vec::from_iter(troubles.chain(rejections.as_object().unwrap().keys().map(String::as_str)));
     assert!(causes.len() > 20);
     for cause in causes {
-        assert!(manual.contains(&format!("| `{cause}` |")), "{cause} is not in docs/operations.md");
+        assert!(manual.contains(&format!("| `{cause}` |")), "{cause} is not in docs/reference/operations.md");
     }
 }

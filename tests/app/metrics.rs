@@ -52,10 +52,10 @@ fn metrics_are_complete_documented_and_clean_under_promtool() {
     MOVED_BY_TRAFFIC.iter().for_each(|series| assert!(value(series) > 0.0, "{series}"));
     PRESENT.iter().for_each(|series| assert!(value(series) >= 0.0, "{series}"));
 
-    let manual = fs::read_to_string(format!("{PROJECT}/docs/operations.md")).unwrap();
+    let manual = fs::read_to_string(format!("{PROJECT}/docs/reference/operations.md")).unwrap();
     for family in text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         let name = family.strip_prefix("bidloop_").unwrap_or_else(|| panic!("{family} lacks the prefix"));
-        assert!(manual.contains(&format!("`{name}`")), "{family} is not in docs/operations.md");
+        assert!(manual.contains(&format!("`{name}`")), "{family} is not in docs/reference/operations.md");
     }
 
     let file = server.folder.path().join("metrics");

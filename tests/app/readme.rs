@@ -61,11 +61,9 @@ fn the_library_example_is_the_one_that_is_compiled() {
 
 #[test]
 fn every_link_leads_to_a_file() {
-    let pages = fs::read_dir(Path::new(PROJECT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in pages
-        .filter(|path| path.extension().is_some_and(|end| end == "md"))
-        .chain([Path::new(PROJECT).join("README.md")])
-    {
+    let folders = ["", "docs", "docs/reference"].map(|folder| fs::read_dir(Path::new(PROJECT).join(folder)).unwrap());
+    let files = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
+    for page in files.filter(|path| path.extension().is_some_and(|end| end == "md")) {
         for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {
             let target = link.split([')', '#']).next().unwrap();
             assert!(

@@ -125,7 +125,7 @@ fn simulate_plays_over_tls_against_a_server_that_it_can_verify() {
 
 /// The manual's block, with our ports and files, inside the least that nginx needs to run without privileges.
 fn documented_nginx(folder: &Path, port: u16, server: &Bidloop, certificate: &Certificate) -> String {
-    let manual = fs::read_to_string(format!("{PROJECT}/docs/operations.md")).unwrap();
+    let manual = fs::read_to_string(format!("{PROJECT}/docs/reference/operations.md")).unwrap();
     let mut block = manual.split("```nginx\n").nth(1).unwrap().split("```").next().unwrap().to_owned();
     for (documented, ours) in [
         ("127.0.0.1:8080", server.public.to_string()),

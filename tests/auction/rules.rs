@@ -185,7 +185,7 @@ fn without_the_users_data_the_next_campaign_bids_and_a_veto_becomes_the_reason()
 
 #[test]
 fn the_manual_lists_every_reason_with_its_meaning() {
-    let manual = include_str!("../../docs/bidder.md");
+    let manual = include_str!("../../docs/reference/bidder.md");
     for (position, reason) in Reason::ALL.iter().enumerate() {
         assert_eq!(*reason as usize, position);
         assert!(manual.contains(&format!("| `{reason}` | {} |", reason.meaning())), "{reason}");

@@ -219,7 +219,7 @@ fn the_example_shows_that_serial_calls_add_up() {
 
 #[test]
 fn the_bytes_in_the_manual_are_a_true_exchange() {
-    let manual = include_str!("../../docs/functions.md");
+    let manual = include_str!("../../docs/reference/functions.md");
     let listing = manual.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
     let mut packets = Vec::new();
     for packet in listing.split("\n\n") {

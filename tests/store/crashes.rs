@@ -124,9 +124,9 @@ fn sigterm_under_load_answers_every_call_that_it_stores() {
     assert_eq!(load.assert_stored_once(&in_sqlite(server.folder.path())), 0);
 }
 
-/// Runs the commands under this heading of docs/operations.md.
+/// Runs the commands under this heading of docs/reference/operations.md.
 fn run_documented(heading: &str, server: &Bidloop, database: &str) {
-    let section = include_str!("../../docs/operations.md").split_once(&format!("### {heading}\n")).unwrap().1;
+    let section = include_str!("../../docs/reference/operations.md").split_once(&format!("### {heading}\n")).unwrap().1;
     let commands = section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0;
     let path = format!("{}:{}", crate::support::postgres::programs().display(), std::env::var("PATH").unwrap());
     let mut shell = Command::new("sh");

@@ -2,7 +2,7 @@
 //
 //     node generate.mjs SEED COUNT
 //
-// IAB's own libraries write each string and read it back. The verdict applies the rules of docs/privacy.md to the
+// IAB's own libraries write each string and read it back. The verdict applies the rules of docs/reference/privacy.md to the
 // named fields that they found, so it shares neither code nor bit positions with the bidder.
 
 /** The libraries are installed only for a run, so the type checker is not asked to find them. */
