@@ -119,7 +119,7 @@ pub(super) fn to_json<'a>(name: &str, format: Format, bytes: &'a [u8]) -> Result
 }
 
 /// Shows `visitor` the one value that `json` must be.
-pub(super) fn visit<'de, V: Visitor<'de>>(json: &'de str, visitor: V) -> serde_json::Result<V::Value> {
+fn visit<'de, V: Visitor<'de>>(json: &'de str, visitor: V) -> serde_json::Result<V::Value> {
     let mut reader = serde_json::Deserializer::from_str(json);
     let value = reader.deserialize_any(visitor)?;
     reader.end()?;
@@ -131,11 +131,6 @@ pub(super) fn cause_of(error: &serde_json::Error) -> String {
     let cause = truncated(error, MAX_CAUSE_BYTES);
     let has_place = !cause.ends_with('…');
     if error.is_data() && has_place { json::without_place(error) } else { cause }
-}
-
-/// What `null` stands for.
-pub(super) fn none<'de, E: de::Error>() -> impl SeqAccess<'de, Error = E> {
-    SeqDeserializer::new(std::iter::empty::<()>())
 }
 
 pub(super) fn unreadable(name: &str, cause: &str) -> Fault {
@@ -164,8 +159,9 @@ impl<'de, A: Arguments> Visitor<'de> for List<'_, A> {
         f.write_str("an array of arguments")
     }
 
+    /// `null` stands for no arguments.
     fn visit_unit<E: de::Error>(self) -> Result<A, E> {
-        self.visit_seq(none())
+        self.visit_seq(SeqDeserializer::new(std::iter::empty::<()>()))
     }
 
     fn visit_seq<S: SeqAccess<'de>>(self, mut values: S) -> Result<A, S::Error> {

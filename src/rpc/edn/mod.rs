@@ -3,7 +3,9 @@
 //! Keywords, symbols and characters become strings, sets and lists become arrays, and a tag gives way to
 //! its value. In the other direction an object's keys become keywords where they can.
 
+mod cursor;
 mod read;
+mod token;
 mod write;
 
 pub(super) use read::{only_element, to_json};

@@ -1,275 +1,315 @@
-//! Reading EDN. One walk serves two targets: JSON, and EDN again with nothing lost.
+//! Reading EDN. The reader writes each value out as it goes: as JSON, or as EDN again with nothing lost.
 
 use std::fmt::Write;
 
-use serde::de::IgnoredAny;
-
+use super::cursor::Cursor;
+use super::token;
 use crate::rpc::limits::{MAX_ARGUMENT_BYTES, MAX_NESTING, too_deep};
 use crate::rpc::scan::find;
 
 /// The one value in `text`, as JSON.
 pub fn to_json(text: &str) -> Result<String, String> {
-    Reader::run(text, true, |reader| reader.value(0, ""))
+    let mut reader = Reader::new(text, Target::Json);
+    let outcome = reader.value(0);
+    reader.finish(outcome)
 }
 
 /// The only element of the vector or list in `text`, as Clojure would print it.
 pub fn only_element(text: &str) -> Result<String, String> {
-    Reader::run(text, false, |reader| {
-        reader.skip_blanks(0)?;
-        let close = if reader.eat("[") {
-            "]"
-        } else if reader.eat("(") {
-            ")"
-        } else {
-            return Err("expected a vector".into());
-        };
-        reader.value(1, "")?;
-        reader.skip_blanks(1)?;
-        if reader.eat(close) { Ok(()) } else { Err("expected one element".into()) }
-    })
+    let mut reader = Reader::new(text, Target::Edn);
+    let outcome = reader.only_element();
+    reader.finish(outcome)
 }
 
 type ReadResult = Result<(), String>;
 
+/// The notation of the output.
+#[derive(Clone, Copy, PartialEq)]
+enum Target {
+    Json,
+    Edn,
+}
+
 struct Reader<'a> {
-    rest: &'a str,
-    writes_json: bool,
+    input: Cursor<'a>,
+    target: Target,
     output: String,
     /// `#:name{…}` repeats its name in every key, so a short text could otherwise grow very long.
     repeated_bytes: usize,
 }
 
 impl<'a> Reader<'a> {
-    fn run(text: &'a str, writes_json: bool, read: impl FnOnce(&mut Self) -> ReadResult) -> Result<String, String> {
-        let mut reader = Self { rest: text, writes_json, output: String::with_capacity(text.len()), repeated_bytes: 0 };
-        let cause = match read(&mut reader).and_then(|()| reader.skip_blanks(0)) {
-            Ok(()) if reader.rest.is_empty() => return Ok(reader.output),
-            Ok(()) => "there is more after the value".into(),
-            Err(cause) => cause,
+    fn new(text: &'a str, target: Target) -> Self {
+        Self { input: Cursor::new(text), target, output: String::with_capacity(text.len()), repeated_bytes: 0 }
+    }
+
+    /// Gives the output, or the fault with its place.
+    fn finish(mut self, outcome: ReadResult) -> Result<String, String> {
+        match outcome.and_then(|()| self.expect_end()) {
+            Ok(()) => Ok(self.output),
+            Err(cause) => Err(format!("{cause}, at byte {} of the EDN", self.input.position())),
+        }
+    }
+
+    fn expect_end(&mut self) -> ReadResult {
+        self.skip_blanks(0)?;
+        if !self.input.rest().is_empty() {
+            return Err("there is more after the value".into());
+        }
+        Ok(())
+    }
+
+    fn only_element(&mut self) -> ReadResult {
+        self.skip_blanks(0)?;
+        let close = match self.input.rest().as_bytes() {
+            [b'[', ..] => "]",
+            [b'(', ..] => ")",
+            _ => return Err("expected a vector".into()),
         };
-        Err(format!("{cause}, at byte {} of the EDN", text.len() - reader.rest.len()))
-    }
-
-    /// Takes `prefix` if it comes next, and says whether it did.
-    fn eat(&mut self, prefix: &str) -> bool {
-        let comes_next = self.rest.starts_with(prefix);
-        if comes_next {
-            self.skip(prefix.len());
+        self.input.skip(1);
+        self.value(1)?;
+        if !self.skip_closing_bracket(close, 1)? {
+            return Err("expected one element".into());
         }
-        comes_next
+        Ok(())
     }
 
-    fn skip(&mut self, length: usize) {
-        self.rest = &self.rest[length..];
+    /// `depth` is the number of collections around the value.
+    fn value(&mut self, depth: usize) -> ReadResult {
+        self.value_in_namespace(None, depth)
     }
 
-    fn take(&mut self, length: usize) -> &'a str {
-        let taken = &self.rest[..length];
-        self.skip(length);
-        taken
-    }
-
-    /// Takes the bracket that ends a collection if it is next after any blanks, and says whether it was.
-    fn eat_end(&mut self, close: &str, depth: usize) -> Result<bool, String> {
+    /// A value has a namespace if it is a key of `#:namespace{…}`.
+    fn value_in_namespace(&mut self, namespace: Option<&str>, depth: usize) -> ReadResult {
         self.skip_blanks(depth)?;
-        Ok(self.eat(close))
-    }
-
-    /// Takes what stands before the next delimiter, looking from byte `start` on.
-    fn token(&mut self, start: usize) -> &'a str {
-        let is_delimiter =
-            |byte| matches!(byte, 0..=b' ' | b',' | b'"' | b';' | b'\\' | b'(' | b')' | b'[' | b']' | b'{' | b'}');
-        self.take(self.rest[start..].bytes().position(is_delimiter).map_or(self.rest.len(), |at| start + at))
-    }
-
-    /// Skips white space, commas, comments, and values discarded with `#_`.
-    fn skip_blanks(&mut self, depth: usize) -> ReadResult {
-        loop {
-            match self.rest.as_bytes() {
-                [b' ' | b',' | b'\t'..=b'\r', ..] => self.skip(1),
-                [b';', ..] => self.skip(self.rest.find('\n').unwrap_or(self.rest.len())),
-                [b'#', b'_', ..] => {
-                    self.skip(2);
-                    let length = self.output.len();
-                    // What is discarded need not be expressible in JSON.
-                    let writes_json = std::mem::replace(&mut self.writes_json, false);
-                    self.value(deeper(depth)?, "")?;
-                    self.output.truncate(length);
-                    self.writes_json = writes_json;
-                }
-                _ => return Ok(()),
-            }
-        }
-    }
-
-    /// `namespace` is that of the map whose key this is, if it has one.
-    fn value(&mut self, depth: usize, namespace: &str) -> ReadResult {
-        self.skip_blanks(depth)?;
-        match self.rest.as_bytes() {
+        match self.input.rest().as_bytes() {
             [] => Err("the text ends where a value should be".into()),
             [b'"', ..] => self.string(),
             [b'[', ..] => self.sequence("[", "]", depth),
             [b'(', ..] => self.sequence("(", ")", depth),
             [b'#', b'{', ..] => self.sequence("#{", "}", depth),
-            [b'{', ..] => self.map("", depth),
-            [b'#', b':', ..] => {
-                let namespace = &self.token(0)[2..];
-                self.rest = self.rest.trim_ascii_start();
-                if starts_a_name(namespace) { self.map(namespace, depth) } else { Err("expected a namespace".into()) }
-            }
-            [b'#', b'#', ..] => match self.token(0) {
-                "##Inf" | "##-Inf" | "##NaN" if self.writes_json => Err("only finite numbers can be passed".into()),
-                number @ ("##Inf" | "##-Inf" | "##NaN") => self.write(number),
-                _ => Err("expected ##Inf, ##-Inf or ##NaN".into()),
-            },
-            [b'#', first, ..] if first.is_ascii_alphabetic() => {
-                let tag = self.token(0);
-                if !self.writes_json {
-                    self.output.extend([tag, " "]);
-                }
-                self.value(deeper(depth)?, "")
-            }
+            [b'{', ..] => self.map(None, depth),
+            [b'#', b':', ..] => self.map_with_namespace(depth),
+            [b'#', b'#', ..] => self.non_finite_number(),
+            [b'#', first, ..] if first.is_ascii_alphabetic() => self.tagged_value(depth),
             [b'\\', _, ..] => self.character(),
             [b'0'..=b'9', ..] | [b'+' | b'-', b'0'..=b'9', ..] => self.number(),
             _ => self.name(namespace),
         }
     }
 
-    fn write(&mut self, text: &str) -> ReadResult {
-        self.output.push_str(text);
+    /// Skips white space, commas, comments, and values that are discarded with `#_`.
+    fn skip_blanks(&mut self, depth: usize) -> ReadResult {
+        loop {
+            match self.input.rest().as_bytes() {
+                [b' ' | b',' | b'\t'..=b'\r', ..] => self.input.skip(1),
+                [b';', ..] => self.input.skip_line(),
+                [b'#', b'_', ..] => self.skip_discarded_value(depth)?,
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    fn skip_discarded_value(&mut self, depth: usize) -> ReadResult {
+        self.input.skip("#_".len());
+        let length = self.output.len();
+        let target = self.target;
+        // What is discarded need not be expressible in JSON.
+        self.target = Target::Edn;
+        self.value(deeper(depth)?)?;
+        self.target = target;
+        self.output.truncate(length);
         Ok(())
     }
 
-    fn write_either(&mut self, json: &str, edn: &str) -> ReadResult {
-        self.write(if self.writes_json { json } else { edn })
+    /// Says whether the collection has ended.
+    fn skip_closing_bracket(&mut self, close: &str, depth: usize) -> Result<bool, String> {
+        self.skip_blanks(depth)?;
+        Ok(self.input.skip_prefix(close))
     }
 
-    fn sequence(&mut self, open: &str, close: &str, depth: usize) -> ReadResult {
-        self.skip(open.len());
-        self.write_either("[", open)?;
-        let depth = deeper(depth)?;
-        let start = self.output.len();
-        while !self.eat_end(close, depth)? {
-            if self.output.len() > start {
-                self.write_either(",", " ")?;
-            }
-            self.value(depth, "")?;
+    /// Writes whichever of two spellings belongs to the target.
+    fn write_either(&mut self, json: &str, edn: &str) {
+        match self.target {
+            Target::Json => self.output.push_str(json),
+            Target::Edn => self.output.push_str(edn),
         }
-        self.write_either("]", close)
     }
 
-    fn map(&mut self, namespace: &str, depth: usize) -> ReadResult {
-        if !self.eat("{") {
+    /// A vector, a list or a set.
+    fn sequence(&mut self, open: &str, close: &str, depth: usize) -> ReadResult {
+        self.input.skip(open.len());
+        self.write_either("[", open);
+        let depth = deeper(depth)?;
+        let mut is_first = true;
+        while !self.skip_closing_bracket(close, depth)? {
+            if !is_first {
+                self.write_either(",", " ");
+            }
+            is_first = false;
+            self.value(depth)?;
+        }
+        self.write_either("]", close);
+        Ok(())
+    }
+
+    fn map_with_namespace(&mut self, depth: usize) -> ReadResult {
+        self.input.skip("#:".len());
+        let namespace = self.input.take_token();
+        self.input.skip_white_space();
+        if !token::starts_a_name(namespace) {
+            return Err("expected a namespace".into());
+        }
+        self.map(Some(namespace), depth)
+    }
+
+    fn map(&mut self, namespace: Option<&str>, depth: usize) -> ReadResult {
+        if !self.input.skip_prefix("{") {
             return Err("expected a map".into());
         }
-        self.write("{")?;
+        self.output.push('{');
         let depth = deeper(depth)?;
-        let start = self.output.len();
-        while !self.eat_end("}", depth)? {
-            if self.output.len() > start {
-                self.write_either(",", ", ")?;
+        let mut is_first = true;
+        while !self.skip_closing_bracket("}", depth)? {
+            if !is_first {
+                self.write_either(",", ", ");
             }
-            let key = self.output.len();
-            self.value(depth, namespace)?;
-            match self.output.as_bytes()[key] {
-                _ if !self.writes_json => {}
-                b'"' => {}
-                b'[' | b'{' | b'n' => return Err("a map's key cannot be a collection or nil".into()),
-                _ => {
-                    self.output.insert(key, '"');
-                    self.output.push('"');
-                }
-            }
-            self.write_either(":", " ")?;
-            self.value(depth, "")?;
+            is_first = false;
+            self.key(namespace, depth)?;
+            self.write_either(":", " ");
+            self.value(depth)?;
         }
-        self.write("}")
+        self.output.push('}');
+        Ok(())
+    }
+
+    /// JSON's keys are strings, so there a number or a boolean is put in quotes.
+    fn key(&mut self, namespace: Option<&str>, depth: usize) -> ReadResult {
+        let start = self.output.len();
+        self.value_in_namespace(namespace, depth)?;
+        let key = &self.output[start..];
+        if self.target == Target::Edn || key.starts_with('"') {
+            return Ok(());
+        }
+        if key.starts_with(['[', '{']) || key == "null" {
+            return Err("a map's key cannot be a collection or nil".into());
+        }
+        self.output.insert(start, '"');
+        self.output.push('"');
+        Ok(())
+    }
+
+    /// Such as `#inst "2027-01-01"`. JSON gets the value without its tag.
+    fn tagged_value(&mut self, depth: usize) -> ReadResult {
+        let tag = self.input.take_token();
+        if self.target == Target::Edn {
+            self.output.push_str(tag);
+            self.output.push(' ');
+        }
+        self.value(deeper(depth)?)
     }
 
     fn string(&mut self) -> ReadResult {
-        self.skip(1);
-        self.write("\"")?;
+        self.input.skip(1);
+        self.output.push('"');
         loop {
-            let special = find(self.rest.as_bytes(), |byte| (byte == b'"') | (byte == b'\\') | (byte < b' '));
-            let plain = self.take(special.ok_or("a string is not closed")?);
-            self.write(plain)?;
-            let length = match self.rest.as_bytes() {
-                [b'"', ..] => break,
-                [b'\\', b'"' | b'\\' | b'n' | b't' | b'r' | b'f' | b'b', ..] => 2,
-                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => 6,
-                [b'\\', ..] => return Err("a string has an unknown escape".into()),
-                _ => 1,
-            };
-            match self.take(length) {
-                control if length == 1 && self.writes_json => {
-                    write!(self.output, "\\u{:04x}", control.as_bytes()[0]).expect("a string grows");
-                }
-                same => self.write(same)?,
+            // With `|` in place of `||`, the compiler tests many bytes at once.
+            let is_special = |byte| (byte == b'"') | (byte == b'\\') | (byte < b' ');
+            let plain_length = find(self.input.rest().as_bytes(), is_special).ok_or("a string is not closed")?;
+            self.output.push_str(self.input.take(plain_length));
+            match self.input.rest().as_bytes()[0] {
+                b'"' => break,
+                b'\\' => self.escape()?,
+                control => self.control_character(control),
             }
         }
-        self.skip(1);
-        self.write("\"")
+        self.input.skip(1);
+        self.output.push('"');
+        Ok(())
+    }
+
+    /// The two notations spell their escapes alike.
+    fn escape(&mut self) -> ReadResult {
+        let length = match self.input.rest().as_bytes() {
+            [b'\\', b'"' | b'\\' | b'n' | b't' | b'r' | b'f' | b'b', ..] => 2,
+            [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].into_iter().all(u8::is_ascii_hexdigit) => 6,
+            _ => return Err("a string has an unknown escape".into()),
+        };
+        self.output.push_str(self.input.take(length));
+        Ok(())
+    }
+
+    /// A string of EDN may hold one as it is, and a string of JSON may not.
+    fn control_character(&mut self, byte: u8) {
+        self.input.skip(1);
+        match self.target {
+            Target::Json => write!(self.output, "\\u{byte:04x}").expect("a string grows"),
+            Target::Edn => self.output.push(char::from(byte)),
+        }
     }
 
     fn character(&mut self) -> ReadResult {
-        let first = self.rest[1..].chars().next().unwrap_or_default();
-        let token = self.token(1 + first.len_utf8());
-        let character = match &token[1..] {
-            single if single.len() == first.len_utf8() => first,
-            "newline" => '\n',
-            "space" => ' ',
-            "tab" => '\t',
-            "return" => '\r',
-            "formfeed" => '\x0c',
-            "backspace" => '\x08',
-            other => (other.strip_prefix('u').filter(|digits| digits.len() == 4))
-                .and_then(|digits| char::from_u32(u32::from_str_radix(digits, 16).ok()?))
-                .ok_or("there is no such character")?,
-        };
-        self.write_either(&serde_json::to_string(&character).expect("a character is JSON"), token)
+        // What follows the backslash may be a delimiter, as in `\(`.
+        let first = self.input.rest()[1..].chars().next().unwrap_or_default();
+        let edn = self.input.take_token_of_at_least(1 + first.len_utf8());
+        let character = token::character(&edn[1..]).ok_or("there is no such character")?;
+        let json = serde_json::to_string(&character).expect("a character is JSON");
+        self.write_either(&json, edn);
+        Ok(())
     }
 
     fn number(&mut self) -> ReadResult {
-        let token = self.token(0);
-        let number = token.strip_prefix('+').unwrap_or(token);
-        let number = number.strip_suffix(['N', 'M']).unwrap_or(number);
-        let is_plain = !number.starts_with('0') && number.bytes().all(|byte| byte.is_ascii_digit());
-        if is_plain || serde_json::from_str::<IgnoredAny>(number).is_ok() {
-            return self.write_either(number, token);
-        }
-        let whole = |digits: &str| digits.parse::<i128>().ok().map(|whole| whole as f64);
-        let ratio = number.split_once('/').and_then(|(above, below)| Some(whole(above)? / whole(below)?));
-        self.write_either(&ratio.filter(|ratio| ratio.is_finite()).ok_or("a number is malformed")?.to_string(), token)
+        let edn = self.input.take_token();
+        let json = token::number_as_json(edn).ok_or("a number is malformed")?;
+        self.write_either(&json, edn);
+        Ok(())
     }
 
-    /// A keyword, a symbol, `nil`, `true` or `false`.
-    fn name(&mut self, namespace: &str) -> ReadResult {
-        let token = self.token(0);
-        let (colon, name) = token.split_at(usize::from(token.starts_with(':')));
-        let name = match token {
-            "nil" => return self.write_either("null", token),
-            "true" | "false" => return self.write(token),
-            _ if name.is_empty() || token.starts_with(['#', '\'', '`', '^', '@', '~']) => {
-                return Err("expected a value".into());
-            }
-            _ if namespace.is_empty() => ["", "", name],
-            _ if name.contains('/') => {
-                ["", "", name.strip_prefix("_/").filter(|bare| starts_a_name(bare)).unwrap_or(name)]
-            }
-            _ => [namespace, "/", name],
+    fn non_finite_number(&mut self) -> ReadResult {
+        let number = self.input.take_token();
+        if !matches!(number, "##Inf" | "##-Inf" | "##NaN") {
+            return Err("expected ##Inf, ##-Inf or ##NaN".into());
+        }
+        if self.target == Target::Json {
+            return Err("only finite numbers can be passed".into());
+        }
+        self.output.push_str(number);
+        Ok(())
+    }
+
+    fn name(&mut self, namespace: Option<&str>) -> ReadResult {
+        let token = self.input.take_token();
+        match token {
+            "nil" => self.write_either("null", token),
+            "true" | "false" => self.output.push_str(token),
+            _ => self.keyword_or_symbol(token, namespace)?,
+        }
+        Ok(())
+    }
+
+    /// Both become strings in JSON. A keyword is the one that starts with a colon.
+    fn keyword_or_symbol(&mut self, token: &str, namespace: Option<&str>) -> ReadResult {
+        let (colon, name) = match token.strip_prefix(':') {
+            Some(name) => (":", name),
+            None => ("", token),
         };
-        self.repeated_bytes += name[0].len();
-        if self.repeated_bytes > MAX_ARGUMENT_BYTES {
-            return Err("namespaced maps expand to too much text".into());
+        if name.is_empty() || token.starts_with(['#', '\'', '`', '^', '@', '~']) {
+            return Err("expected a value".into());
         }
-        self.write_either("\"", colon)?;
-        self.output.extend(name);
-        self.write_either("\"", "")
+        let (namespace, name) = token::qualify(namespace, name);
+        self.write_either("\"", colon);
+        if let Some(namespace) = namespace {
+            self.repeated_bytes += namespace.len();
+            if self.repeated_bytes > MAX_ARGUMENT_BYTES {
+                return Err("namespaced maps expand to too much text".into());
+            }
+            self.output.push_str(namespace);
+            self.output.push('/');
+        }
+        self.output.push_str(name);
+        self.write_either("\"", "");
+        Ok(())
     }
-}
-
-fn starts_a_name(text: &str) -> bool {
-    text.starts_with(|first: char| first.is_alphabetic() || "*!_?$%&=<>".contains(first))
 }
 
 fn deeper(depth: usize) -> Result<usize, String> {

@@ -1,16 +1,15 @@
 //! Calling a script. Arguments go straight into the Redis command, and the reply straight into the result.
 
-use std::fmt;
-
-use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
+use serde::de::{Deserialize, IgnoredAny};
 use serde::ser::{self, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::source::{Keys, Source};
-use crate::redis::{self, Command, Reply, Value};
+use super::header::Keys;
+use super::source::Source;
+use crate::redis::{self, Command, Reply, Script, Value};
 use crate::rpc::arguments;
 use crate::rpc::fault::Fault;
-use crate::rpc::functions::{Call, Function, Kind};
+use crate::rpc::functions::{Call, CallFuture, Function, Kind};
 use crate::rpc::memory::Reservation;
 
 /// Redis serves nobody else, bids included, while it makes a Lua value of each.
@@ -19,92 +18,123 @@ const MAX_ARGUMENTS: usize = 100_000;
 const FRAMING_BYTES: usize = 8;
 
 pub(super) fn function(source: Source, redis: redis::Client) -> Result<Function, String> {
-    let Source { signature, doc, keys, read_only, script, .. } = source;
-    let function = Function::new(&signature, &doc, Kind::Lua, move |Call { name, format, arguments, mut output }| {
-        let json = arguments::to_json(name, format, arguments)?;
-        // Text that is not an array counts as none here, and is refused below.
-        let count = serde_json::from_str::<Vec<IgnoredAny>>(&json).map_or(0, |all| all.len());
-        if count > MAX_ARGUMENTS {
-            let cure = "pass a long list as one argument, or in parts";
-            return Err(Fault::invalid(format_args!(
-                "{name}: a script takes {MAX_ARGUMENTS} arguments at most; {cure}"
-            )));
-        }
-        let memory = Reservation::for_copying(json.len() + count * FRAMING_BYTES)?;
+    let Source { name, header, script, .. } = source;
+    let signature = format!("{name} {}", header.parameters.join(" "));
+    let caller = Caller { redis, script, keys: header.keys, is_read_only: header.is_read_only };
+    let function = Function::new(&signature, &header.doc, Kind::Lua, move |call| caller.start(call))?;
+    function.declare_read_only(header.is_read_only);
+    Ok(function)
+}
 
-        let keys = match keys {
-            Keys::First(keys) => keys,
-            Keys::All => count,
-        };
-        let command = arguments::visit(&json, Appender { command: script.call(keys), keys })
-            .map_err(|error| arguments::unreadable(name, &arguments::cause_of(&error)))?;
-        let reply = redis.call::<Reply>(if read_only { command.idempotent() } else { command });
+/// What the calls of one script share.
+struct Caller {
+    redis: redis::Client,
+    script: Script,
+    keys: Keys,
+    is_read_only: bool,
+}
+
+impl Caller {
+    fn start(&self, call: Call) -> Result<CallFuture, Fault> {
+        let Call { name, format, arguments, mut output } = call;
+        let json = arguments::to_json(name, format, arguments)?;
+        let count = count_arguments(name, &json)?;
+        let memory = Reservation::for_copying(json.len() + count * FRAMING_BYTES)?;
+        let command = self.command(name, &json, count)?;
+        let reply = self.redis.call::<Reply>(command);
         Ok(Box::pin(async move {
-            let reply = reply.await.map_err(|error| match error {
-                redis::Error::Overloaded | redis::Error::NotRun(_) => Fault::busy(error),
-                _ => Fault::failed(error),
-            })?;
+            let reply = reply.await.map_err(fault)?;
             drop(memory);
             format.write(&AsSerde(reply.value()), &mut output)?;
             Ok(output)
         }))
-    })?;
-    function.declare_read_only(read_only);
-    Ok(function)
-}
-
-/// Appends a string as its characters, and any other value as its JSON.
-struct Appender {
-    command: Command,
-    keys: usize,
-}
-
-impl<'de> Visitor<'de> for Appender {
-    type Value = Command;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an array of arguments")
     }
 
-    fn visit_unit<E: de::Error>(self) -> Result<Command, E> {
-        self.visit_seq(arguments::none())
-    }
-
-    fn visit_seq<S: SeqAccess<'de>>(mut self, mut values: S) -> Result<Command, S::Error> {
-        let not_a_key = |index: usize, why| {
-            de::Error::custom(format_args!(
-                "argument {} must be a key, which is a string or a number: {why}",
-                index + 1
-            ))
+    fn command(&self, name: &str, json: &str, count: usize) -> Result<Command, Fault> {
+        let key_count = match self.keys {
+            Keys::First(key_count) => key_count,
+            Keys::All => count,
         };
-        let mut count = 0;
-        while let Some(value) = values.next_element::<&RawValue>()? {
-            match value.get().as_bytes() {
-                [b'"', plain @ .., b'"'] if !plain.contains(&b'\\') => self.command.push(plain),
-                escaped @ [b'"', ..] => {
-                    self.command.push(serde_json::from_slice::<String>(escaped).map_err(de::Error::custom)?);
-                }
-                number @ [b'-' | b'0'..=b'9', ..] => self.command.push(number),
-                _ if count < self.keys => return Err(not_a_key(count, "it is neither")),
-                other => self.command.push(other),
+        let not_a_key = |index: usize, why: &str| {
+            let cause = format!("argument {} must be a key, which is a string or a number: {why}", index + 1);
+            arguments::unreadable(name, &cause)
+        };
+        let mut command = self.script.call(key_count);
+        for (index, value) in read_list::<&RawValue>(name, json)?.into_iter().enumerate() {
+            if index < key_count && !can_be_key(value) {
+                return Err(not_a_key(index, "it is neither"));
             }
-            count += 1;
+            push_argument(&mut command, value).map_err(|error| unreadable(name, &error))?;
         }
-        if count < self.keys { Err(not_a_key(count, "it is missing")) } else { Ok(self.command) }
+        if count < key_count {
+            return Err(not_a_key(count, "it is missing"));
+        }
+        if self.is_read_only {
+            command = command.idempotent();
+        }
+        Ok(command)
     }
 }
 
+/// Counting takes no memory, so it comes before anything that does.
+fn count_arguments(name: &str, json: &str) -> Result<usize, Fault> {
+    let count = read_list::<IgnoredAny>(name, json)?.len();
+    if count > MAX_ARGUMENTS {
+        return Err(Fault::invalid(format_args!(
+            "{name}: a script takes {MAX_ARGUMENTS} arguments at most; pass a long list as one argument, or in parts"
+        )));
+    }
+    Ok(count)
+}
+
+/// `null` stands for no arguments.
+fn read_list<'a, T: Deserialize<'a>>(name: &str, json: &'a str) -> Result<Vec<T>, Fault> {
+    if !json.trim_ascii_start().starts_with(['[', 'n']) {
+        return Err(arguments::unreadable(name, "expected an array of arguments"));
+    }
+    match serde_json::from_str::<Option<Vec<T>>>(json) {
+        Ok(list) => Ok(list.unwrap_or_default()),
+        Err(error) => Err(unreadable(name, &error)),
+    }
+}
+
+fn unreadable(name: &str, error: &serde_json::Error) -> Fault {
+    arguments::unreadable(name, &arguments::cause_of(error))
+}
+
+fn can_be_key(value: &RawValue) -> bool {
+    matches!(value.get().as_bytes(), [b'"' | b'-' | b'0'..=b'9', ..])
+}
+
+/// A string goes in as its characters, and any other value as its JSON.
+fn push_argument(command: &mut Command, value: &RawValue) -> serde_json::Result<()> {
+    match value.get().as_bytes() {
+        [b'"', characters @ .., b'"'] if !characters.contains(&b'\\') => command.push(characters),
+        [b'"', ..] => command.push(serde_json::from_str::<String>(value.get())?),
+        json => command.push(json),
+    }
+    Ok(())
+}
+
+fn fault(error: redis::Error) -> Fault {
+    match error {
+        redis::Error::Overloaded | redis::Error::NotRun(_) => Fault::busy(error),
+        _ => Fault::failed(error),
+    }
+}
+
+/// A script's reply, as a value that serde can write.
 struct AsSerde<'a>(Value<'a>);
 
 impl Serialize for AsSerde<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let not_text = |_| ser::Error::custom("the script returned a string that is not UTF-8; return it as hex");
         match self.0 {
             Value::Nil | Value::NilArray => serializer.serialize_none(),
             Value::Integer(number) => serializer.serialize_i64(number),
-            Value::Bytes(text) | Value::Status(text) => {
-                serializer.serialize_str(str::from_utf8(text).map_err(not_text)?)
-            }
+            Value::Bytes(bytes) | Value::Status(bytes) => match str::from_utf8(bytes) {
+                Ok(text) => serializer.serialize_str(text),
+                Err(_) => Err(ser::Error::custom("the script returned a string that is not UTF-8; return it as hex")),
+            },
             Value::Error(message) => serializer.collect_map([("error", String::from_utf8_lossy(message))]),
             Value::Array(items) => serializer.collect_seq(items.map(AsSerde)),
         }

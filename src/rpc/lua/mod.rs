@@ -4,6 +4,7 @@
 //! without holding them.
 
 mod call;
+mod header;
 mod source;
 
 use std::fmt;
@@ -35,7 +36,8 @@ impl Scripts {
 
     /// Reads the folder. Hidden files, and those that do not end in `.lua`, are passed over.
     pub fn read(folder: &Path) -> Result<Self, ScriptError> {
-        source::read_folder(folder).map(Self).map_err(ScriptError::Faulty)
+        let sources = source::read_folder(folder).map_err(ScriptError::Faulty)?;
+        Ok(Self(sources))
     }
 
     /// Loads each script into Redis, which finds out whether it compiles. This blocks.
@@ -59,7 +61,8 @@ impl Scripts {
         let count = self.0.len();
         let mut loaded = Vec::new();
         for source in self.0 {
-            loaded.push(call::function(source, redis.clone()).map_err(ScriptError::Faulty)?);
+            let function = call::function(source, redis.clone()).map_err(ScriptError::Faulty)?;
+            loaded.push(function);
         }
         functions.replace_lua(loaded).map_err(ScriptError::Faulty)?;
         Ok(count)
