@@ -12,8 +12,6 @@ ENGINE_DEPENDENCIES := crossbeam-queue httparse libc mio slab
 STATIC := CARGO_TARGET_DIR=target RUSTFLAGS="$(RUSTFLAGS) -C target-feature=+crt-static" cargo
 DIST_FLAGS := --locked --all-features --profile dist --target $(TARGET)
 
-export PATH := $(PATH):$(CURDIR)/target/tools/usr/bin:$(CURDIR)/target/tools/usr/sbin
-
 .PHONY: all binary run test-core test lint bench fuzz consent soak players install clean help
 .NOTPARALLEL:
 
@@ -36,7 +34,7 @@ test-core: ## Test the build with five dependencies, against Redis alone
 	cargo test --locked --no-default-features --no-fail-fast --lib --test loom --test engine --test redis
 
 test: test-core ## Run every test, against a real Redis, PostgreSQL and browser
-	@.ci/need redis-server postgresql pgbouncer sqlite3 chromium chromium-driver prometheus nginx systemd curl openssl git strace
+	@.ci/need redis-server postgresql pgbouncer sqlite3 chromium chromium-driver prometheus nginx systemd curl openssl git strace util-linux
 	cargo test --locked --all-features --no-fail-fast
 
 lint: ## Check formatting, lints, rustdoc, the scripts and the engine's five dependencies
