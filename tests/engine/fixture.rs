@@ -43,7 +43,7 @@ impl Gate {
     }
 
     /// Leaves the thread to others.
-    async fn pass(&self) {
+    pub async fn pass(&self) {
         let (waiter, opened) = promise();
         match &mut *self.state.lock().unwrap() {
             (true, _) => waiter.resolve(Ok(())),

@@ -158,3 +158,28 @@ fn requests_that_are_gathered_are_all_answered() {
         }
     }
 }
+
+#[test]
+fn large_replies_to_requests_that_were_already_running_cannot_pass_the_memory_allowed() {
+    const REPLY_BYTES: usize = 32 << 20;
+    async fn large(gate: Arc<Gate>, _: Request) -> Vec<u8> {
+        gate.pass().await;
+        vec![0; REPLY_BYTES]
+    }
+    let gate = Arc::<Gate>::default();
+    let mut server = Server::new(Config { buffer_bytes: 1 << 20, ..config() });
+    let address = server.listen("127.0.0.1:0", Router::new(gate.clone()).get("/", large)).unwrap();
+    let _running = server.start().unwrap();
+    let mut clients = [(); 4].map(|()| http::Client::connect(address).unwrap());
+    for client in &mut clients {
+        client.send(get("/")).unwrap();
+    }
+    gate.wait_for_entries(clients.len());
+    gate.open();
+
+    // Peeking waits for the first byte or the end, and leaves the replies unread.
+    let mut answered = Vec::from_iter(clients.into_iter().filter(|client| client.socket().peek(&mut [0]).unwrap() > 0));
+    assert_eq!(answered.len(), 1);
+    assert_eq!(answered[0].read_reply().unwrap().body.len(), REPLY_BYTES);
+    assert_eq!(answered[0].get("/").unwrap().body.len(), REPLY_BYTES, "the memory has come back");
+}

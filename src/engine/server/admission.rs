@@ -37,7 +37,7 @@ pub(super) struct Admission {
     max_in_flight: usize,
     /// Of requests that are arriving or running, and of replies that are unsent.
     bytes: Cell<usize>,
-    pub(super) max_bytes: usize,
+    max_bytes: usize,
     /// How long the latest ordinary request waited for a thread, and its place in the queue when it came.
     latest_wait: Cell<Duration>,
     latest_place: Cell<usize>,

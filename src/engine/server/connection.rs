@@ -22,6 +22,7 @@ use super::protocol::{Order, Wire};
 use super::stream::Stream;
 use crate::engine::net::{Buffer, Readiness};
 use crate::engine::runtime::{Refusal, earliest};
+use crate::telemetry::log;
 
 /// With this much unsent, nothing more is read or dispatched.
 const MAX_OUTPUT_BYTES: usize = 256 << 10;
@@ -199,8 +200,23 @@ impl<S: Stream> Connection<S> {
             return;
         }
         self.in_flight = self.in_flight.checked_sub(1).expect("a request is completed once");
-        self.output.append(reply);
+        if self.output.len() + reply.len() > MAX_OUTPUT_BYTES {
+            self.queue_large_output(reply, now);
+        } else {
+            self.output.append(reply);
+        }
         self.restart_idle_clock(now);
+    }
+
+    /// Admission cannot foresee a reply's size, so requests that were already running could bring any amount.
+    fn queue_large_output(&mut self, reply: Vec<u8>, now: Instant) {
+        if self.port.admission().is_out_of_memory() {
+            log::warn("reply_dropped", "unsent replies fill a port's memory, so a connection with more is closed");
+            self.apply(Event::Aborted, now);
+        } else {
+            self.output.append(reply);
+        }
+        self.count_memory();
     }
 
     /// Does all that can be done without waiting. `scratch` is the worker's buffer for reads.
@@ -345,10 +361,6 @@ impl<S: Stream> Connection<S> {
             return Ok(());
         }
         self.blocked_since.get_or_insert(now);
-        // Requests that were already running go on adding replies, however much is unsent.
-        if !self.is_ordered() && self.output.len() > self.port.admission().max_bytes {
-            self.apply(Event::Aborted, now);
-        }
         Ok(())
     }
 
