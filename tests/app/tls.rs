@@ -1,7 +1,8 @@
 //! TLS for exchanges, by the binary itself and by the documented nginx, with curl and OpenSSL as clients.
 
 use std::fs;
-use std::net::TcpStream;
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpStream};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -47,6 +48,22 @@ fn curl_bids_and_wins_over_tls_and_gets_nothing_in_the_clear() {
     bid_and_win(&authority, &base);
     let in_the_clear = run(&mut curl(&authority, &format!("http://{}/healthz", server.public)));
     assert!(in_the_clear.status != Some(0) && in_the_clear.out.is_empty(), "{in_the_clear:?}");
+}
+
+#[test]
+fn a_client_in_the_clear_is_logged_and_a_balancers_silent_check_is_not() {
+    let server = serve(&Authority::create().good(), &[]);
+    let peers = ["", "GET / HTTP/1.1\r\n\r\n"].map(|greeting| {
+        let mut socket = TcpStream::connect(server.public).unwrap();
+        let peer = socket.local_addr().unwrap();
+        socket.write_all(greeting.as_bytes()).unwrap();
+        socket.shutdown(Shutdown::Write).unwrap();
+        // However the connection ends, the server is done with it by then.
+        drop(socket.read_to_end(&mut Vec::new()));
+        peer
+    });
+    wait_until("the line", || server.process.log().contains(&format!("tls_handshake_failed: {}: ", peers[1])));
+    assert_eq!(server.process.log().matches("tls_handshake_failed").count(), 1, "{}", server.process.log());
 }
 
 #[test]

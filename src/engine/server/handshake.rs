@@ -3,16 +3,19 @@
 //! A handshake costs as much as a hundred requests. Done here, a burst of them delays no open connection.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use mio::net::TcpStream;
 use mio::{Interest, Token};
 
 use super::arrival::{Arrival, Dealer};
 use super::phase::{Phase, SharedPhase};
 use super::stream::Socket;
-use crate::engine::net::Poller;
+use crate::engine::net::{Poller, tls};
 use crate::engine::runtime::Receiver;
 use crate::telemetry::log;
 use crate::telemetry::metrics::Counter;
@@ -33,6 +36,13 @@ pub(super) struct Handshaker {
 struct Handshake {
     arrival: Arrival,
     deadline: Instant,
+}
+
+impl Handshake {
+    fn stream(&mut self) -> &mut tls::Stream<TcpStream> {
+        let Socket::Tls(stream) = &mut self.arrival.stream else { unreachable!("only TLS is sent here") };
+        stream
+    }
 }
 
 impl Handshaker {
@@ -76,16 +86,18 @@ impl Handshaker {
 
     fn advance(&mut self, number: usize) {
         let Some(handshake) = self.handshakes.get_mut(&number) else { return };
-        let Socket::Tls(stream) = &mut handshake.arrival.stream else { unreachable!("only TLS is sent here") };
-        let outcome = stream.handshake();
+        let outcome = handshake.stream().handshake();
         if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
             return;
         }
-        let arrival = self.handshakes.remove(&number).expect("it was found above").arrival;
-        let peer = arrival.peer;
-        match outcome.and_then(|()| self.hand_over(arrival)) {
+        let handshake = self.handshakes.remove(&number).expect("it was found above");
+        if let Err(error) = outcome {
+            return self.abandon(handshake, error);
+        }
+        let peer = handshake.arrival.peer;
+        match self.hand_over(handshake.arrival) {
             Ok(()) => self.completed.add(1),
-            Err(error) => self.report(format_args!("{peer}: {error}")),
+            Err(error) => self.report(peer, error),
         }
     }
 
@@ -104,9 +116,9 @@ impl Handshaker {
             let interest = Interest::READABLE | Interest::WRITABLE;
             match self.poller.registry().register(arrival.stream.tcp(), Token(number), interest) {
                 Ok(()) => {
-                    drop(self.handshakes.insert(number, Handshake { arrival, deadline: Instant::now() + self.timeout }))
+                    self.handshakes.insert(number, Handshake { arrival, deadline: Instant::now() + self.timeout });
                 }
-                Err(error) => self.report(format_args!("{}: {error}", arrival.peer)),
+                Err(error) => self.report(arrival.peer, error),
             }
         }
     }
@@ -114,13 +126,20 @@ impl Handshaker {
     fn time_out_handshakes(&mut self) {
         let now = Instant::now();
         while let Some(oldest) = self.handshakes.first_entry().filter(|oldest| oldest.get().deadline <= now) {
-            let peer = oldest.remove().arrival.peer;
-            self.report(format_args!("{peer}: the handshake took more than {:?}", self.timeout));
+            let handshake = oldest.remove();
+            self.abandon(handshake, format_args!("the handshake took more than {:?}", self.timeout));
         }
     }
 
-    fn report(&self, failure: std::fmt::Arguments) {
+    /// A peer that has said nothing is no failure: a load balancer checks a port by connecting and closing.
+    fn abandon(&self, mut handshake: Handshake, cause: impl Display) {
+        if handshake.stream().has_heard_peer() {
+            self.report(handshake.arrival.peer, cause);
+        }
+    }
+
+    fn report(&self, peer: SocketAddr, cause: impl Display) {
         self.failed.add(1);
-        log::warn("tls_handshake_failed", failure);
+        log::warn("tls_handshake_failed", format_args!("{peer}: {cause}"));
     }
 }

@@ -87,6 +87,10 @@ impl<S: Read + Write> Stream<S> {
         match self.0 {}
     }
 
+    pub fn has_heard_peer(&self) -> bool {
+        match self.0 {}
+    }
+
     pub fn peer_certificate(&self) -> Option<&[u8]> {
         match self.0 {}
     }

@@ -19,6 +19,7 @@ pub struct Stream<S> {
     socket: S,
     /// A read from a blocking socket returns its first bytes, since asking for more might wait for ever.
     pub(super) socket_blocks: bool,
+    has_heard_peer: bool,
 }
 
 /// What one read from the socket showed.
@@ -31,7 +32,7 @@ enum Input {
 
 impl<S: Read + Write> Stream<S> {
     pub(super) fn new(session: Connection, socket: S) -> Self {
-        Self { session, socket, socket_blocks: false }
+        Self { session, socket, socket_blocks: false, has_heard_peer: false }
     }
 
     /// The socket under the stream.
@@ -48,6 +49,11 @@ impl<S: Read + Write> Stream<S> {
     #[cfg(test)]
     pub fn is_handshaking(&self) -> bool {
         self.session.is_handshaking()
+    }
+
+    /// Whether any byte has come from the peer.
+    pub fn has_heard_peer(&self) -> bool {
+        self.has_heard_peer
     }
 
     /// The peer's certificate in DER, once the handshake has brought it.
@@ -79,6 +85,7 @@ impl<S: Read + Write> Stream<S> {
         let mut reader = ShortReadDetector { socket: &mut self.socket, was_short: false };
         let count = self.session.read_tls(&mut reader)?;
         let was_short = reader.was_short;
+        self.has_heard_peer |= count > 0;
         let decrypted = self.session.process_new_packets();
         // After a failure, this sends the alert that tells the peer why. A broken socket shows in the next call.
         drop(self.flush());
