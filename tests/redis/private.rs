@@ -1,10 +1,11 @@
 //! The private Redis of `bidloop serve`.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -256,6 +257,30 @@ fn a_forgotten_user_leaves_the_disk_even_if_the_server_is_killed_first() {
         }
         wait_until("the id to leave the disk", || !is_on_disk(&folder, user));
     }
+}
+
+#[test]
+fn a_forgotten_user_leaves_a_copy_of_unreadable_files_within_a_month() {
+    let (mut server, folder) = start(&[]);
+    server.call("users/put", json!(["first-4f7a", ["runners"]]));
+    stop(&mut server);
+    fs::write(data_file(&folder, ".manifest"), [0; 100]).unwrap();
+    server.restart();
+    let entries = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
+    let [copy] = &Vec::from_iter(entries.filter(|path| path.to_str().unwrap().contains("/unreadable-")))[..] else {
+        panic!("one copy is expected");
+    };
+    assert!(is_on_disk(copy, "first-4f7a"));
+
+    let [younger, unrelated] = ["unreadable-younger", "my-copy"].map(|name| folder.join(name));
+    for (path, days) in [(&younger, 26), (&unrelated, 400), (copy, 27)] {
+        fs::create_dir_all(path).unwrap();
+        File::open(path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(days * 86_400)).unwrap();
+    }
+    wait_for_log(&server, "redis_copy_deleted");
+    stop(&mut server);
+    assert!(!is_on_disk(&folder, "first-4f7a"));
+    assert!(younger.exists() && unrelated.exists());
 }
 
 #[test]

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::erasure::Eraser;
 use super::folder::Folder;
 use super::process::{Process, last_words};
+use super::recovery;
 use crate::app::Result;
 use crate::engine::runtime::spawn_thread;
 use crate::telemetry::log;
@@ -51,6 +52,9 @@ impl Drop for Keeper {
 fn keep(folder: &Folder, mut process: Process, stop_requested: &Receiver<()>) {
     let mut watch = Watch::default();
     while stop_requested.recv_timeout(CHECK_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+        if let Err(error) = recovery::remove_old_copies(&folder.path) {
+            log::warn("redis_copy_kept", format!("cannot delete an old copy in {}: {error}", folder.path.display()));
+        }
         if process.has_ended() {
             log::error("redis_ended", format!("the private Redis ended: {}", last_words(folder)));
         } else if let Err(why) = watch.check(folder) {

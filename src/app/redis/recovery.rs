@@ -12,6 +12,11 @@ use crate::text::time::{format_rfc3339, now_ms};
 const FILES: &str = "appendonlydir";
 const MANIFEST: &str = "appendonly.aof.manifest";
 
+/// The name of a copy is this and the time.
+const COPY_PREFIX: &str = "unreadable-";
+/// A copy holds the ids of users who are forgotten later, and the law gives a month to erase those.
+const COPY_DAYS: u64 = 27;
+
 /// What Redis logs when the contents of its files are at fault. Any other failure, such as a lack of memory or of
 /// permission, must leave the files where they are.
 const SIGNS_OF_DAMAGE: [&str; 9] = [
@@ -34,7 +39,7 @@ pub fn recover(folder: &Path, log_file: &Path, checker: Command) -> io::Result<b
     if !files.exists() || !SIGNS_OF_DAMAGE.iter().any(|sign| redis_log.contains(sign)) {
         return Ok(false);
     }
-    let aside = folder.join(format!("unreadable-{}", format_rfc3339(now_ms()).replace(':', "")));
+    let aside = folder.join(format!("{COPY_PREFIX}{}", format_rfc3339(now_ms()).replace(':', "")));
     copy_files(&files, &aside)?;
     // The log goes with them, so that it can never accuse the mended files.
     fs::rename(log_file, aside.join("redis.log"))?;
@@ -51,7 +56,10 @@ pub fn recover(folder: &Path, log_file: &Path, checker: Command) -> io::Result<b
     let aside = aside.display();
     log::error(
         "redis_files_unreadable",
-        format!("the private Redis cannot read its files, so {outcome}; the files as they were are in {aside}"),
+        format!(
+            "the private Redis cannot read its files, so {outcome}; the files as they were are in {aside}, \
+             which is deleted in {COPY_DAYS} days unless you move it"
+        ),
     );
     Ok(true)
 }
@@ -62,6 +70,24 @@ pub fn remove_unfinished_rewrites(folder: &Path) -> io::Result<()> {
         let entry = entry?;
         if entry.file_name().as_encoded_bytes().starts_with(b"temp-rewriteaof-") {
             fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
+}
+
+/// Deletes the copies that have not changed for [`COPY_DAYS`].
+pub fn remove_old_copies(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if !entry.file_name().as_encoded_bytes().starts_with(COPY_PREFIX.as_bytes()) {
+            continue;
+        }
+        let metadata = entry.metadata()?;
+        let age = metadata.modified()?.elapsed().unwrap_or_default();
+        if metadata.is_dir() && age.as_secs() >= COPY_DAYS * 86_400 {
+            let path = entry.path();
+            fs::remove_dir_all(&path)?;
+            log::info("redis_copy_deleted", format_args!("{} was over {COPY_DAYS} days old", path.display()));
         }
     }
     Ok(())
