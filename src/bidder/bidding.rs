@@ -24,8 +24,8 @@ use crate::http::{BodyBuffer, Request, Response};
 const LOOK_AHEAD: usize = 128;
 
 thread_local! {
-    /// Working space, and a bid's four tokens.
-    static SIGNING: RefCell<[Vec<u8>; 5]> = const { RefCell::new([const { Vec::new() }; 5]) };
+    /// Working space, and a bid's five tokens.
+    static SIGNING: RefCell<[Vec<u8>; 6]> = const { RefCell::new([const { Vec::new() }; 6]) };
 }
 
 /// One request on its way through the markets.
@@ -329,9 +329,12 @@ impl<'a> Bidding<'a> {
         let bid_id = &ticket.bid.to_hex();
         let signer = &self.parts.ledger.signer;
         let claim = self.claim(funded);
-        SIGNING.with_borrow_mut(|[bytes, notice, click, vast, feedback]| {
+        SIGNING.with_borrow_mut(|[bytes, notice, tracker, click, vast, feedback]| {
             signer.sign(&claim, Purpose::Notice, bytes, notice);
             // The others are read only where the creative or the profile has them, so elsewhere they are not signed.
+            if candidate.creative().calls_bill_url || self.profile.notices.markup {
+                signer.sign(&claim, Purpose::Tracker, bytes, tracker);
+            }
             if candidate.creative().names_click {
                 signer.sign_click(&claim, bytes, click);
             }
@@ -341,7 +344,7 @@ impl<'a> Bidding<'a> {
             if self.profile.notices.feedback {
                 signer.sign_stake(Stake { bid: claim.bid, cost_nanos: claim.cost_nanos }, bytes, feedback);
             }
-            response.add(candidate, &Tokens { bid_id, notice, click, vast, feedback }, *window_s);
+            response.add(candidate, &Tokens { bid_id, notice, tracker, click, vast, feedback }, *window_s);
         });
         self.parts.meters.bids.add(1);
     }

@@ -1,18 +1,21 @@
 //! `/win`, `/bill` and `/loss`. They run on a business thread.
 //!
 //! A win or a bill is answered 204 only once the ledger has committed it. A loss is counted, and answered at once.
+//!
+//! Whoever sees an ad can call its tracker, so a tracker never lowers what the exchange itself has said: it can only
+//! report a bill, and its price is an estimate unless the exchange has signed it.
 
 use std::time::{Duration, Instant};
 
-use super::Bidder;
 use super::auction::Reason;
 use super::budget::{Charge, Kind, Loss, Nanos, Notice, UnixMs};
 use super::campaigns::Book;
-use super::exchanges::{self, ChargeOn, Exchange, Price};
+use super::exchanges::{self, ChargeOn, Exchange, Multiplier, Price};
 use super::ledger::{Details, LATEST_NOTICE, Record};
 use super::meters::Outcome;
 use super::rejections::{Call, Rejection};
 use super::token::{Claim, MAX_CLAIM_BYTES, Purpose, Sealed};
+use super::{Bidder, Config};
 use crate::engine::before;
 use crate::http::{Request, Response};
 use crate::telemetry::log;
@@ -28,6 +31,8 @@ const MAX_RAW_CHARACTERS: usize = 128;
 struct Received<'a> {
     kind: Kind,
     claim: Claim<'a>,
+    /// Whether it came by a tracker in the ad, and not by a URL that only the exchange was given.
+    is_by_tracker: bool,
     book: &'a Book,
     profile: &'a Exchange,
     /// As the exchange wrote them.
@@ -59,7 +64,9 @@ impl Bidder {
         let mut buffer = [0; MAX_CLAIM_BYTES];
         let reject = |rejection, exchange| self.0.rejections.count(Call::Notice, rejection, exchange);
         let sealed = Sealed::decode(token.unwrap_or_default().as_bytes(), &mut buffer);
-        let Some(claim) = sealed.and_then(|sealed| ledger.verify(|key| key.verify(sealed, Purpose::Notice))) else {
+        let claim_for = |purpose| sealed.and_then(|sealed| ledger.verify(|key| key.verify(sealed, purpose)));
+        let by_tracker = if kind == Kind::Bill { claim_for(Purpose::Tracker) } else { None };
+        let Some(claim) = by_tracker.or_else(|| claim_for(Purpose::Notice)) else {
             if sealed.is_some() && !ledger.knows_all_keys() {
                 reject(Rejection::NotStored, None);
                 return Outcome::Failed;
@@ -71,6 +78,7 @@ impl Bidder {
         let notice = Received {
             kind,
             claim,
+            is_by_tracker: by_tracker.is_some(),
             book: &snapshot.book,
             profile: snapshot.book.exchange(claim.exchange),
             price: price.as_deref().unwrap_or_default(),
@@ -146,7 +154,7 @@ impl Bidder {
     /// Says whether the ledger has it.
     async fn commit(&self, notice: &Received<'_>) -> bool {
         let ledger = &self.0.ledger;
-        let record = notice.to_record(self.read_price(notice), self.0.config.charge_on);
+        let record = notice.to_record(self.read_price(notice), &self.0.config);
         let counts_against_cap = record.notice.charge.is_charged && !notice.claim.user.is_empty();
         let committed = ledger.record(record);
         if counts_against_cap {
@@ -164,11 +172,17 @@ impl Received<'_> {
         self.claim.time + Duration::from_secs(self.claim.window_s.into())
     }
 
-    /// `charge_on` applies unless the exchange's profile has its own.
-    fn to_record(&self, price: Price, charge_on: ChargeOn) -> Record {
+    /// Whether only the exchange can have written what the notice costs. A signature covers the price, and not `qty`.
+    fn is_exchanges_word(&self, config: &Config) -> bool {
+        let is_signed = || config.price_key_of(self.claim.exchange, self.profile).is_some();
+        !self.is_by_tracker || self.profile.is_first_price || self.claim.multiplier == Multiplier::ONE && is_signed()
+    }
+
+    fn to_record(&self, price: Price, config: &Config) -> Record {
         let Self { kind, claim, .. } = *self;
         let drawn = Nanos::from(claim.cost_nanos);
         let stated = match price {
+            _ if self.profile.is_first_price && kind != Kind::Loss => Some(drawn),
             Price::Stated(micros) => {
                 Some(claim.multiplier.stated(self.quantity).times(claim.rate.to_book(micros)).into())
             }
@@ -177,11 +191,11 @@ impl Received<'_> {
         let charge = Charge {
             cost: stated.unwrap_or(drawn).min(drawn),
             is_charged: match kind {
-                Kind::Win => self.profile.charge_on().unwrap_or(charge_on) == ChargeOn::Win,
+                Kind::Win => self.profile.charge_on().unwrap_or(config.charge_on) == ChargeOn::Win,
                 Kind::Bill => true,
                 Kind::Loss => false,
             },
-            is_estimated: stated.is_none(),
+            is_estimated: stated.is_none() || !self.is_exchanges_word(config),
             is_above_bid: stated > Some(drawn),
             is_late: self.time > self.window_end(),
         };

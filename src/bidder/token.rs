@@ -16,6 +16,7 @@ use crate::text::base64;
 const FIRST_NOTICE_VERSION: u8 = 1;
 const NOTICE_VERSION: u8 = 2;
 const MARKUP_VERSION: u8 = 0x42;
+const TRACKER_VERSION: u8 = 0x62;
 const STAKE_VERSION: u8 = 0x82;
 const CLICK_VERSION: u8 = 0xc2;
 const TAG_BYTES: usize = 12;
@@ -32,6 +33,18 @@ pub enum Purpose {
     Notice,
     /// Fetch the bid's markup. The viewer's own player does that, so this token must not be able to name a price.
     Markup,
+    /// Report that the ad was shown. This token stands in the ad, where anybody can read it.
+    Tracker,
+}
+
+impl Purpose {
+    fn version(self) -> u8 {
+        match self {
+            Self::Notice => NOTICE_VERSION,
+            Self::Markup => MARKUP_VERSION,
+            Self::Tracker => TRACKER_VERSION,
+        }
+    }
 }
 
 /// What a bid drew: all that its loss needs, and short enough for the 64 characters that Google hands back.
@@ -100,8 +113,7 @@ impl Signer {
 
     /// Replaces the contents of `token` by the claim's token. `bytes` is working space.
     pub fn sign(&self, claim: &Claim, purpose: Purpose, bytes: &mut Vec<u8>, token: &mut Vec<u8>) {
-        let version = if purpose == Purpose::Notice { NOTICE_VERSION } else { MARKUP_VERSION };
-        self.sign_as(version, claim, bytes, token);
+        self.sign_as(purpose.version(), claim, bytes, token);
     }
 
     /// Like [`Self::sign`], for a click. That token reaches the viewer and the advertiser, so it has only what reports
@@ -175,12 +187,9 @@ impl Signer {
     /// The claim, if this key signed it for this purpose.
     pub fn verify<'s>(&self, sealed: Sealed<'s>, purpose: Purpose) -> Option<Claim<'s>> {
         let mut fields = self.open(sealed)?;
-        match (fields.array()?, purpose) {
-            ([FIRST_NOTICE_VERSION | NOTICE_VERSION], Purpose::Notice) | ([MARKUP_VERSION], Purpose::Markup) => {
-                fields.claim()
-            }
-            _ => None,
-        }
+        let [version] = fields.array()?;
+        let is_first_version = version == FIRST_NOTICE_VERSION && purpose == Purpose::Notice;
+        if version == purpose.version() || is_first_version { fields.claim() } else { None }
     }
 
     pub fn verify_stake(&self, sealed: Sealed) -> Option<Stake> {
@@ -356,15 +365,17 @@ mod tests {
     fn the_largest_stake_fits_in_64_characters_and_no_kind_of_token_passes_for_another() {
         let signer = Signer::new(b"secret");
         let stake = Stake { bid: claim().bid, cost_nanos: i64::MAX };
-        let mut tokens = [token(&claim()), Vec::new(), Vec::new()];
+        let mut tokens = [token(&claim()), Vec::new(), Vec::new(), Vec::new()];
         signer.sign(&claim(), Purpose::Markup, &mut Vec::new(), &mut tokens[1]);
         signer.sign_stake(stake, &mut Vec::new(), &mut tokens[2]);
+        signer.sign(&claim(), Purpose::Tracker, &mut Vec::new(), &mut tokens[3]);
         assert!(tokens[2].len() <= 64);
         for (kind, token) in tokens.iter().enumerate() {
             let mut buffer = [0; _];
             let sealed = Sealed::decode(token, &mut buffer).unwrap();
             assert_eq!(signer.verify(sealed, Purpose::Notice), (kind == 0).then(claim));
             assert_eq!(signer.verify(sealed, Purpose::Markup), (kind == 1).then(claim));
+            assert_eq!(signer.verify(sealed, Purpose::Tracker), (kind == 3).then(claim));
             assert_eq!(signer.verify_stake(sealed), (kind == 2).then_some(stake));
         }
     }

@@ -15,13 +15,12 @@ impl Bidder {
             return Response::text(403, "this bidder did not sign that token; call the URL as the bid gave it");
         };
 
-        // The markup may hold the bill URL, which needs a token of the other kind.
-        let mut notice = Vec::new();
-        ledger.signer.sign(&claim, Purpose::Notice, &mut Vec::new(), &mut notice);
+        let mut tracker = Vec::new();
+        ledger.signer.sign(&claim, Purpose::Tracker, &mut Vec::new(), &mut tracker);
         let mut click = Vec::new();
         ledger.signer.sign_click(&claim, &mut Vec::new(), &mut click);
         let bid_id = &claim.bid.to_hex();
-        let tokens = Tokens { bid_id, notice: &notice, click: &click, ..Tokens::default() };
+        let tokens = Tokens { bid_id, tracker: &tracker, click: &click, ..Tokens::default() };
         let snapshot = ledger.cached_snapshot();
         let creatives = snapshot.book.campaign(claim.campaign).map(|campaign| campaign.creatives()).unwrap_or_default();
         let creative = creatives.iter().find(|creative| creative.id() == claim.creative);

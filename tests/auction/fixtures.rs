@@ -90,7 +90,14 @@ pub fn answer_into(json: &mut Vec<u8>, book: &Book, request: &Request, notices: 
                     let bid_id = &[b'b', b'0' + number];
                     response.add(
                         &candidate,
-                        &Tokens { bid_id, notice: b"TOKEN", click: b"CLICK", vast: b"VAST", feedback: b"BACK" },
+                        &Tokens {
+                            bid_id,
+                            notice: b"TOKEN",
+                            tracker: b"SHOWN",
+                            click: b"CLICK",
+                            vast: b"VAST",
+                            feedback: b"BACK",
+                        },
                         300,
                     );
                     search.accept(&candidate);

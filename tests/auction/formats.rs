@@ -120,7 +120,7 @@ fn a_native_reply_reuses_the_assets_ids_in_the_form_of_the_requests_version() {
     };
     let asked =
         json!({"assets": [{"id": 7, "title": {"len": 90}}, {"id": 8, "data": {"type": 2}}, {"id": 0, "img": {}}]});
-    let bill_url = "https://bidder.example/bill?t=TOKEN&price=${AUCTION_PRICE}";
+    let bill_url = "https://bidder.example/bill?t=SHOWN&price=${AUCTION_PRICE}";
     let filled = json!({
         "assets": [
             {"id": 7, "title": {"text": "A \"long\" title"}},

@@ -6,14 +6,14 @@ use serde_json::json;
 
 use crate::fixtures::*;
 
-const RAW: &str = "https://bidder.example/bill?t=TOKEN&price=${AUCTION_PRICE}";
-const ESCAPED: &str = "https://bidder.example/bill?t=TOKEN&amp;price=${AUCTION_PRICE}";
+const RAW: &str = "https://bidder.example/bill?t=SHOWN&price=${AUCTION_PRICE}";
+const ESCAPED: &str = "https://bidder.example/bill?t=SHOWN&amp;price=${AUCTION_PRICE}";
 
 #[test]
 fn a_bid_carries_the_token_in_three_notice_urls() {
     let bid = bid(&file(json!({})), &request(json!({})));
     assert_eq!(bid["nurl"], "https://bidder.example/win?t=TOKEN&price=${AUCTION_PRICE}");
-    assert_eq!(bid["burl"], RAW);
+    assert_eq!(bid["burl"], "https://bidder.example/bill?t=TOKEN&price=${AUCTION_PRICE}");
     assert_eq!(bid["lurl"], "https://bidder.example/loss?t=TOKEN&price=${AUCTION_PRICE}&reason=${AUCTION_LOSS}");
     assert_eq!([&bid["id"], &bid["exp"], &bid["price"]], [&json!("b0"), &json!(300), &json!(2.5)]);
 }

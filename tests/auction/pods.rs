@@ -19,7 +19,7 @@ fn spot(id: &str, advertiser: &str, cpm: f64, lengths: &[u32]) -> Value {
 fn spots() -> Value {
     file_of([
         spot("cars", "cars.example", 20.0, &[30]),
-        spot("vans", "cars.example", 19.0, &[15]),
+        spot("vans", "www.cars.example", 19.0, &[15]),
         spot("tea", "tea.example", 12.0, &[30, 15]),
         spot("gum", "gum.example", 6.0, &[6]),
     ])

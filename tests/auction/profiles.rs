@@ -241,7 +241,7 @@ fn where_only_the_ad_can_report_its_bill_an_ad_that_cannot_carry_the_tracker_doe
         json!({"imp.0": {"id": "1", "native": {"request": request}}})
     };
     let adm: Value = serde_json::from_str(first_bid(&native, asking(1))["adm"].as_str().unwrap()).unwrap();
-    assert_eq!(adm["eventtrackers"][0]["url"], "https://bidder.example/bill?t=TOKEN&price=${AUCTION_PRICE:OXCRYPT}");
+    assert_eq!(adm["eventtrackers"][0]["url"], "https://bidder.example/bill?t=SHOWN&price=${AUCTION_PRICE:OXCRYPT}");
     assert_eq!(respond(&native, asking(2)), "exchange_rule");
 
     let cut_short = json!({"creatives.0": {"id": "v", "video": {"mimes": ["video/mp4"]}, "adm": "<VAST><Ad>"}});
@@ -271,4 +271,45 @@ fn dsa_is_sent_where_it_is_asked_for_and_a_bid_that_would_be_rejected_is_not_mad
     let expected = json!({"dsa": {"behalf": "A \"B\"", "paid": "A \"B\"", "adrender": 0}});
     assert_eq!(first_bid(&file, asking(1, json!(1)))["ext"], expected);
     assert_eq!(first_bid(&file, json!({}))["ext"], Value::Null);
+    assert_eq!(first_bid(&file, asking(1, json!(0)))["ext"], Value::Null, "nobody would show this notice");
+}
+
+#[test]
+fn a_publisher_who_asks_is_told_whether_a_profile_of_the_user_chose_the_ad() {
+    let asking = json!({"regs.ext.dsa": {"dsarequired": 2, "datatopub": 2}});
+    for (target, parameters) in [(json!({}), json!([2])), (json!({"segment": "dads"}), json!([1, 2]))] {
+        let bid = first_bid(&file(json!({"dsa": {"paid": "A"}, "target": target})), asking.clone());
+        assert_eq!(bid["ext"]["dsa"]["transparency"], json!([{"domain": "bidder.example", "dsaparams": parameters}]));
+    }
+}
+
+#[test]
+fn unity_is_told_the_store_page_of_an_advertised_app() {
+    for (bundle, url) in [
+        ("com.example.shoes", "https://play.google.com/store/apps/details?id=com.example.shoes"),
+        ("1234567", "https://apps.apple.com/app/id1234567"),
+    ] {
+        let file = at(json!({"preset": "unity"}), file(json!({"cat": "IAB1", "bundle": bundle})));
+        assert_eq!(first_bid(&file, json!({}))["ext"]["storeurl"], url);
+    }
+}
+
+#[test]
+fn what_an_exchange_will_not_take_is_told_when_the_file_is_read_unless_the_campaign_does_not_buy_there() {
+    for (preset, changes, cure) in [
+        ("unity", json!({}), "add \"cat\""),
+        ("bidswitch", json!({}), "add \"iurl\""),
+        ("google", json!({}), "link to {{click_url}}"),
+        ("applovin", json!({"creatives.0.adm": "x".repeat(4000)}), "only 4000 bytes"),
+    ] {
+        let file = with(file(changes), json!({"exchanges.There.preset": preset}));
+        let warnings =
+            |changes| Vec::from_iter(book(&with(file.clone(), changes)).warnings().iter().map(ToString::to_string));
+        let told = warnings(json!({}));
+        assert!(matches!(&told[..], [one] if one.contains("\"There\"") && one.contains(cure)), "{told:?}");
+        assert_eq!(warnings(json!({"campaigns.0.exclude.exchange": "There"})), [""; 0]);
+        assert_eq!(warnings(json!({"campaigns.0.target.exchange": "elsewhere"})), [""; 0]);
+        let starter = at(json!({"preset": preset}), serde_json::from_str(STARTER_FILE).unwrap());
+        assert!(book(&starter).warnings().is_empty(), "{preset}");
+    }
 }

@@ -197,8 +197,48 @@ fn vast_by_url_charges_nothing_and_its_token_cannot_report_a_bill() {
     let token = |url: &str| bid[url].as_str().unwrap().split(['=', '&']).nth(1).unwrap();
     let vast = http::get(server.public, &format!("/vast?t={}", token("nurl")));
     assert!(vast.status == 200 && vast.text().starts_with("<VAST version=\"3.0\">") && bid["adm"].is_null());
-    assert!(vast.text().contains(token("burl")), "this creative asks for the bill URL: {}", vast.text());
+    assert!(vast.text().contains("/bill?t=") && !vast.text().contains(token("burl")), "{}", vast.text());
     assert_eq!(http::get(server.public, &format!("/bill?t={}&price=0", token("nurl"))).status, 403);
     assert_eq!(http::get(server.public, "/vast?t=AAAA").status, 403);
     assert_eq!(server.figure("a", "wins"), 0);
+}
+
+/// Calls `path` with the token that stands in the bid's ad, as anybody who sees the ad can.
+fn call_from_ad(server: &Bidloop, bid: &Value, path: &str, query: &str) -> u16 {
+    let (_, rest) = bid["adm"].as_str().unwrap().split_once("/bill?t=").unwrap();
+    http::get(server.public, &format!("{path}?t={}&{query}", rest.split('&').next().unwrap())).status
+}
+
+#[test]
+fn whoever_sees_an_ad_cannot_lower_what_the_exchange_says_that_it_cost() {
+    let profile = json!({"notices": ["nurl", "burl", "lurl", "markup"], "losses": "final"});
+    let server = serve_file(&file_with(profile, &[campaign("c", 2.5, json!({}))]), &[]);
+    let cost_after = |calls: &[(&str, &str)]| {
+        let (bid, before) = (server.bid(json!({})).unwrap(), server.figure("c", "spent_micros"));
+        for &(url, price) in calls {
+            let status = match url {
+                "ad" => call_from_ad(&server, &bid, "/bill", &format!("price={price}")),
+                _ => server.notify(&bid, url, price),
+            };
+            assert_eq!(status, 204);
+        }
+        assert_eq!(["/win", "/loss"].map(|path| call_from_ad(&server, &bid, path, "price=0&reason=102")), [403; 2]);
+        server.figure("c", "spent_micros") - before
+    };
+    assert_eq!(cost_after(&[("ad", "1.5")]), 1500);
+    for url in ["nurl", "burl", "ad"] {
+        assert_eq!(cost_after(&[("ad", "0"), (url, "2")]), 2000, "{url}");
+        assert_eq!(cost_after(&[(url, "2"), ("ad", "0")]), 2000, "{url}");
+    }
+    assert_eq!(cost_after(&[("nurl", ""), ("ad", "0")]), 2500);
+    assert_eq!(cost_after(&[("ad", "2.4"), ("burl", "2")]), 2000);
+}
+
+#[test]
+fn under_prebid_every_url_reaches_the_browser_so_the_bid_is_charged_whatever_they_say() {
+    let server = serve_file(&file_with(json!({"preset": "prebid"}), &[campaign("c", 2.5, json!({}))]), &[]);
+    let bids = [(); 3].map(|()| server.bid(json!({})).unwrap());
+    assert_eq!(call_from_ad(&server, &bids[0], "/bill", "price=0.01"), 204);
+    assert_eq!([server.notify(&bids[1], "nurl", "0.01"), server.notify(&bids[2], "burl", "0")], [204; 2]);
+    assert_eq!(server.figure("c", "spent_micros"), 3 * 2500);
 }

@@ -112,7 +112,7 @@ pub const ALL: &[Dialect] = &[
 /// Now and then the slot is on a screen that several people watch.
 fn add_multiplier(request: &mut Value, random: &mut Random) {
     if random.chance(0.02) {
-        request["imp"][0]["qty"] = json!({"multiplier": random.within(5..=300) as f64 / 10.0});
+        request["imp"][0]["qty"] = json!({"multiplier": random.within(10..=300) as f64 / 10.0});
     }
 }
 

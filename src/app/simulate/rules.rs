@@ -22,6 +22,7 @@ const OPENRTB: &[Rule] = &[
     ("a bid has markup, or a nurl that serves it", |it| !it.text("adm").is_empty() || !it.text("nurl").is_empty()),
     ("the price meets the floor", |it| it.price_micros() >= floor_micros(it).max(1)),
     ("ext.dsa is sent where it is required", has_dsa_if_required),
+    ("the DSA notice is shown by one side", has_one_side_show_dsa),
     ("a pod gets each advertiser once", is_only_ad_of_advertiser_in_pod),
     ("a dynamic pod is kept to maxseq and poddur", fits_dynamic_pod),
 ];
@@ -76,6 +77,7 @@ pub const UNITY: &[Rule] = &[
         !matches!(it.format(), "banner" | "video") || it.bid["ext"]["crtype"].is_string()
     }),
     ("a banner has w and h", |it| it.format() != "banner" || number(&it.bid["w"]) * number(&it.bid["h"]) > 0.0),
+    ("an ad for an app has ext.storeurl", |it| it.bid["bundle"].is_null() || it.bid["ext"]["storeurl"].is_string()),
     ("a price has at most three decimals", |it| it.price_micros() % 1000 == 0),
 ];
 
@@ -134,12 +136,17 @@ fn floor_micros(offer: &Offer) -> i64 {
 
 fn has_dsa_if_required(offer: &Offer) -> bool {
     let (asked, given) = (&offer.request["regs"]["ext"]["dsa"], &offer.bid["ext"]["dsa"]);
-    let is_shown_once = match asked["pubrender"].as_u64() {
+    number(&asked["dsarequired"]) < 2.0 || given["behalf"].is_string() && given["paid"].is_string()
+}
+
+fn has_one_side_show_dsa(offer: &Offer) -> bool {
+    let given = &offer.bid["ext"]["dsa"];
+    match offer.request["regs"]["ext"]["dsa"]["pubrender"].as_u64() {
+        _ if given.is_null() => true,
         Some(0) => given["adrender"] == 1,
         Some(2) => given["adrender"] != 1,
         _ => true,
-    };
-    number(&asked["dsarequired"]) < 2.0 || given["behalf"].is_string() && given["paid"].is_string() && is_shown_once
+    }
 }
 
 fn is_only_ad_of_advertiser_in_pod(offer: &Offer) -> bool {

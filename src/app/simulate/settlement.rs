@@ -103,9 +103,7 @@ impl Settlement<'_> {
     fn win(&mut self, offer: &Offer) -> Result<Figures> {
         let dialect = self.plan.dialect;
         let price_micros = self.clearing_price(offer);
-        // Part of the audience on offer may have left by the time the ad plays.
-        let offered = micros(&offer.imp["qty"]["multiplier"]);
-        let audience = if offered > 0 { self.random.within(offered / 2..=offered) } else { MILLION };
+        let audience = self.audience(offer);
         let macros = Macros { price: self.price_text(price_micros), multiplier: decimal(audience), loss: WON };
         let is_shown = dialect.win != Some(WinNotice::AtAuction) || self.random.chance(RENDER_RATE);
 
@@ -164,6 +162,18 @@ impl Settlement<'_> {
         let is_paid_in_full = self.plan.dialect.is_first_price || offer.bid["dealid"] != Value::Null;
         let price = if is_paid_in_full { offered } else { rival };
         if self.plan.dialect.encrypts { price / 1000 * 1000 } else { price }
+    }
+
+    /// The impressions that a play counts as, in millionths. Some of a crowd may have left by the time the ad plays.
+    /// They leave whole, which keeps each cost to whole micros, as the server's figures are.
+    fn audience(&mut self, offer: &Offer) -> i64 {
+        let offered = micros(&offer.imp["qty"]["multiplier"]);
+        let people = offered / MILLION;
+        match offered {
+            ..=0 => MILLION,
+            _ if people == 0 => offered,
+            _ => self.random.within((people + 1) / 2..=people) * MILLION,
+        }
     }
 
     fn price_text(&mut self, cpm_micros: i64) -> String {

@@ -83,7 +83,8 @@ fn invent(currency: Currency, random: &mut Random) -> Value {
         request["site"] = json!({"domain": format!("site{publisher}.example")});
     }
     if country == "DEU" && random.chance(0.25) {
-        request["regs"] = json!({"ext": {"dsa": {"dsarequired": 2, "pubrender": 1}}});
+        let dsa = json!({"dsarequired": random.within(1..=3), "pubrender": random.within(0..=2), "datatopub": 2});
+        request["regs"] = json!({"ext": {"dsa": dsa}});
     }
     request
 }

@@ -35,7 +35,7 @@ fn put_banner(out: &mut Vec<u8>, auction: &Auction, ad: &BannerAd, links: &Links
     ad.adm.write(out, &|out, blank| links.fill_in_banner(out, blank));
     if auction.exchange.notices.markup {
         put(out, [br#"<img src=\""#]);
-        links.put_bill(out, b"&amp;");
+        links.put_tracker(out, b"&amp;");
         put(out, [br#"\" width=\"1\" height=\"1\" style=\"position:absolute;top:0;left:0\" alt=\"\">"#]);
     }
     if demands::adds_click_script(auction) {

@@ -2,7 +2,7 @@
 
 use super::{Auction, Reason, native};
 use crate::bidder::campaigns::creative::Media;
-use crate::bidder::campaigns::{Campaign, Creative, MediaType};
+use crate::bidder::campaigns::{Campaign, Creative, Dsa, MediaType};
 use crate::bidder::exchanges::Exchange;
 use crate::bidder::openrtb::{Deal, Imp};
 
@@ -16,12 +16,21 @@ const SCRIPT: u32 = 3;
 
 #[inline]
 pub(super) fn check_campaign(auction: &Auction, campaign: &Campaign) -> Result<(), Reason> {
-    let asked = auction.request.dsa();
-    if asked.dsarequired >= DSA_REQUIRED {
-        let ours = campaign.dsa().ok_or(Reason::Dsa)?;
-        Reason::Dsa.unless(asked.pubrender != Some(if ours.adrender { PUBLISHER_WILL } else { PUBLISHER_CANNOT }))?;
-    }
+    Reason::Dsa.unless(auction.request.dsa().dsarequired < DSA_REQUIRED || dsa(auction, campaign).is_some())?;
     Reason::ExchangeRule.unless(!auction.exchange.requires.cat || !campaign.cat.is_empty())
+}
+
+/// What the bid says under `ext.dsa`. A notice that nobody would show, or that both sides would, gets a bid rejected
+/// even where the notice is optional.
+#[inline]
+pub(super) fn dsa<'c>(auction: &Auction, campaign: &'c Campaign) -> Option<&'c Dsa> {
+    let asked = auction.request.dsa();
+    if asked.dsarequired == 0 {
+        return None;
+    }
+    let ours = campaign.dsa()?;
+    let clash = if ours.adrender { PUBLISHER_WILL } else { PUBLISHER_CANNOT };
+    (asked.pubrender != Some(clash)).then_some(ours)
 }
 
 #[inline]

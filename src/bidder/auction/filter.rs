@@ -129,16 +129,10 @@ impl<'a> Filter<'a> {
 
     fn add_timetables(&mut self, index: &'a Index, now_ms: i64) {
         for timetable in &index.timetables {
-            self.bar(&timetable.off_by_weekday[timetable.zone.weekday(now_ms) as usize], Reason::Weekday);
+            self.add_bar(&timetable.off_by_weekday[timetable.zone.weekday(now_ms) as usize], Reason::Weekday);
         }
         for timetable in &index.timetables {
-            self.bar(&timetable.off_by_hour[timetable.zone.hour(now_ms) as usize], Reason::Hour);
-        }
-    }
-
-    fn bar(&mut self, campaigns: &'a Set, reason: Reason) {
-        if !campaigns.is_empty() {
-            self.push(Step::Exclude(campaigns, reason));
+            self.add_bar(&timetable.off_by_hour[timetable.zone.hour(now_ms) as usize], Reason::Hour);
         }
     }
 

@@ -56,6 +56,8 @@ pub struct Tokens<'t> {
     pub bid_id: &'t [u8],
     /// Goes into the notice URLs as `t`.
     pub notice: &'t [u8],
+    /// Takes its place in a bill URL inside the ad, such as `{{bill_url}}`. Whoever sees the ad can read it.
+    pub tracker: &'t [u8],
     /// Goes into `{{click_url}}` as `t`, and fills `{{click_id}}`. Whoever sees the ad can read it.
     pub click: &'t [u8],
     /// Goes into `/vast` as `t`, for an exchange that wants VAST by URL.
@@ -72,11 +74,11 @@ impl Tokens<'_> {
     pub(super) fn placeholders(bytes: usize) -> Self {
         static FILLER: [u8; 4096] = [b'x'; _];
         let (short, long) = (&FILLER[..Self::SHORT_BYTES], &FILLER[..bytes.min(FILLER.len())]);
-        Self { bid_id: short, notice: long, click: long, vast: long, feedback: short }
+        Self { bid_id: short, notice: long, tracker: long, click: long, vast: long, feedback: short }
     }
 
     pub(super) fn are_url_safe(&self) -> bool {
-        [self.bid_id, self.notice, self.click, self.vast, self.feedback]
+        [self.bid_id, self.notice, self.tracker, self.click, self.vast, self.feedback]
             .into_iter()
             .flatten()
             .all(|&byte| is_url_safe(byte))
@@ -99,10 +101,15 @@ impl Links<'_> {
         self.put_price(out, b"&");
     }
 
-    /// `ampersand` is how an `&` is spelt where the URL stands.
     #[inline]
-    pub fn put_bill(&self, out: &mut Vec<u8>, ampersand: &[u8]) {
+    pub fn put_bill(&self, out: &mut Vec<u8>) {
         put(out, [self.base.0.as_bytes(), b"/bill?t=", self.tokens.notice]);
+        self.put_price(out, b"&");
+    }
+
+    /// The bill URL for inside the ad. `ampersand` is how an `&` is spelt where the URL stands.
+    pub fn put_tracker(&self, out: &mut Vec<u8>, ampersand: &[u8]) {
+        put(out, [self.base.0.as_bytes(), b"/bill?t=", self.tokens.tracker]);
         self.put_price(out, ampersand);
     }
 
@@ -131,12 +138,12 @@ impl Links<'_> {
     pub fn fill(&self, out: &mut Vec<u8>, blank: Blank) {
         match blank {
             Blank::BidId => put(out, [self.tokens.bid_id]),
-            Blank::BillUrl { ampersand } => self.put_bill(out, ampersand.as_bytes()),
+            Blank::BillUrl { ampersand } => self.put_tracker(out, ampersand.as_bytes()),
             Blank::ClickId => put(out, [self.tokens.click]),
             Blank::ClickUrl => put(out, self.click_url()),
             Blank::Impression if self.exchange.notices.markup => {
                 put(out, [b"<Impression><![CDATA["]);
-                self.put_bill(out, b"&");
+                self.put_tracker(out, b"&");
                 put(out, [b"]]></Impression>"]);
             }
             Blank::Impression => {}

@@ -6,6 +6,7 @@ use std::ptr;
 
 use super::Reason;
 use crate::bidder::campaigns::{Campaign, Creative, MediaType};
+use crate::bidder::openrtb::names::without_www;
 use crate::bidder::openrtb::{Imp, Stream};
 
 /// The most bids in one dynamic pod, whatever its `maxseq`.
@@ -44,8 +45,7 @@ impl<'a> Pods<'a> {
             return Reason::Pod.unless(self.ads_in(imp).next().is_none());
         };
         let Some(pod) = pod_of(imp, slot) else { return Ok(()) };
-        let is_rival = |ad: &Ad| ad.campaign.adomain.iter().any(|domain| campaign.adomain.contains(domain));
-        Reason::Pod.unless(!self.ads.iter().any(|ad| ad.pod == pod && is_rival(ad)))?;
+        Reason::Pod.unless(!self.ads.iter().any(|ad| ad.pod == pod && share_advertiser(ad.campaign, campaign)))?;
         if is_dynamic(slot) {
             Reason::Duration.unless(creative.duration() > 0)?;
             Reason::Pod.unless(self.has_room(imp, slot, creative.duration()))?;
@@ -76,6 +76,11 @@ impl<'a> Pods<'a> {
     fn ads_in(&self, imp: &Imp) -> impl Iterator<Item = &Ad<'a>> {
         self.ads.iter().filter(move |ad| ptr::addr_eq(ad.imp, imp))
     }
+}
+
+/// Whether a domain of one is a domain of the other, with or without `www.`.
+fn share_advertiser(a: &Campaign, b: &Campaign) -> bool {
+    a.adomain.iter().any(|ours| b.adomain.iter().any(|theirs| without_www(ours) == without_www(theirs)))
 }
 
 /// The video or audio slot that the creative would fill.

@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use super::links::{Links, Tokens, put};
 use super::{Auction, Candidate, Reason, ad, demands};
-use crate::bidder::campaigns::MediaType;
+use crate::bidder::campaigns::{Campaign, Dsa, MediaType};
 use crate::bidder::exchanges::Multiplier;
-use crate::bidder::openrtb::write_micros;
+use crate::bidder::openrtb::{names, write_micros};
 use crate::text::digits;
 
 /// A response of this size takes no further bid, whatever the exchange would accept.
@@ -117,8 +117,7 @@ impl<'a> BidResponse<'a> {
         let (creative, requires) = (candidate.creative(), self.auction.exchange.requires);
         if requires.one_adomain {
             put(self.out, [b",\"adomain\":"]);
-            let first = &candidate.campaign().adomain[0];
-            put_json(self.out, &[first.strip_prefix("www.").unwrap_or(first)]);
+            put_json(self.out, &[names::without_www(&candidate.campaign().adomain[0])]);
         } else {
             put(self.out, [&creative.adomain_member]);
         }
@@ -143,7 +142,7 @@ impl<'a> BidResponse<'a> {
             put_url(out, b",\"nurl\":\"", |out| links.put_win(out));
         }
         if exchange.notices.burl {
-            put_url(out, b",\"burl\":\"", |out| links.put_bill(out, b"&"));
+            put_url(out, b",\"burl\":\"", |out| links.put_bill(out));
         }
         if exchange.notices.lurl {
             put_url(out, b",\"lurl\":\"", |out| links.put_loss(out));
@@ -160,15 +159,14 @@ impl<'a> BidResponse<'a> {
         if !fixed.is_empty() {
             put(ext.member(), [fixed.as_bytes()]);
         }
-        if self.auction.request.dsa().dsarequired > 0
-            && let Some(dsa) = candidate.campaign().dsa()
+        if let Some(dsa) = demands::dsa(self.auction, candidate.campaign()) {
+            put_dsa(ext.member(), self.auction, candidate.campaign(), dsa);
+        }
+        if exchange.requires.storeurl
+            && let Some(url) = &candidate.campaign().store_url
         {
-            let out = ext.member();
-            put(out, [b"\"dsa\":{\"behalf\":"]);
-            put_json(out, dsa.behalf.as_ref().unwrap_or(&dsa.paid));
-            put(out, [b",\"paid\":"]);
-            put_json(out, &dsa.paid);
-            put(out, [b",\"adrender\":", &[b'0' + u8::from(dsa.adrender)], b"}"]);
+            put(ext.member(), [b"\"storeurl\":"]);
+            put_json(ext.out, url);
         }
         if let Ok(Some(id)) = demands::billing_id(exchange, candidate.imp(), candidate.deal, candidate.campaign()) {
             put(ext.member(), [b"\"billing_id\":"]);
@@ -185,6 +183,22 @@ impl<'a> BidResponse<'a> {
             self.out.push(b'}');
         }
     }
+}
+
+fn put_dsa(out: &mut Vec<u8>, auction: &Auction, campaign: &Campaign, dsa: &Dsa) {
+    put(out, [b"\"dsa\":{\"behalf\":"]);
+    put_json(out, dsa.behalf.as_ref().unwrap_or(&dsa.paid));
+    put(out, [b",\"paid\":"]);
+    put_json(out, &dsa.paid);
+    put(out, [b",\"adrender\":", &[b'0' + u8::from(dsa.adrender)]]);
+    if auction.request.dsa().datatopub > 0 {
+        // How the ad was chosen: 1 is by a profile of the user, and 2 by context, rough place or a cap.
+        let parameters: &[u8] = if campaign.has_segments { b"1,2" } else { b"2" };
+        put(out, [b",\"transparency\":[{\"domain\":"]);
+        put_json(out, names::host(auction.notices.as_str()).unwrap_or_default());
+        put(out, [b",\"dsaparams\":[", parameters, b"]}]"]);
+    }
+    out.push(b'}');
 }
 
 /// A bid's `ext`, which is opened by its first member.

@@ -55,7 +55,7 @@ pub struct Charge {
     pub cost: Nanos,
     /// False for a win where only bills are charged.
     pub is_charged: bool,
-    /// Whether it stated no price, so that `cost` is the bid.
+    /// Whether the exchange itself stated no price, so that `cost` is the bid, or what the ad's tracker said.
     pub is_estimated: bool,
     pub is_above_bid: bool,
     pub is_late: bool,
@@ -69,25 +69,28 @@ pub struct Charges {
 }
 
 impl Charges {
-    /// Takes a notice, and says whether it is news. Of each kind the first stands, except that a price beats an estimate.
+    /// Takes a notice, and says whether it is news. Of each kind the first stands, except that an estimate gives way to
+    /// a price, and to a higher estimate.
     pub fn add(&mut self, kind: Kind, charge: Charge) -> bool {
         let known = match kind {
             Kind::Win => &mut self.win,
             Kind::Bill => &mut self.bill,
             Kind::Loss => return false,
         };
-        let is_news = known.is_none_or(|known| known.is_estimated && !charge.is_estimated);
+        let is_news =
+            known.is_none_or(|known| known.is_estimated && (!charge.is_estimated || charge.cost > known.cost));
         if is_news {
             *known = Some(charge);
         }
         is_news
     }
 
-    /// The bid costs its bill's stated price, else its win's, else the bid.
+    /// The bid costs its bill's stated price, else its win's, else its highest estimate.
     pub fn tally(&self) -> Tally {
         let by_rank = || self.bill.into_iter().chain(self.win);
         let stated = by_rank().find(|charge| !charge.is_estimated);
-        let Some(decisive) = stated.or(by_rank().next()) else { return Tally::default() };
+        let highest = by_rank().rev().max_by_key(|charge| charge.cost);
+        let Some(decisive) = stated.or(highest) else { return Tally::default() };
         let cost_if = |condition: bool| if condition { decisive.cost } else { Nanos::ZERO };
         Tally {
             bids: 0,

@@ -35,7 +35,7 @@ impl Book {
         campaigns.shrink_to_fit();
         let mut by_id: Vec<u32> = (0..campaigns.len() as u32).collect();
         by_id.sort_unstable_by_key(|&position| campaigns[position as usize].id());
-        let wants_unique_ids = settings.exchanges.iter().any(|exchange| exchange.requires.unique_crid);
+        let wants_unique_ids = settings.exchanges.iter().any(|(_, exchange)| exchange.requires.unique_crid);
         let unique_ids = if wants_unique_ids { UniqueIds::new(&campaigns) } else { UniqueIds::default() };
         Self { settings, campaigns, by_id, index, unique_ids, parts: Parts::default(), warnings: Vec::new() }
     }

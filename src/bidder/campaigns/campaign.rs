@@ -20,6 +20,8 @@ pub struct Campaign {
     pub(super) schedule: Schedule,
     pub(super) cap: Option<Cap>,
     pub(crate) needs_user: bool,
+    /// Whether it targets or excludes any segment.
+    pub(crate) has_segments: bool,
     pub(super) creatives: Box<[Creative]>,
     pub(crate) adomain: Box<[Box<str>]>,
     /// In capitals.
@@ -27,6 +29,8 @@ pub struct Campaign {
     pub(crate) cattax: u32,
     /// The account that Google bills.
     pub(crate) billing_id: Option<u64>,
+    /// The page of the app that it advertises.
+    pub(crate) store_url: Option<Box<str>>,
     /// Sorted.
     pub(crate) deals: Box<[Box<str>]>,
 }

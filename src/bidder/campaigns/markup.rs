@@ -61,6 +61,16 @@ impl Markup {
         self.blanks.iter().any(|(_, blank)| matches!(blank, Blank::Impression))
     }
 
+    /// Whether a click passes through the exchange's macro, by `{{click_url}}` or because the markup names it.
+    pub(super) fn links_through(&self, click_macro: &str) -> bool {
+        self.blanks.iter().any(|(_, blank)| matches!(blank, Blank::ClickUrl)) || self.text.contains(click_macro)
+    }
+
+    /// Its size in a response, without what goes into the blanks.
+    pub(super) fn fixed_bytes(&self) -> usize {
+        self.text.len()
+    }
+
     /// Appends the markup, calling `fill` at each blank.
     pub fn write(&self, out: &mut Vec<u8>, fill: &impl Fn(&mut Vec<u8>, Blank)) {
         let mut written = 0;

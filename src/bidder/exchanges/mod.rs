@@ -44,7 +44,8 @@ impl Exchanges {
         own.map_or(&self.default, |(_, exchange)| exchange)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Exchange> {
-        self.named.iter().map(|(_, exchange)| exchange).chain([&self.default])
+    /// Each profile, with its name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Exchange)> {
+        self.named.iter().map(|(name, exchange)| (&**name, exchange)).chain([(DEFAULT, &self.default)])
     }
 }

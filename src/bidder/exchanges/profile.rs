@@ -23,6 +23,8 @@ pub struct Exchange {
     pub(crate) seat: Option<Box<str>>,
     pub(crate) notices: Notices,
     pub(crate) price: PriceFormat,
+    /// Whether it always charges the bid itself, so that no notice's price is needed or believed.
+    pub(crate) is_first_price: bool,
     pub(crate) click: ClickFormat,
     /// The members of the response's `ext`, as JSON without the braces.
     pub(crate) ext: Box<str>,
@@ -98,6 +100,10 @@ pub(crate) struct Requirements {
     pub billing_id: bool,
     /// Restricted categories are declared, and bid only where the impression allows them.
     pub restricted_category: bool,
+    /// The page of an advertised app in its store.
+    pub storeurl: bool,
+    /// A banner's link leads through the click macro. The exchange judges that when it reviews the ad.
+    pub click_macro: bool,
 }
 
 impl Default for Exchange {
@@ -117,6 +123,7 @@ impl Default for Exchange {
                 step_micros: 1,
                 is_in_losses: true,
             },
+            is_first_price: false,
             click: ClickFormat::default(),
             ext: Box::default(),
             bid_ext: Default::default(),

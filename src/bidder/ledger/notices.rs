@@ -110,7 +110,7 @@ pub fn read_charges(transaction: &mut Transaction, bids: BTreeSet<BidId>) -> Res
     Ok(charges)
 }
 
-/// Stores notices, each with what it added to the spend. One that states a price replaces its estimate.
+/// Stores notices, each with what it added to the spend. One that is news replaces the estimate before it.
 pub fn insert<'a>(
     transaction: &mut Transaction,
     news: impl Iterator<Item = (&'a Notice, &'a Details, Nanos)>,

@@ -76,6 +76,8 @@ pub(crate) struct Dsa {
     pub dsarequired: u32,
     /// The publisher 0 cannot show the notice, 1 can, 2 will.
     pub pubrender: Option<u32>,
+    /// Word of how the ad was chosen is 0 not wanted, 1 optional, 2 wanted.
+    pub datatopub: u32,
 }
 
 impl Field<'_> for Dsa {
@@ -83,6 +85,7 @@ impl Field<'_> for Dsa {
         json.object(|json, key| match key {
             "dsarequired" | "required" => self.dsarequired.hint(json),
             "pubrender" => self.pubrender.hint(json),
+            "datatopub" => self.datatopub.hint(json),
             _ => json.skip(),
         })
     }

@@ -60,10 +60,13 @@ fn host_in_url(url: &str) -> Option<&str> {
 
 /// The advertiser that a domain or a URL names: its host, without `www.`.
 pub fn advertiser(text: &str) -> Option<&str> {
-    let host = host(text)?;
+    host(text).map(without_www)
+}
+
+pub fn without_www(host: &str) -> &str {
     match host.split_at_checked(4) {
-        Some((www, rest)) if www.eq_ignore_ascii_case("www.") && rest.contains('.') => Some(rest),
-        _ => Some(host),
+        Some((www, rest)) if www.eq_ignore_ascii_case("www.") && rest.contains('.') => rest,
+        _ => host,
     }
 }
 
@@ -84,7 +87,7 @@ pub fn language(tag: &str) -> &str {
 
 /// The family of an operating system, such as `ios` for `iPhone OS 6.1`. Unknown ones keep their name.
 pub fn os(name: &str) -> &str {
-    const FAMILIES: [(&str, &str); 11] = [
+    const FAMILIES: [(&str, &str); 12] = [
         ("android", "android"),
         ("ios", "ios"),
         ("iphone", "ios"),
@@ -96,6 +99,7 @@ pub fn os(name: &str) -> &str {
         ("linux", "linux"),
         ("chrome os", "chromeos"),
         ("chromeos", "chromeos"),
+        ("chromium os", "chromeos"),
     ];
     let name = name.trim();
     let starts_with = |prefix: &str| name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));

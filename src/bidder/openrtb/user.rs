@@ -110,7 +110,8 @@ impl<'a> Signals<'a> {
 
 /// Whether a US Privacy string, such as `1YNN`, is well formed and has no opt-out in its third place.
 pub(crate) fn us_privacy_allows(text: &str) -> bool {
-    matches!(text.as_bytes(), [_, _, b'N' | b'n' | b'-', _])
+    let is_answer = |letter: u8| b"YyNn-".contains(&letter);
+    matches!(*text.as_bytes(), [b'1', notice, b'N' | b'n' | b'-', signed] if is_answer(notice) && is_answer(signed))
 }
 
 /// Reads a string that may come twice. False if it is illegible, or not the same both times.

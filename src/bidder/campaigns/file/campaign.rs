@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::creative::{self, Advertiser, read_id};
+use super::demands;
 use super::lists::Lists;
 use super::settings::{Settings, read_zone};
 use super::targeting::{self, read_domain};
@@ -81,6 +82,8 @@ pub(super) fn read(node: Node, settings: &Settings, lists: &mut Lists, ids: &mut
         schedule: targeting.schedule,
         cap,
         needs_user: cap.is_some() || has_segments,
+        has_segments,
+        store_url: advertiser.bundle.as_deref().map(store_url),
         creatives: creative::read_all(&object, &advertiser),
         id: advertiser.campaign_id,
         adomain: advertiser.adomain,
@@ -94,6 +97,7 @@ pub(super) fn read(node: Node, settings: &Settings, lists: &mut Lists, ids: &mut
     if campaign.biddable_ms(start, start + 14 * time::DAY_MS) == 0 {
         node.warn("its \"hour\" and \"weekday\" leave no time in its flight, so it never bids");
     }
+    demands::warn_of_unmet(node, &campaign, &rules, &settings.exchanges);
     Some(Entry { campaign, rules, deals_only: deals_only.is_some() })
 }
 
@@ -103,6 +107,16 @@ fn read_words(node: Node, max_characters: usize) -> Option<Box<str>> {
         Some(text) if text.trim().is_empty() => None,
         Some(text) if text.chars().count() <= max_characters => Some(text.trim().into()),
         _ => node.expected(format_args!("text in double quotes, of at most {max_characters} characters")),
+    }
+}
+
+/// Apple's store knows an app by a number, and Google's by a name such as `com.example.app`.
+fn store_url(bundle: &str) -> Box<str> {
+    let number = bundle.strip_prefix("id").unwrap_or(bundle);
+    if number.bytes().all(|byte| byte.is_ascii_digit()) {
+        format!("https://apps.apple.com/app/id{number}").into()
+    } else {
+        format!("https://play.google.com/store/apps/details?id={bundle}").into()
     }
 }
 

@@ -13,6 +13,7 @@ const KEYS: &[&str] = &[
     "losses",
     "charge_on",
     "price",
+    "first_price",
     "click",
     "ext",
     "bid_ext",
@@ -27,8 +28,17 @@ const KEYS: &[&str] = &[
 /// In the order of `mtype`.
 const FORMATS: &[&str] = &["banner", "video", "audio", "native"];
 const NOTICES: &[&str] = &["nurl", "burl", "lurl", "markup", "feedback"];
-const REQUIREMENTS: &[&str] =
-    &["seat", "cat", "iurl", "one_adomain", "unique_crid", "billing_id", "restricted_category"];
+const REQUIREMENTS: &[&str] = &[
+    "seat",
+    "cat",
+    "iurl",
+    "one_adomain",
+    "unique_crid",
+    "billing_id",
+    "restricted_category",
+    "storeurl",
+    "click_macro",
+];
 const MAX_EXT_BYTES: usize = 16 << 10;
 
 /// Reads the file's `exchanges`, if it has any. `seat` is the file's own, for the profiles that name none.
@@ -101,6 +111,7 @@ impl Draft {
         set(&mut exchange.charge_on, charge_on.map(Some));
         set(&mut exchange.max_bytes, profile.whole("max_bytes", u32::MAX).map(|bytes| Some(bytes as usize)));
         set(&mut exchange.max_bids, profile.whole("max_bids", u32::MAX).map(|bids| bids as usize));
+        set(&mut exchange.is_first_price, profile.get("first_price").and_then(Node::boolean));
         set(&mut exchange.vast_by_url, profile.get("vast_by_url").and_then(Node::boolean));
         set(&mut exchange.native_wrapper, profile.get("native_wrapper").and_then(Node::boolean));
         set(&mut exchange.requires, profile.get("requires").map(read_requirements));
@@ -195,6 +206,8 @@ fn read_requirements(node: Node) -> Requirements {
         unique_crid: has("unique_crid"),
         billing_id: has("billing_id"),
         restricted_category: has("restricted_category"),
+        storeurl: has("storeurl"),
+        click_macro: has("click_macro"),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod campaign;
 mod creative;
+mod demands;
 mod exchanges;
 mod findings;
 mod html;

@@ -116,7 +116,7 @@ fn place(text: &str, side: Side) -> Spelt<String> {
     match side {
         Side::Target if has_path(text) => Err("the domain alone if all of it is meant; a path cannot be targeted"),
         Side::Target => Ok(host),
-        Side::Exclude => Ok(names::advertiser(&host).unwrap_or(&host).into()),
+        Side::Exclude => Ok(names::without_www(&host).into()),
     }
 }
 
