@@ -75,7 +75,7 @@ fn markup_that_needs_a_framework_bids_only_where_it_is_offered_and_says_so() {
     expect(&with_fallback, "video", player, rows);
 
     let size = json!({"w": 320, "h": 50});
-    let mraid = json!({"banner": size, "adm": "<script src=\"mraid.js\"></script>"});
+    let mraid = json!({"banner": size, "adm": "<script src=\"mraid.js?v=a/b\"></script>"});
     expect(&mraid, "banner", size, json!([[{}, "api"], [{"api": [3, 5]}, "bid"]]));
 }
 
@@ -119,6 +119,7 @@ fn only_what_is_loaded_over_plain_http_keeps_a_creative_off_secure_pages() {
         ("<A title='>' HREF=http://a.example/>See http://a.example</A><!-- <img src=http://a.example> -->", true),
         ("<img src='https://t.example/?to=http://a.example/&from=http://b.example'>", true),
         ("<script>var clickTag = 'http://a.example/'; window.open(\"http://a.example/\")</script>", true),
+        ("<b onmousedown=\"location.href='http://a.example/'\">", true),
         ("<svg xmlns='http://www.w3.org/2000/svg'/>", true),
         ("<a href='https://a.example/'><img src='http://a.example/a.png'></a>", false),
         ("<link href='http://a.example/a.css'>", false),
@@ -130,8 +131,13 @@ fn only_what_is_loaded_over_plain_http_keeps_a_creative_off_secure_pages() {
     }
 
     let slot = json!({"secure": 1, "video": {"mimes": "video/mp4"}});
-    for (name, expected) in [("ClickThrough", true), ("AdTitle", true), ("ClickTracking", false), ("Impression", false)]
-    {
+    for (name, expected) in [
+        ("ClickThrough", true),
+        ("AdTitle", true),
+        ("Mezzanine", true),
+        ("ClickTracking", false),
+        ("Impression", false),
+    ] {
         let element = format!("<{name}><![CDATA[ http://a.example/ ]]></{name}></InLine>");
         let creative = video(&ad("", "00:00:15", &[MP4]).replace("</InLine>", &element));
         assert_eq!(is_secure(creative, &slot), expected, "{name}");
@@ -154,4 +160,34 @@ fn a_native_reply_carries_click_trackers_and_the_privacy_link_where_that_can_be_
         let reply: Value = serde_json::from_str(outcome(&creative, slot).unwrap()["adm"].as_str().unwrap()).unwrap();
         assert_eq!([&reply["link"], &reply["privacy"]], [&link, &privacy]);
     }
+}
+
+#[test]
+fn videos_that_one_ad_plays_in_turn_add_up_and_a_sequence_takes_no_place_in_a_pod() {
+    let one = ad("", "00:00:15", &[MP4]);
+    let creative = &one[one.find("<Creative>").unwrap()..one.find("</Creatives>").unwrap()];
+    let numbered = |number: u32| creative.replace("<Creative>", &format!("<Creative sequence='{number}'>"));
+    let in_turn = video(&one.replace(creative, &(numbered(1) + &numbered(2))));
+    let rows = json!([[{"maxduration": 20}, "duration"], [{"rqddurs": [30]}, "bid"], [{"poddur": 60}, "pod"]]);
+    expect_video(&in_turn, rows);
+    let alternatives = video(&one.replace(creative, &creative.repeat(2)));
+    expect_video(&alternatives, json!([[{"rqddurs": [15], "poddur": 60}, "bid"]]));
+}
+
+#[test]
+fn an_ad_that_requires_its_companion_bids_only_where_one_is_offered() {
+    for (required, alone) in [("all", "playback"), ("any", "playback"), ("none", "bid")] {
+        let companions = format!("<CompanionAds required='{required}'><Companion/></CompanionAds></Creatives>");
+        let creative = video(&ad("", "00:00:15", &[MP4]).replace("</Creatives>", &companions));
+        let rows = json!([[{}, alone], [{"companionad": []}, alone], [{"companionad": [{"w": 300, "h": 250}]}, "bid"]]);
+        expect_video(&creative, rows);
+    }
+}
+
+#[test]
+fn what_encoders_really_write_costs_no_bid() {
+    let mut creative = video(&ad("", "00:00:15", &["type='video/mp4' width='854' height='480'"]));
+    creative["adm"] = format!("<!DOCTYPE VAST>{}", creative["adm"].as_str().unwrap()).into();
+    let rows = json!([[{"linearity": 0}, "bid"], [{"boxingallowed": 0, "w": 1920, "h": 1080}, "bid"]]);
+    expect_video(&creative, rows);
 }

@@ -36,6 +36,7 @@ fn each_doubtful_value_gets_one_warning_that_names_its_key() {
         [{"start": "2027-01-04", "end": "2027-01-06T00:00:00", "target.weekday": "sun"}, "never bids"],
         [video(stated, &whole[..100]), "adm: the VAST cannot be read as XML"],
         [video(json!({}), &whole.replace("00:00:30", "half a minute")), "video: the VAST gives no duration"],
+        [video(json!({}), &whole.replace("00:00:30", "00:00:30.03")), "add \"duration\": 30"],
         [video(json!({}), &whole.replace("3.0", "9")), "gives no protocol"],
         [video(json!({}), &whole.replace("bitrate='9'", "")), "gives no bitrate"],
         [video(json!({"duration": 15}), whole), "video.duration: the VAST plays for 30 seconds"],

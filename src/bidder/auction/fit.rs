@@ -126,7 +126,10 @@ fn check_stream(slot: &Stream, ad: &StreamAd, creative: &Creative) -> Result<(),
     };
     let has_protocol = slot.protocols.is_empty() || ad.protocol > 0 && slot.protocols.contains(ad.protocol);
     let allows_skip = slot.skip != Some(0) || !creative.attr.contains(SKIPPABLE);
+    let has_companion = slot.has_companion || !ad.needs_companion;
     for part in &ad.parts {
+        // Some encoders write a linearity that is not set as 0.
+        let has_linearity = slot.linearity.allows(part.linearity) || slot.linearity.contains(0);
         // The player picks one file, so that one must keep every restriction.
         let check_file = |file: &MediaFile| {
             Reason::Mime.unless(slot.mimes.contains(&file.mime))?;
@@ -134,15 +137,20 @@ fn check_stream(slot: &Stream, ad: &StreamAd, creative: &Creative) -> Result<(),
             Reason::Protocol.unless(has_protocol)?;
             Reason::Bitrate
                 .unless(file.max_bitrate >= slot.minbitrate && is_at_most(file.min_bitrate, slot.maxbitrate))?;
-            let has_shape =
-                slot.boxingallowed != Some(0) || file.w > 0 && same_shape((file.w, file.h), (slot.w, slot.h));
+            let has_shape = slot.boxingallowed != Some(0) || fills_player(file, slot);
             Reason::Playback.unless(has_shape && slot.delivery.allows(file.delivery))?;
-            Reason::Playback.unless(allows_skip && slot.linearity.allows(part.linearity))?;
+            Reason::Playback.unless(allows_skip && has_linearity && has_companion)?;
             Reason::Api.unless(file.api == 0 || slot.api.contains(file.api))
         };
         first_success(part.files.iter().map(check_file)).map_err(|reason| reason.max(Reason::Mime))?;
     }
     Ok(())
+}
+
+/// Whether the file has the player's shape to within a pixel, as 854 by 480 has that of 16 by 9.
+fn fills_player(file: &MediaFile, slot: &Stream) -> bool {
+    let [w, h, player_w, player_h] = [file.w, file.h, slot.w, slot.h].map(u64::from);
+    w > 0 && (w * player_h).abs_diff(h * player_w) <= player_h
 }
 
 /// Zero is no limit, and also a value that nobody has stated.

@@ -45,6 +45,8 @@ impl<'a> Pods<'a> {
             return Reason::Pod.unless(self.ads_in(imp).next().is_none());
         };
         let Some(pod) = pod_of(imp, slot) else { return Ok(()) };
+        // Such a creative would take several places, all for one advertiser.
+        Reason::Pod.unless(!creative.is_sequence())?;
         Reason::Pod.unless(!self.ads.iter().any(|ad| ad.pod == pod && share_advertiser(ad.campaign, campaign)))?;
         if is_dynamic(slot) {
             Reason::Duration.unless(creative.duration() > 0)?;

@@ -80,7 +80,7 @@ reasons! {
     Duration "duration" "The creative is too long or too short.",
     Protocol "protocol" "The creative's VAST version is not accepted.",
     Bitrate "bitrate" "The creative's bit rate is out of range.",
-    Playback "playback" "The player does not take the creative's linearity, delivery, shape or skip button.",
+    Playback "playback" "The player does not take the creative's linearity, delivery, shape, skip button or companion banner.",
     NativeAssets "native_assets" "The creative cannot fill a required native asset, or its trackers are not accepted.",
     BlockedAttribute "blocked_attribute" "The request bars one of the creative's attributes.",
     Api "api" "The creative needs a framework that is not offered.",

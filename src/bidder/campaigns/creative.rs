@@ -74,6 +74,10 @@ impl Creative {
         }
     }
 
+    pub(crate) fn is_sequence(&self) -> bool {
+        matches!(&self.media, Media::Video(ad) | Media::Audio(ad) if ad.is_sequence)
+    }
+
     /// What kind of ad it is.
     pub fn media_type(&self) -> MediaType {
         self.media.media_type()
@@ -123,6 +127,10 @@ pub(crate) struct StreamAd {
     pub duration: u32,
     /// Less than `duration` if the player chooses between ads of different lengths.
     pub least_duration: u32,
+    /// Whether it is several ads that play one after another.
+    pub is_sequence: bool,
+    /// Whether it plays only where there is room for a banner beside the player.
+    pub needs_companion: bool,
     pub protocol: u32,
     pub adm: Markup,
 }

@@ -177,6 +177,8 @@ pub(crate) struct Stream<'a> {
     pub boxingallowed: Option<u32>,
     pub skip: Option<u32>,
     pub stitched: Flag,
+    /// Whether it offers a banner beside the player.
+    pub has_companion: bool,
     pub podid: Name<'a>,
     pub poddur: u32,
     pub maxseq: u32,
@@ -208,6 +210,10 @@ impl<'a> Field<'a> for Stream<'a> {
             "h" => self.h.hint(json),
             "skip" => self.skip.hint(json),
             "stitched" => self.stitched.hint(json),
+            "companionad" => json.list(|json| {
+                self.has_companion |= json.peek() == Some(b'{');
+                json.skip()
+            }),
             "sequence" => self.sequence.hint(json),
             _ => json.skip(),
         })

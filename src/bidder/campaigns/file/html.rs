@@ -20,7 +20,7 @@ impl Html {
         // A script may write further tags, so these are looked for anywhere.
         let kinds: Codes = KINDS.iter().filter(|(tag, _)| html.contains(tag)).map(|(_, kind)| *kind).collect();
         let tags = tags(html);
-        let is_mraid = |tag: &Tag| tag.attribute("src").is_some_and(|url| url.rsplit('/').next() == Some("mraid.js"));
+        let is_mraid = |tag: &Tag| tag.attribute("src").is_some_and(|url| file_name(url) == "mraid.js");
         Self {
             kinds: if kinds.is_empty() { kinds.with(TEXT) } else { kinds },
             picture_types: picture_types(html, &tags).unwrap_or_default(),
@@ -41,9 +41,14 @@ fn picture_types(html: &str, tags: &[Tag]) -> Option<Box<[Box<str>]>> {
     (!loads_more).then(|| types.into())
 }
 
+fn file_name(url: &str) -> &str {
+    let path = url.split(['?', '#']).next().unwrap_or(url);
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 /// The MIME type that the end of a picture's address stands for.
 pub(super) fn picture_type(url: &str) -> Option<&'static str> {
-    Some(match url.split(['?', '#']).next()?.rsplit('.').next()? {
+    Some(match file_name(url).rsplit('.').next()? {
         "jpg" | "jpeg" => "image/jpeg",
         "png" => "image/png",
         "gif" => "image/gif",
@@ -73,7 +78,7 @@ fn is_only_mentioned(before: &str, after: &str) -> bool {
         || word.starts_with("xmlns")
         || word.starts_with("xsi:")
         || after.starts_with("//www.w3.org/")
-        || ["window.open", "mraid.open", "clicktag"].iter().any(|click| word.ends_with(click))
+        || ["window.open", "mraid.open", "location.href", "clicktag"].iter().any(|click| word.ends_with(click))
 }
 
 /// An opening tag.

@@ -47,6 +47,8 @@ pub(super) fn read(format: &Object, is_video: bool, adm: Node, source: &str, fin
         parts,
         duration: stated.duration.unwrap_or(longest),
         least_duration: stated.duration.unwrap_or(shortest),
+        is_sequence: vast.ads.iter().filter(|ad| ad.is_in_sequence).count() > 1,
+        needs_companion: vast.needs_companion,
         protocol: stated_protocol.unwrap_or(vast.protocol),
         adm: Markup::vast(source, findings.has_landing, &vast.impression_places),
     };
@@ -130,6 +132,11 @@ fn warn_of_contradictions(format: &Object, stated: &Stated, vast: &Vast) {
     let (_, seconds) = vast.seconds();
     if stated.duration.is_some_and(|duration| seconds > 0 && duration.abs_diff(seconds) > 1) {
         warn("duration", format!("the VAST plays for {seconds} seconds; remove this key, and that is used"));
+    }
+    if stated.duration.is_none() && matches!(&vast.ads[..], [ad] if ad.is_barely_over) {
+        let meant = seconds - 1;
+        let cost = format!("the VAST runs just over {meant} seconds, so it gets no bid where that is the limit");
+        warn("duration", format!("{cost}; add \"duration\": {meant}"));
     }
     if vast.protocol > 0 && !stated.protocols.is_empty() && !stated.protocols.contains(&vast.protocol) {
         warn("protocol", format!("the VAST is of protocol {}; remove this key, and that is used", vast.protocol));

@@ -16,6 +16,8 @@ pub(super) struct Vast {
     pub protocol: u32,
     pub is_skippable: bool,
     pub is_insecure: bool,
+    /// Whether it forbids playing without a banner beside the player.
+    pub needs_companion: bool,
     /// The offsets at which an `<Impression>` may be added: one for each ad, ascending.
     pub impression_places: Vec<usize>,
 }
@@ -25,14 +27,19 @@ pub(super) struct Ad {
     /// Whether it has a `sequence`, and so plays one after another with the others that do.
     pub is_in_sequence: bool,
     pub is_overlay: bool,
+    /// Rounded up.
     pub seconds: u32,
+    /// Whether that rounding was for a few frames only, as in 15.015 seconds.
+    pub is_barely_over: bool,
     /// The alternatives it comes in. One that states no type has an empty `mime`.
     pub files: Vec<MediaFile>,
 }
 
 impl Vast {
     pub fn read(xml: &str) -> Result<Self, roxmltree::Error> {
-        let options = ParsingOptions { nodes_limit: MAX_NODES, ..ParsingOptions::default() };
+        // An entity could stand for whole elements, which then have no place in the text.
+        let allow_dtd = !xml.contains("<!ENTITY");
+        let options = ParsingOptions { nodes_limit: MAX_NODES, allow_dtd, ..ParsingOptions::default() };
         let document = Document::parse_with_options(xml, options)?;
         let root = document.root_element();
         let mut vast = Self { is_insecure: root.descendants().any(loads_over_http), ..Self::default() };
@@ -43,8 +50,9 @@ impl Vast {
             };
             has_wrapper |= is(body, "Wrapper");
             vast.is_skippable |= find(body, "Linear").any(|linear| attribute(linear, "skipoffset").is_some());
+            vast.needs_companion |= find(body, "CompanionAds").any(is_required);
             vast.impression_places.extend(impression_place(body));
-            vast.ads.push(read_ad(ad, body));
+            vast.ads.extend(read_ad(ad, body));
         }
         vast.protocol = inline_and_wrapper_codes(root).map_or(0, |codes| codes[usize::from(has_wrapper)]);
         Ok(vast)
@@ -63,22 +71,44 @@ impl Vast {
     }
 }
 
-fn read_ad(ad: Node, body: Node) -> Ad {
-    let is_in_sequence = attribute(ad, "sequence").is_some();
+/// An `<Ad>` whose videos have different `sequence` numbers plays them in turn, and so is read as several.
+fn read_ad(ad: Node, body: Node) -> Vec<Ad> {
     // What later versions have in `<Linear>`, VAST 1.0 has in `<Video>`.
-    if let Some(linear) = find(body, "Linear").next().or_else(|| find(body, "Video").next()) {
-        let seconds = find(linear, "Duration").next().and_then(|duration| seconds(&text(duration)));
-        let files = find(linear, "MediaFile").map(read_media_file).collect();
-        return Ad { is_in_sequence, is_overlay: false, seconds: seconds.unwrap_or(0), files };
+    let mut linears: Vec<Node> = find(body, "Linear").chain(find(body, "Video")).collect();
+    linears.dedup_by_key(|linear| attribute(linear.parent_element()?, "sequence"));
+    let is_in_sequence = attribute(ad, "sequence").is_some() || linears.len() > 1;
+    if linears.is_empty() {
+        return vec![read_overlay(body, is_in_sequence)];
     }
+    linears.into_iter().map(|linear| read_linear(linear, is_in_sequence)).collect()
+}
+
+fn read_linear(linear: Node, is_in_sequence: bool) -> Ad {
+    let exact = find(linear, "Duration").next().and_then(|duration| seconds(&text(duration))).unwrap_or(0.0);
+    Ad {
+        is_in_sequence,
+        is_overlay: false,
+        seconds: exact.ceil() as u32,
+        is_barely_over: exact > 1.0 && exact.fract() > 0.0 && exact.fract() < 0.25,
+        files: find(linear, "MediaFile").map(read_media_file).collect(),
+    }
+}
+
+fn read_overlay(body: Node, is_in_sequence: bool) -> Ad {
     let overlays: Vec<Node> = find(body, "NonLinear").collect();
     let suggested = overlays.iter().filter_map(|overlay| seconds(attribute(*overlay, "minSuggestedDuration")?));
     Ad {
         is_in_sequence,
         is_overlay: !overlays.is_empty(),
-        seconds: suggested.max().unwrap_or(0),
+        seconds: suggested.fold(0.0, f64::max).ceil() as u32,
+        is_barely_over: false,
         files: overlays.iter().flat_map(|overlay| overlay.children()).filter_map(read_resource).collect(),
     }
+}
+
+fn is_required(companions: Node) -> bool {
+    let says = |word: &str| attribute(companions, "required").is_some_and(|value| value.eq_ignore_ascii_case(word));
+    (says("all") || says("any")) && find(companions, "Companion").next().is_some()
 }
 
 fn read_media_file(file: Node) -> MediaFile {
@@ -164,21 +194,24 @@ fn impression_place(body: Node) -> Option<usize> {
 
 /// Whether an element names something that the player loads over plain HTTP. Where a click leads is not loaded.
 fn loads_over_http(element: Node) -> bool {
-    let is_only_shown = ["AdSystem", "AdTitle", "Advertiser", "Description"].iter().any(|name| is(element, name));
-    if !element.is_element() || is_only_shown || element.tag_name().name().ends_with("ClickThrough") {
+    const NOT_LOADED: [&str; 6] = ["AdSystem", "AdTitle", "Advertiser", "Category", "Description", "Mezzanine"];
+    if !element.is_element()
+        || NOT_LOADED.iter().any(|name| is(element, name))
+        || element.tag_name().name().ends_with("ClickThrough")
+    {
         return false;
     }
     let text = text(element).to_ascii_lowercase();
     if is(element, "HTMLResource") { Html::read(&text).is_insecure } else { html::names_plain_http(&text) }
 }
 
-/// A time such as `00:00:14.9`, rounded up.
-fn seconds(clock: &str) -> Option<u32> {
+/// A time such as `00:00:14.9`.
+fn seconds(clock: &str) -> Option<f64> {
     let mut total = 0.0;
     for part in clock.trim().splitn(3, ':') {
         total = total * 60.0 + part.parse::<f64>().ok().filter(|part| (0.0..=86_400.0).contains(part))?;
     }
-    Some(f64::ceil(total) as u32)
+    Some(total)
 }
 
 fn is(node: Node, name: &str) -> bool {
