@@ -41,7 +41,7 @@ lint: ## Check formatting, lints, rustdoc, the scripts and the engine's five dep
 	@.ci/need shellcheck flake8 mypy lua-check node-typescript
 	cargo fmt --check
 	cargo clippy --locked --all-features --all-targets -- -D warnings
-	for features in '' rpc store bidder; do \
+	for features in '' rpc store bidder postgres tls; do \
 	  cargo clippy --locked --no-default-features --features "$$features" --lib --examples -- -D warnings || exit; done
 	test "$$(cargo tree --locked --no-default-features --edges normal --depth 1 --prefix none \
 	  | sed '1d; s/ .*//' | xargs)" = "$(ENGINE_DEPENDENCIES)"

@@ -19,18 +19,9 @@
 //! - `rpc` offers functions over a multiplexed wire and over HTTP, `store` keeps rows in SQLite and PostgreSQL,
 //!   and `bidder` answers OpenRTB. Each is behind the feature of its name.
 //!
-//! `docs/reference/architecture.md` follows one request through the source.
+//! `docs/rust-guide.md` builds a first service, and `docs/tour.md` follows one request through the source.
 
-#![cfg_attr(
-    not(all(feature = "rpc", feature = "bidder", feature = "postgres", feature = "tls")),
-    allow(
-        dead_code,
-        unused_imports,
-        reason = "a smaller build uses a part of the plumbing; the full one checks it all"
-    )
-)]
-
-#[cfg(all(feature = "rpc", feature = "bidder"))]
+#[cfg(feature = "bidder")]
 #[doc(hidden)]
 pub mod app;
 pub mod batch;

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use bidloop::engine::{Server, before, block_on, log, spawn, stopping};
+use bidloop::engine::{Server, before, log, run, spawn, stopping};
 use bidloop::http::{Error, Next, Request, Response, Router};
 use bidloop::redis::{Client, Command};
 use serde::{Deserialize, Serialize};
@@ -71,13 +71,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let routes = routes.wrap(authenticate);
 
     // A router answers with no socket too, which is how to test one.
-    let response = block_on(routes.call(Request::new("GET", "/notes/1")));
+    let response = run(routes.call(Request::new("GET", "/notes/1")));
     assert_eq!(response.status(), 401);
 
     let mut server = Server::default();
     server.listen(format!("127.0.0.1:{http_port}"), routes)?;
     server.spawn(watch_redis(redis));
-    // `run` would serve until SIGTERM. This program serves until its standard input ends.
+    // `server.run()` would serve until SIGTERM. This program serves until its standard input ends.
     let running = server.start()?;
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
     running.shutdown();

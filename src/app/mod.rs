@@ -26,14 +26,10 @@ mod status;
 mod storage;
 mod tls;
 
-use std::error::Error;
 use std::io;
 use std::process::ExitCode;
 
-use options::{Command, Options};
-
-/// A failure is a message for a person: its cause, and its cure.
-type Result<T = (), E = Box<dyn Error + Send + Sync>> = std::result::Result<T, E>;
+use options::{Command, Options, Result};
 
 const COMMANDS: [&Command; 9] = [
     &init::COMMAND,

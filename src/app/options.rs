@@ -1,11 +1,14 @@
 //! A command line and the environment, read against a command's table of flags.
 
+use std::error::Error;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use super::Result;
 use crate::text::spelling::closest;
+
+/// A failure is a message for a person: its cause, and its cure.
+pub type Result<T = (), E = Box<dyn Error + Send + Sync>> = std::result::Result<T, E>;
 
 const VARIABLE_PREFIX: &str = "BIDLOOP_";
 

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use super::config::Config;
@@ -10,7 +9,7 @@ use super::error::{Error, Failure};
 use super::queue::Outlet;
 use super::sink::{Item, Sink};
 use crate::engine::Resolver;
-use crate::engine::runtime::{Backoff, earliest};
+use crate::engine::runtime::{Backoff, earliest, from_now, panics};
 use crate::telemetry::log;
 use crate::telemetry::metrics::Histogram;
 
@@ -59,7 +58,7 @@ impl<T: Item, S: Sink<T>> Flusher<T, S> {
             if batch.is_ready(is_closing) {
                 self.flush(mem::replace(&mut batch, Batch::new()));
             }
-            let upkeep_due = catch_unwind(AssertUnwindSafe(|| self.sink.upkeep())).unwrap_or(None);
+            let upkeep_due = panics::catch(|| self.sink.upkeep()).flatten();
             if is_closing && self.outlet.is_drained() {
                 assert!(batch.items.is_empty(), "a batch was left behind at the close");
                 return;
@@ -72,7 +71,7 @@ impl<T: Item, S: Sink<T>> Flusher<T, S> {
         while !batch.is_full {
             let Some(entry) = self.outlet.pop() else { return };
             if batch.due.is_none() {
-                batch.due = Some(Instant::now() + self.config.delay);
+                batch.due = Some(from_now(self.config.delay));
             }
             let rows = entry.item.rows();
             batch.rows += rows;
@@ -116,13 +115,13 @@ impl<T: Item, S: Sink<T>> Flusher<T, S> {
     fn persist(&mut self, attempt: impl Fn(&mut S) -> Result<(), Failure>) -> Result<(), Error> {
         let mut backoff = Backoff::new(FIRST_RETRY, MAX_RETRY);
         loop {
-            let reason = match catch_unwind(AssertUnwindSafe(|| attempt(&mut self.sink))) {
-                Ok(Ok(())) => return Ok(()),
-                Ok(Err(Failure::Retry(reason))) => reason,
-                Ok(Err(Failure::Refuse(reason))) => return Err(Error::Unavailable(reason)),
-                Ok(Err(Failure::BadItem(reason))) => return Err(Error::Rejected(reason)),
+            let reason = match panics::catch(|| attempt(&mut self.sink)) {
+                Some(Ok(())) => return Ok(()),
+                Some(Err(Failure::Retry(reason))) => reason,
+                Some(Err(Failure::Refuse(reason))) => return Err(Error::Unavailable(reason)),
+                Some(Err(Failure::BadItem(reason))) => return Err(Error::Rejected(reason)),
                 // A panic costs the item that caused it, and not the only thread that writes.
-                Err(_) => return Err(Error::Rejected("the sink panicked".into())),
+                None => return Err(Error::Rejected("the sink panicked".into())),
             };
             if self.outlet.closed_at().is_some_and(|closed_at| closed_at.elapsed() >= self.config.close_timeout) {
                 log::error(

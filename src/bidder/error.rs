@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use crate::engine::Abandoned;
+use crate::http::{IntoResponse, Response, server_error};
 use crate::redis;
 use crate::store::{self, sql};
 use crate::text::spelling::closest;
@@ -43,6 +44,16 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        match self {
+            Self::Invalid(why) => Response::text(400, why),
+            Self::Unavailable(why) => server_error(503, why),
+            Self::Failed(_) | Self::Io(_) => server_error(500, self),
+        }
+    }
+}
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {

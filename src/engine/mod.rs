@@ -19,4 +19,6 @@ pub use runtime::{
     Abandoned, Promise, Refusal, Resolver, Sleep, before, block_on, promise, sleep, sleep_until, spawn, stopping,
     unblock,
 };
-pub use server::{Certificate, Config, Frame, Order, Priority, Protocol, Rules, Running, Server, Step, Wire, serve};
+pub use server::{
+    Certificate, Config, Frame, Order, Priority, Protocol, Rules, Running, Server, Step, Wire, run, serve,
+};

@@ -7,8 +7,8 @@ use std::io;
 
 use super::response::{PLAIN_TEXT, Response};
 use crate::engine::Refusal;
-use crate::redis;
 use crate::telemetry::log;
+use crate::{batch, redis};
 
 /// What a handler may return. Implement it for an error type of your own, and `Err` answers with its status.
 pub trait IntoResponse: Sized {
@@ -24,7 +24,7 @@ pub trait IntoResponse: Sized {
 }
 
 /// A failure that is not the client's. Its cause may name files or hosts, so it goes to the log only.
-pub(super) fn server_error(status: u16, cause: impl Display) -> Response {
+pub(crate) fn server_error(status: u16, cause: impl Display) -> Response {
     log::warn("handler_failed", cause);
     Response::text(status, "the request failed; the server's log has the cause")
 }
@@ -101,6 +101,13 @@ impl IntoResponse for redis::Error {
     fn into_response(self) -> Response {
         let is_unavailable = matches!(self, Self::Overloaded | Self::NotRun(_));
         server_error(if is_unavailable { 503 } else { 500 }, self)
+    }
+}
+
+/// 503 if the same rows may be accepted later, and otherwise 500.
+impl IntoResponse for batch::Error {
+    fn into_response(self) -> Response {
+        server_error(if self.is_retryable() { 503 } else { 500 }, self)
     }
 }
 

@@ -34,3 +34,6 @@ pub use into_response::IntoResponse;
 pub use request::Request;
 pub use response::{BodyBuffer, Response};
 pub use router::Router;
+
+#[cfg(feature = "rpc")]
+pub(crate) use into_response::server_error;

@@ -185,6 +185,7 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
     }
 
     /// `observer` runs on a worker, so it must only count.
+    #[cfg(feature = "bidder")]
     pub(crate) fn on_malformed(self, observer: impl Fn(u16) + Send + Sync + 'static) -> Self {
         Self { on_malformed: Box::new(observer), ..self }
     }
@@ -198,11 +199,11 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
     /// Answers a request with no socket, through the guards, the middleware and the handler.
     ///
     /// ```
-    /// use bidloop::engine::block_on;
+    /// use bidloop::engine;
     /// use bidloop::http::{Request, Router};
     ///
     /// let router = Router::new(()).post("/echo", async |(), request: Request| request.body().to_vec());
-    /// let response = block_on(router.call(Request::new("POST", "/echo").with_body("hello")));
+    /// let response = engine::run(router.call(Request::new("POST", "/echo").with_body("hello")));
     /// assert_eq!(response.body(), b"hello");
     /// ```
     pub async fn call(&self, mut request: Request) -> Response {

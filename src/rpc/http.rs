@@ -1,11 +1,12 @@
 //! Functions over HTTP: `/<namespace>/<function>.<json|clj>`, with the arguments as the body.
 
-use super::fault::FaultKind;
+use super::client::Error;
+use super::fault::{Fault, FaultKind};
 use super::format::Format;
 use super::functions::Functions;
 use super::limits::{MAX_ARGUMENT_BYTES, USUAL_MESSAGE_BYTES};
 use crate::engine::net::buffer_pool;
-use crate::http::{Request, Response, Router};
+use crate::http::{IntoResponse, Request, Response, Router, server_error};
 use crate::text::url::percent_decode;
 
 const PATTERN: &str = "/{namespace}/{function}";
@@ -52,5 +53,24 @@ fn content_type(format: Format) -> &'static str {
     match format {
         Format::Json => "application/json",
         Format::Edn => "application/clj",
+    }
+}
+
+/// For a handler that shares code with a function. Only the message of an invalid request reaches the client.
+impl IntoResponse for Fault {
+    fn into_response(self) -> Response {
+        match self.kind {
+            FaultKind::Failed => server_error(500, self),
+            FaultKind::Invalid => Response::text(400, self),
+            FaultKind::Busy => server_error(503, self),
+        }
+    }
+}
+
+/// For a handler that calls another server: 503 if that one could not be asked, and otherwise 500.
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let is_unavailable = matches!(self, Self::Busy | Self::NotSent(_));
+        server_error(if is_unavailable { 503 } else { 500 }, self)
     }
 }

@@ -26,6 +26,7 @@ pub fn to_civil(seconds: i64) -> Civil {
 }
 
 /// Unix seconds, or `None` for a moment that does not exist, such as 30 February.
+#[cfg(feature = "store")]
 pub fn from_civil(civil: Civil) -> Option<i64> {
     let Civil { date: [year, month, tm_mday], clock: [tm_hour, tm_min, tm_sec] } = civil;
     let mut parts = libc::tm { tm_year: year - 1900, tm_mon: month - 1, tm_mday, tm_hour, tm_min, tm_sec, ..blank() };

@@ -6,8 +6,9 @@ mod calendar;
 mod errno;
 mod exit;
 mod mutex;
+#[cfg(feature = "bidder")]
 mod process;
-#[cfg(all(feature = "rpc", feature = "bidder"))]
+#[cfg(feature = "bidder")]
 mod random;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod resolver;
@@ -19,11 +20,14 @@ mod sockets;
 
 use errno::check;
 
-pub(crate) use calendar::{Civil, from_civil, to_civil};
+#[cfg(feature = "store")]
+pub(crate) use calendar::from_civil;
+pub(crate) use calendar::{Civil, to_civil};
 pub(crate) use exit::at_exit;
 pub(crate) use mutex::lock;
+#[cfg(feature = "bidder")]
 pub(crate) use process::{kill_with_parent, send_signal};
-#[cfg(all(feature = "rpc", feature = "bidder"))]
+#[cfg(feature = "bidder")]
 pub(crate) use random::random_bytes;
 pub(crate) use scheduling::{lower_priority, run_in_batches, runs_in_batches, stop_running_in_batches};
 pub(crate) use signals::{Signal, Signals};

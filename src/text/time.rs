@@ -13,6 +13,7 @@ pub fn now_ms() -> i64 {
 }
 
 /// Reads a timestamp such as `2027-01-01T09:30:00.25+01:00` as Unix milliseconds.
+#[cfg(feature = "store")]
 pub fn parse_rfc3339(text: &str) -> Option<i64> {
     let (date, rest) = text.split_once(['T', 't', ' '])?;
     let (clock, offset) = rest.split_at(rest.find(['Z', 'z', '+', '-'])?);
@@ -29,11 +30,13 @@ pub fn parse_rfc3339(text: &str) -> Option<i64> {
 }
 
 /// Reads a date such as `2027-01-01` as its first Unix millisecond in UTC.
+#[cfg(feature = "bidder")]
 pub fn parse_date(text: &str) -> Option<i64> {
     Some(sys::from_civil(Civil { date: fields(text, '-', [4, 2, 2])?, clock: [0; 3] })? * 1000)
 }
 
 /// Reads `Z` or an offset such as `+05:30` as milliseconds east of UTC.
+#[cfg(feature = "store")]
 pub fn parse_offset(text: &str) -> Option<i64> {
     let (sign, rest) = match text.split_at_checked(1)? {
         ("Z" | "z", "") => return Some(0),
@@ -45,6 +48,7 @@ pub fn parse_offset(text: &str) -> Option<i64> {
     (hours < 24 && minutes < 60).then(|| sign * i64::from(hours * 60 + minutes) * 60_000)
 }
 
+#[cfg(feature = "store")]
 fn fields<const N: usize>(text: &str, separator: char, widths: [usize; N]) -> Option<[i32; N]> {
     let mut parts = text.split(separator);
     let mut values = [0; N];
@@ -62,6 +66,7 @@ pub fn format_rfc3339(ms: i64) -> String {
 }
 
 /// Writes the UTC date of Unix milliseconds as `2027-01-01`.
+#[cfg(feature = "bidder")]
 pub fn format_date(ms: i64) -> String {
     let [year, month, day] = sys::to_civil(ms.div_euclid(1000)).date;
     format!("{year:04}-{month:02}-{day:02}")
@@ -76,7 +81,7 @@ pub fn format_http_date(ms: i64) -> String {
     format!("{weekday}, {day:02} {month} {year:04} {hour:02}:{minute:02}:{second:02} GMT")
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "bidder"))]
 mod tests {
     use super::*;
 

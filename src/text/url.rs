@@ -27,6 +27,7 @@ pub(crate) fn form_decode(text: &str) -> Option<Cow<'_, str>> {
 }
 
 /// Appends `bytes`, escaping all but letters, digits and `-._~`.
+#[cfg(feature = "bidder")]
 pub fn percent_encode(bytes: &[u8], output: &mut Vec<u8>) {
     const HEX: &[u8; 16] = b"0123456789ABCDEF";
     for &byte in bytes {

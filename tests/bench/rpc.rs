@@ -37,12 +37,12 @@ fn main() {
 
     println!("{CALLS} calls from {CALLERS} callers on one connection, in calls a second (target: 2x)");
     println!("{:<10}{:>10}{:>10}{:>8}", "callers", "bidloop", "tarpc", "ratio");
-    for (manner, run) in [("threads", on_threads as fn(&Client)), ("futures", as_futures)] {
+    for (callers, run) in [("threads", on_threads as fn(&Client)), ("futures", as_futures)] {
         let (client, start) = (Client::connect(address).unwrap(), Instant::now());
         run(&client);
         let ours = CALLS as f64 / start.elapsed().as_secs_f64();
-        let theirs = tarpc_rate(&tarpc, "1", manner).max(tarpc_rate(&tarpc, "0", manner));
-        println!("{manner:<10}{ours:>10.0}{theirs:>10.0}{:>7.2}x", ours / theirs);
+        let theirs = tarpc_rate(&tarpc, "1", callers).max(tarpc_rate(&tarpc, "0", callers));
+        println!("{callers:<10}{ours:>10.0}{theirs:>10.0}{:>7.2}x", ours / theirs);
     }
 
     println!("\nA string echoed, in calls a second");
@@ -105,13 +105,13 @@ fn build_tarpc() -> PathBuf {
     root.join("target/peers/release/tarpc-peer")
 }
 
-fn tarpc_rate(program: &Path, threads: &str, manner: &str) -> f64 {
+fn tarpc_rate(program: &Path, threads: &str, callers: &str) -> f64 {
     let mut serve = Command::new(program);
     serve.args(["serve", threads]);
     let server = Process::start(serve);
     let address = wait_for("tarpc", || server.log().strip_suffix('\n').map(String::from));
     let mut call = Command::new(program);
     let output =
-        call.args(["call", threads, &address, manner, &CALLERS.to_string(), &CALLS.to_string()]).output().unwrap();
+        call.args(["call", threads, &address, callers, &CALLERS.to_string(), &CALLS.to_string()]).output().unwrap();
     CALLS as f64 / str::from_utf8(&output.stdout).unwrap().trim().parse::<f64>().expect("tarpc's seconds")
 }

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use bidloop::engine::{Protocol, Refusal, block_on};
+use bidloop::engine::{self, Protocol, Refusal, block_on};
 use bidloop::http::{BodyBuffer, Error, IntoResponse, Next, Request, Response, Router};
 use bidloop::redis;
 
@@ -44,6 +45,44 @@ fn an_error_answers_with_its_own_status() {
     let targets = ["/teapot", "/direct", "/refusal", "/redis", "/response", "/256", "/255"];
     assert_eq!(targets.map(|target| get(&router, target).status()), [418, 418, 503, 503, 409, 400, 200]);
     assert_eq!(get(&router, "/256").body(), b"number too large to fit in target type\n");
+}
+
+#[cfg(feature = "bidder")]
+#[test]
+fn the_librarys_own_errors_tell_a_wrong_request_from_one_to_repeat() {
+    use bidloop::rpc::Fault;
+    use bidloop::{batch, bidder, rpc};
+
+    let status = |error: Error| error.into_response().status();
+    assert_eq!(status(batch::Error::Full.into()), 503);
+    assert_eq!(status(batch::Error::Rejected("a bad row".into()).into()), 500);
+    assert_eq!(status(rpc::Error::Busy.into()), 503);
+    assert_eq!(status(rpc::Error::TimedOut.into()), 500);
+    assert_eq!(status(Fault::invalid("b must not be 0").into()), 400);
+    assert_eq!(status(Fault::busy("later").into()), 503);
+    assert_eq!(status(bidder::Error::Invalid("no such campaign".into()).into()), 400);
+    assert_eq!(status(bidder::Error::Unavailable("later".into()).into()), 503);
+}
+
+#[test]
+fn a_handler_with_a_task_or_a_blocking_step_can_be_tested_with_no_socket() {
+    async fn note(done: Arc<AtomicBool>, _: Request) -> Result<String, Refusal> {
+        engine::spawn(async move {
+            engine::stopping().await;
+            done.store(true, SeqCst);
+        });
+        engine::unblock(|| "written".to_owned()).await
+    }
+    let done = Arc::new(AtomicBool::new(false));
+    let router = Router::new(done.clone()).get("/", note);
+    assert_eq!(engine::run(router.call(Request::new("GET", "/"))).body(), b"written");
+    assert!(done.load(SeqCst), "`run` waits for the task");
+}
+
+#[test]
+#[should_panic(expected = "the test's own failure")]
+fn a_failure_inside_run_fails_the_test() {
+    engine::run(async { panic!("the test's own failure") })
 }
 
 #[test]

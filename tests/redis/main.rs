@@ -8,9 +8,9 @@ mod commands;
 mod connecting;
 mod faults;
 mod hostile;
-#[cfg(all(feature = "rpc", feature = "bidder"))]
+#[cfg(feature = "bidder")]
 mod private;
-#[cfg(all(feature = "rpc", feature = "bidder"))]
+#[cfg(feature = "bidder")]
 mod programs;
 mod resolver;
 mod scripts;

@@ -152,3 +152,12 @@ fn the_example_writes_every_good_line() {
     let expected = "refused: a line cannot hold a line break\nlines.txt has 1001 lines\n";
     assert_eq!(String::from_utf8_lossy(&output.stdout), expected);
 }
+
+#[test]
+fn a_delay_that_never_ends_leaves_a_batch_to_its_size_or_the_close() {
+    let (batcher, seen) = start(Config { delay: Duration::MAX, batch_rows: 2, ..Config::default() }, |_| Ok(()));
+    let written = [1, 2, 3].map(|number| batcher.submit(Number(number)));
+    batcher.close();
+    assert_eq!(Vec::from_iter(seen), [vec![1, 2], vec![3]]);
+    assert!(written.into_iter().all(|promise| promise.wait().is_ok()));
+}

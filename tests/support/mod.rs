@@ -9,7 +9,7 @@ pub mod postgres;
 mod process;
 pub mod proxy;
 mod redis;
-#[cfg(all(feature = "rpc", feature = "bidder"))]
+#[cfg(feature = "bidder")]
 mod server;
 #[cfg(feature = "bidder")]
 pub mod time;
@@ -25,7 +25,7 @@ use std::time::{Duration, Instant};
 pub use mutations::mutations;
 pub use process::{Process, end_with_parent, example, send_signal};
 pub use redis::Redis;
-#[cfg(all(feature = "rpc", feature = "bidder"))]
+#[cfg(feature = "bidder")]
 pub use server::{Bidloop, bidloop, refusal_to_serve};
 
 /// How long a test waits for anything. Only a failing test waits this long.

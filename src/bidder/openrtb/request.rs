@@ -71,7 +71,7 @@ impl<'a> Field<'a> for Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// Reads a request. Pass the body through [`gzip::inflate`] first.
+    /// Reads a request. Pass the body through [`gzip::inflate`](super::gzip::inflate) first.
     #[inline]
     pub fn parse(body: &'a [u8]) -> Result<Self, BadRequest> {
         // Built in steps, since `..Request::default()` would copy the whole of it.

@@ -127,6 +127,7 @@ pub struct Link {
 /// Connecting.
 impl Link {
     /// A link without TLS, which connects on its first [`Link::advance`].
+    #[cfg(feature = "rpc")]
     pub fn new(address: Address, token: Token, poller: &Poller) -> Self {
         Connector::new(poller, None).link(address, token)
     }

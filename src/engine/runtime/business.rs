@@ -76,18 +76,22 @@ impl Business {
         for index in 0..self.executor.threads.len() {
             let business = self.clone();
             // These threads do not work in turns: a deferred notification would wait for the next handler.
-            spawn_core(&format!("business-{index}"), move || {
-                let spawner = business.executor.spawner(index, identity);
-                CONTEXT.set(Some(ThreadContext { business: business.clone(), spawner }));
-                business.executor.run(index);
-                drop(CONTEXT.take());
-            })?;
+            spawn_core(&format!("business-{index}"), move || business.enter(index, || business.executor.run(index)))?;
         }
         if self.executor.threads.len() > 1 {
             let executor = self.executor.clone();
             spawn_core("balancer", move || balancer::run(&executor))?;
         }
         Ok(())
+    }
+
+    /// Lets `work`, which must not panic, call [`spawn`], [`unblock`] and [`stopping`]. Its tasks start on `home`.
+    pub(crate) fn enter<T>(self: &Arc<Self>, home: usize, work: impl FnOnce() -> T) -> T {
+        let spawner = self.executor.spawner(home, identity);
+        let outer = CONTEXT.replace(Some(ThreadContext { business: self.clone(), spawner }));
+        let output = work();
+        drop(CONTEXT.replace(outer));
+        output
     }
 
     /// Starts a background task from a thread that is not a business thread.
@@ -131,7 +135,9 @@ impl Drop for Counted {
 
 fn current(function: &str) -> Arc<Business> {
     let business = CONTEXT.with_borrow(|context| Some(context.as_ref()?.business.clone()));
-    business.unwrap_or_else(|| panic!("`{function}` is for async handlers and tasks, which run on business threads"))
+    business.unwrap_or_else(|| {
+        panic!("`{function}` is for async handlers and tasks; in a test, call it inside `engine::run`")
+    })
 }
 
 /// Runs `work` on the blocking pool. It fails if the pool's queue is full, or if `work` panics.

@@ -140,7 +140,7 @@ impl<T> Drop for Receiver<T> {
 
 impl<T> Shared<T> {
     fn announce(&self, lane: usize) {
-        assert!(self.ready.push(lane).is_ok(), "a lane was announced twice");
+        self.ready.push(lane).expect("a lane is announced once, so there is room for it");
         self.notifier.notify();
         // Pairs with the fence in the receiver's drop.
         fence(SeqCst);
@@ -192,7 +192,8 @@ impl<T> Lane<T> {
         } else {
             Err(message)
         };
-        assert!(self.open.push(batch).is_ok(), "two threads sent in one lane at once");
+        let put_back = self.open.push(batch);
+        assert!(put_back.is_ok(), "two threads sent in one lane at once");
         outcome
     }
 }

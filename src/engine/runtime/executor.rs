@@ -88,6 +88,7 @@ impl Executor {
     }
 
     fn run_until_idle(&self, thread: &BusinessThread) {
+        // `NOBODY` is no thread's index.
         let helped = self.threads.get(thread.called_to.swap(NOBODY, Relaxed));
         while !self.is_stopped() {
             let Some(task) = thread.take_task().or_else(|| helped?.take_task()) else { return };
@@ -95,7 +96,9 @@ impl Executor {
         }
     }
 
-    /// Makes tasks whose home is the thread that `home` picks, counting round. `start` turns a job into its future.
+    /// Makes tasks whose home is thread `home`, modulo the number of threads.
+    ///
+    /// `start` turns a job into its future.
     pub(crate) fn spawner<J, F>(&self, home: usize, start: fn(J) -> F) -> Spawner<J, F> {
         let inbox = self.threads[home % self.threads.len()].inbox.clone();
         // Nobody sleeps on this notifier: a spawner looks for finished tasks when it needs one.
@@ -288,7 +291,8 @@ impl<J: Send + 'static, F: Future<Output = ()> + Send + 'static> Runnable for Ta
         }
         // A wake that came during the poll has left the queueing to us. A task that only yields goes to the back
         // of its line, or it would keep new requests from ever starting.
-        if self.state.fetch_and(!RUNNING, AcqRel) & WOKEN != 0 {
+        let state = self.state.fetch_and(!RUNNING, AcqRel);
+        if state & WOKEN != 0 {
             self.home.inbox.push(self.is_urgent.load(Relaxed), self.clone());
         }
     }
@@ -303,7 +307,8 @@ impl<J: Send + 'static, F: Future<Output = ()> + Send + 'static> Task<J, F> {
             work.future.set(Some((self.home.start)(job)));
         }
         let future = work.future.as_mut().as_pin_mut().expect("a queued task has a future");
-        if panics::catch(|| future.poll(&mut Context::from_waker(&waker))) == Some(Poll::Pending) {
+        let outcome = panics::catch(|| future.poll(&mut Context::from_waker(&waker)));
+        if outcome == Some(Poll::Pending) {
             return Poll::Pending;
         }
         panics::catch(|| work.future.set(None));
@@ -317,7 +322,8 @@ impl<J: Send + 'static, F: Future<Output = ()> + Send + 'static> Wake for Task<J
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        if self.state.fetch_or(WOKEN, AcqRel) == WAITING {
+        let state = self.state.fetch_or(WOKEN, AcqRel);
+        if state == WAITING {
             self.home.inbox.push(true, self.clone());
         }
     }

@@ -23,7 +23,10 @@ pub use promise::{Abandoned, Promise, Resolver, block_on, promise};
 pub use refusal::Refusal;
 pub use timer::{Sleep, before, sleep, sleep_until};
 
-pub(crate) use backoff::{Backoff, random};
+pub(crate) use backoff::Backoff;
+#[cfg(any(feature = "rpc", feature = "store"))]
+pub(crate) use backoff::random;
+#[cfg(feature = "bidder")]
 pub(crate) use blocking::BlockingPool;
 pub(crate) use business::{Background, Business};
 pub(crate) use channel::{Receiver, Sender, channel};
@@ -31,4 +34,4 @@ pub(crate) use executor::{Executor, Spawner};
 pub(crate) use notifier::{Notifier, end_turn};
 pub(crate) use promise::PromisePool;
 pub(crate) use threads::{spawn_core, spawn_stage, spawn_thread};
-pub(crate) use timer::earliest;
+pub(crate) use timer::{earliest, from_now};

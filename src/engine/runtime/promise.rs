@@ -93,17 +93,22 @@ impl<T, E: From<Abandoned>> PromisePool<T, E> {
 
     /// Like [`promise`].
     pub(crate) fn promise(&mut self) -> (Resolver<T, E>, Promise<T, E>) {
-        let mut oldest = self.states.pop_front();
-        if let Some(free) = oldest.as_mut().and_then(Arc::get_mut) {
-            *free = Mutex::new(State::Unobserved);
-        } else if let Some(in_use) = oldest.take()
-            && self.states.len() + 1 < Self::MAX_STATES
-        {
-            self.states.push_back(in_use);
-        }
-        let shared = oldest.unwrap_or_else(|| Arc::new(Mutex::new(State::Unobserved)));
+        let shared = self.reuse_oldest().unwrap_or_else(|| Arc::new(Mutex::new(State::Unobserved)));
         self.states.push_back(shared.clone());
         sides_of(shared)
+    }
+
+    /// The oldest state, made new, if both sides of its promise have gone.
+    fn reuse_oldest(&mut self) -> Option<Shared<T, E>> {
+        let mut oldest = self.states.pop_front()?;
+        if let Some(state) = Arc::get_mut(&mut oldest) {
+            *state = Mutex::new(State::Unobserved);
+            return Some(oldest);
+        }
+        if self.states.len() + 1 < Self::MAX_STATES {
+            self.states.push_back(oldest);
+        }
+        None
     }
 }
 

@@ -56,6 +56,12 @@ pub(crate) fn earliest(one: Option<Instant>, other: Option<Instant>) -> Option<I
     }
 }
 
+/// The deadline that is `duration` away. A user may give `Duration::MAX` for never, which would overflow the clock.
+pub(crate) fn from_now(duration: Duration) -> Instant {
+    const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
+    Instant::now() + duration.min(CENTURY)
+}
+
 /// The future of [`sleep`] and [`sleep_until`].
 #[must_use = "a sleep does nothing unless awaited"]
 pub struct Sleep {
@@ -65,8 +71,7 @@ pub struct Sleep {
 
 /// Waits without holding the thread.
 pub fn sleep(duration: Duration) -> Sleep {
-    const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
-    sleep_until(Instant::now() + duration.min(CENTURY))
+    sleep_until(from_now(duration))
 }
 
 /// Waits until `deadline` without holding the thread.
@@ -83,10 +88,12 @@ impl Future for Sleep {
         }
         self.registered = true;
         let mut timers = lock(&TIMERS);
-        let _replaced = timers.insert(self.key, context.waker().clone());
-        let earliest = timers.keys().next() == Some(&self.key);
+        let replaced = timers.insert(self.key, context.waker().clone());
+        let is_earliest = timers.keys().next() == Some(&self.key);
+        // A waker may own a task that has timers too, so it is dropped after the lock.
         drop(timers);
-        if earliest {
+        drop(replaced);
+        if is_earliest {
             THREAD.unpark();
         }
         Poll::Pending
@@ -95,8 +102,11 @@ impl Future for Sleep {
 
 impl Drop for Sleep {
     fn drop(&mut self) {
-        // Bound to a name, so that the waker is dropped after the lock: it may own a task with timers.
-        let _waker = self.registered.then(|| lock(&TIMERS).remove(&self.key));
+        if self.registered {
+            // As in `poll`, the lock goes first.
+            let waker = lock(&TIMERS).remove(&self.key);
+            drop(waker);
+        }
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use super::certificate::Certificate;
 use super::config::Config;
 use super::protocol::Protocol;
 use super::running::{Binding, Running};
-use crate::engine::runtime::Background;
+use crate::engine::runtime::{Background, block_on};
 use crate::sys::{self, Signal, Signals};
 
 /// A server being put together: give it addresses and protocols, then run it.
@@ -102,4 +103,19 @@ pub fn serve(address: impl ToSocketAddrs, protocol: impl Protocol) -> io::Result
     let mut server = Server::default();
     server.listen(address, protocol)?;
     server.run()
+}
+
+/// Runs `future` on this thread as if it were a handler of a server that has no address. It is made for tests.
+///
+/// Unlike under [`block_on`], the future may call [`spawn`](crate::engine::spawn) and use the blocking pool. The server
+/// stops when the future ends, and waits for those tasks.
+///
+/// # Panics
+/// If the future does, or if the server's threads cannot start.
+pub fn run<F: Future>(future: F) -> F::Output {
+    let config = Config { workers: 1, threads: 2, ..Config::default() };
+    let running = Server::new(config).start().expect("a server with no address starts");
+    let outcome = running.business.enter(0, || catch_unwind(AssertUnwindSafe(|| block_on(future))));
+    running.shutdown();
+    outcome.unwrap_or_else(|panic| resume_unwind(panic))
 }

@@ -39,7 +39,7 @@ pub(super) struct Completion {
 /// What the requests of one port on one worker share. Each worker has its own, so that counting references to it
 /// involves only that worker and its business thread.
 #[repr(align(128))]
-pub(super) struct Endpoint<P> {
+pub(super) struct Responder<P> {
     pub(super) protocol: Arc<P>,
     pub(super) port: usize,
     pub(super) completions: Sender<Completion>,
@@ -55,7 +55,7 @@ pub(super) struct Job<P: Protocol> {
 
 /// The reply that a task owes. Dropping the guard sends it, so there is exactly one however the task ends.
 pub(super) struct ReplyGuard<P: Protocol> {
-    pub(super) endpoint: Arc<Endpoint<P>>,
+    pub(super) responder: Arc<Responder<P>>,
     pub(super) token: CompletionToken,
     pub(super) room: Room,
     pub(super) receipt: P::Receipt,
@@ -88,7 +88,7 @@ pub(super) async fn answer<P: Protocol>(mut job: Job<P>) {
         guard.outcome = Err(refusal);
         return;
     }
-    let protocol = &guard.endpoint.protocol;
+    let protocol = &guard.responder.protocol;
     // `respond` is called inside the block, so that a panic before its first await is caught too.
     let reply = panics::catch_async(pin!(async { protocol.respond(job.request).await })).await;
     guard.outcome = reply.ok_or(Refusal::Panicked);
@@ -97,7 +97,7 @@ pub(super) async fn answer<P: Protocol>(mut job: Job<P>) {
 
 impl<P: Protocol> Drop for ReplyGuard<P> {
     fn drop(&mut self) {
-        let Endpoint { protocol, port, completions } = &*self.endpoint;
+        let Responder { protocol, port, completions } = &*self.responder;
         let mut reply = Vec::new();
         match &mut self.outcome {
             Ok(answer) => reply = mem::take(answer),

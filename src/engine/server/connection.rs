@@ -5,11 +5,15 @@
 //! while a message is half here or a reply is half gone.
 //!
 //! ```text
-//! Opened ─► ReceivingFirst ─┐   ┌─► Receiving ─┐
-//!                           ▼   │              │      a last message, the end of
-//!               Paused ◄──► Ready ◄────────────┘      the input, or a refusal
-//!                                                          ▼
-//!                                                       Closing ─► Lingering ─► Closed
+//! Opened ──► ReceivingFirst          Receiving
+//!                  │                  ▲     │
+//!                  │    half a message│     │the rest of it
+//!                  │                  │     ▼
+//!                  └────────────────►  Ready ──── no room ────► Paused
+//!                   a whole message          ◄─── room again ───
+//!
+//! from any of those ──► Closing ──► Lingering ──► Closed
+//!    (a last request, a refusal, or the end of the input)
 //! ```
 
 use std::io;
@@ -290,7 +294,8 @@ impl<S: Stream> Connection<S> {
     fn decode_buffered(&mut self, turn: &Turn) {
         if self.incoming.bytes() > 0 {
             let mut buffer = std::mem::take(&mut self.incoming.buffer);
-            buffer.consume(self.decode(buffer.as_slice(), turn));
+            let taken = self.decode(buffer.as_slice(), turn);
+            buffer.consume(taken);
             self.incoming.buffer = buffer;
         }
     }

@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use super::admission::Admission;
-use super::completion::{self, Completion, CompletionToken, Endpoint, Job, ReplyGuard};
+use super::completion::{self, Completion, CompletionToken, Job, ReplyGuard, Responder};
 use super::protocol::{Frame, Priority, Protocol, Rules, Step, Wire};
 use crate::engine::runtime::{Executor, Refusal, Sender, Spawner, panics};
 
@@ -59,7 +59,7 @@ pub(super) enum Decoded {
 /// `F` is the future of [`completion::answer`], whose type has no name.
 struct Dispatcher<P: Protocol, F> {
     wiring: Wiring,
-    endpoint: Arc<Endpoint<P>>,
+    responder: Arc<Responder<P>>,
     spawner: RefCell<Spawner<Job<P>, F>>,
 }
 
@@ -72,16 +72,16 @@ struct Session<P: Protocol, F> {
 impl<P: Protocol> Service for P {
     fn attach(self: Arc<Self>, wiring: Wiring) -> Rc<dyn Port> {
         LazyLock::force(&completion::STAGE_TIMES);
-        let endpoint =
-            Arc::new(Endpoint { protocol: self, port: wiring.port, completions: wiring.completions.clone() });
+        let responder =
+            Arc::new(Responder { protocol: self, port: wiring.port, completions: wiring.completions.clone() });
         let spawner = RefCell::new(wiring.executor.spawner(wiring.worker, completion::answer::<P>));
-        Rc::new(Dispatcher { wiring, endpoint, spawner })
+        Rc::new(Dispatcher { wiring, responder, spawner })
     }
 }
 
 impl<P: Protocol, F: Future<Output = ()> + Send + 'static> Port for Dispatcher<P, F> {
     fn open(self: Rc<Self>, peer: SocketAddr) -> Option<Box<dyn Framer>> {
-        let state = panics::catch(|| self.endpoint.protocol.open(peer))??;
+        let state = panics::catch(|| self.responder.protocol.open(peer))??;
         Some(Box::new(Session { dispatcher: self, state, latest_receipt: None }))
     }
 
@@ -96,7 +96,7 @@ impl<P: Protocol, F: Future<Output = ()> + Send + 'static> Port for Dispatcher<P
 
 impl<P: Protocol, F: Future<Output = ()> + Send + 'static> Framer for Session<P, F> {
     fn decode(&mut self, wire: &mut Wire, token: CompletionToken, earlier_bytes: usize) -> Decoded {
-        let protocol = &*self.dispatcher.endpoint.protocol;
+        let protocol = &*self.dispatcher.responder.protocol;
         let available = wire.input.len();
         // A bug in a codec costs its connection, not the worker.
         let frame = match panics::catch(|| protocol.decode(&mut self.state, wire)) {
@@ -120,7 +120,7 @@ impl<P: Protocol, F: Future<Output = ()> + Send + 'static> Framer for Session<P,
 
     fn refuse(&mut self, why: Refusal, output: &mut Vec<u8>) {
         let receipt = if why == Refusal::SlowHandler { self.latest_receipt } else { None };
-        completion::refuse(&*self.dispatcher.endpoint.protocol, receipt, why, output);
+        completion::refuse(&*self.dispatcher.responder.protocol, receipt, why, output);
     }
 }
 
@@ -135,10 +135,10 @@ impl<P: Protocol, F: Future<Output = ()> + Send + 'static> Dispatcher<P, F> {
     ) -> Result<(), Refusal> {
         let Frame { request, receipt, priority, .. } = frame;
         let Wiring { admission, executor, worker, .. } = &self.wiring;
-        let kept = self.endpoint.protocol.keep_until_answered(&request);
+        let kept = self.responder.protocol.keep_until_answered(&request);
         let room = admission.admit(priority, bytes, || executor.has_backlog(*worker))?;
         let guard = ReplyGuard {
-            endpoint: self.endpoint.clone(),
+            responder: self.responder.clone(),
             token,
             room,
             receipt,

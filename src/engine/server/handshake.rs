@@ -114,12 +114,11 @@ impl Handshaker {
             self.next_number += 1;
             // Registering reports the socket as writable, and that event starts the handshake.
             let interest = Interest::READABLE | Interest::WRITABLE;
-            match self.poller.registry().register(arrival.stream.tcp(), Token(number), interest) {
-                Ok(()) => {
-                    self.handshakes.insert(number, Handshake { arrival, deadline: Instant::now() + self.timeout });
-                }
-                Err(error) => self.report(arrival.peer, error),
+            if let Err(error) = self.poller.registry().register(arrival.stream.tcp(), Token(number), interest) {
+                self.report(arrival.peer, error);
+                continue;
             }
+            self.handshakes.insert(number, Handshake { arrival, deadline: Instant::now() + self.timeout });
         }
     }
 

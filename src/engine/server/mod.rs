@@ -1,6 +1,7 @@
 //! The server: the boss, the workers and their connections.
 //!
-//! Read `protocol`, `boss`, `worker`, `connection`, `dispatch`, `admission` and `completion`, in that order.
+//! Read `protocol`, `boss`, `worker`, `connection`, `dispatch`, `admission` and `completion`, in that order, or
+//! follow `docs/tour.md`.
 
 mod admission;
 mod arrival;
@@ -21,7 +22,7 @@ mod stream;
 mod tests;
 mod worker;
 
-pub use builder::{Server, serve};
+pub use builder::{Server, run, serve};
 pub use certificate::Certificate;
 pub use config::Config;
 pub use protocol::{Frame, Order, Priority, Protocol, Rules, Step, Wire};

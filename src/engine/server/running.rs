@@ -20,8 +20,8 @@ use super::protocol::Rules;
 use super::worker::{Inbox, Worker};
 use crate::engine::net::{Poller, tls};
 use crate::engine::runtime::{
-    Abandoned, Background, Business, Notifier, Promise, Sender, before, block_on, channel, promise, spawn_core,
-    spawn_stage,
+    Abandoned, Background, Business, Notifier, Promise, Sender, before, block_on, channel, from_now, promise,
+    spawn_core, spawn_stage,
 };
 use crate::telemetry::{QUEUE_DEPTH_HELP, log, metrics};
 
@@ -43,7 +43,7 @@ pub(super) struct Binding {
 /// A server at work. Only [`Running::shutdown`] stops it: dropping this leaves it serving.
 pub struct Running {
     phase: Arc<SharedPhase>,
-    business: Arc<Business>,
+    pub(super) business: Arc<Business>,
     /// Of every thread that follows the phase.
     notifiers: Vec<Arc<Notifier>>,
     /// The boss and the handshake threads.
@@ -162,8 +162,7 @@ impl Running {
     ///
     /// It blocks, so call it from a thread of your own and not from a handler.
     pub fn shutdown(mut self) {
-        const YEAR: Duration = Duration::from_secs(365 * 86_400);
-        let deadline = Instant::now() + self.stop_timeout.min(YEAR);
+        let deadline = from_now(self.stop_timeout);
         self.enter(Phase::Closing);
         self.business.stopping.open();
         for acceptor in self.acceptors.drain(..) {

@@ -1,10 +1,9 @@
 //! A worker: one thread, one epoll instance, many connections.
 //!
-//! Only this thread touches its sockets and buffers, so nothing here takes a lock. The boss and the business
-//! threads reach it through two channels. It frames, and never runs a handler.
+//! Only this thread touches its sockets and buffers, so they need no lock. The boss and the business threads
+//! reach it through two channels. It frames, and never runs a handler.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -206,7 +205,9 @@ impl Worker {
         // Counted first, so that a client which asks to be served again waits for the next turn.
         for _ in 0..self.ready.len() {
             let slot = self.ready.pop_front().expect("it was counted");
-            if self.clients.get_mut(slot).is_some_and(|client| mem::take(&mut client.is_ready)) {
+            let Some(client) = self.clients.get_mut(slot) else { continue };
+            if client.is_ready {
+                client.is_ready = false;
                 self.serve(slot);
             }
         }

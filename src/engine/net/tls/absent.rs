@@ -1,5 +1,7 @@
 //! The types of a build without the feature `tls`. Their constructors fail, so no value of them exists.
 
+#![allow(dead_code, reason = "these mirror the real types, whose users may be left out too")]
+
 use std::convert::Infallible;
 use std::io::{self, ErrorKind, Read, Write};
 use std::marker::PhantomData;
@@ -36,14 +38,12 @@ pub enum Server {}
 /// An encrypted socket.
 pub struct Stream<S>(Infallible, PhantomData<S>);
 
-#[allow(missing_docs, reason = "the real type has them")]
 impl Identity {
     pub fn load(_certificate: &Path, _key: &Path) -> io::Result<Self> {
         Err(missing_feature())
     }
 }
 
-#[allow(missing_docs, reason = "the real type has them")]
 impl Client {
     pub fn new(_: Trust, _: Option<&Identity>) -> io::Result<Self> {
         Err(missing_feature())
@@ -62,7 +62,6 @@ impl Client {
     }
 }
 
-#[allow(missing_docs, reason = "the real type has them")]
 impl Server {
     pub fn new(identity: Identity) -> io::Result<Self> {
         match identity {}
@@ -77,7 +76,6 @@ impl Server {
     }
 }
 
-#[allow(missing_docs, reason = "the real type has them")]
 impl<S: Read + Write> Stream<S> {
     pub fn socket(&self) -> &S {
         match self.0 {}

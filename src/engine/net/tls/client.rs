@@ -24,6 +24,7 @@ pub struct Client(Arc<ClientConfig>);
 
 impl Client {
     /// Reads the authorities that `trust` names. The client shows `identity` to a server that asks for one.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "PostgreSQL's client needs it"))]
     pub fn new(trust: Trust, identity: Option<&Identity>) -> io::Result<Self> {
         Self::with_aliases(trust, identity, &[])
     }
@@ -55,6 +56,7 @@ impl Client {
     }
 
     /// Wraps a blocking socket, and completes the handshake within the socket's own timeouts.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "PostgreSQL's client needs it"))]
     pub fn connect_blocking<S: Read + Write>(&self, host: &str, socket: S) -> io::Result<Stream<S>> {
         let mut stream = self.connect(host, socket)?;
         stream.socket_blocks = true;

@@ -36,6 +36,7 @@ impl<S: Read + Write> Stream<S> {
     }
 
     /// The socket under the stream.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "PostgreSQL's client needs it"))]
     pub fn socket(&self) -> &S {
         &self.socket
     }
@@ -57,6 +58,7 @@ impl<S: Read + Write> Stream<S> {
     }
 
     /// The peer's certificate in DER, once the handshake has brought it.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code, reason = "PostgreSQL's client needs it"))]
     pub fn peer_certificate(&self) -> Option<&[u8]> {
         Some(self.session.peer_certificates()?.first()?)
     }
