@@ -3,8 +3,10 @@
 mod examples;
 mod fixture;
 mod framing;
+mod guides;
 mod handlers;
 mod hostile;
+mod imports;
 mod library;
 mod overload;
 mod protocols;
