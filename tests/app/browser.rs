@@ -90,13 +90,21 @@ impl Browser {
 
     #[track_caller]
     pub fn click(&self, selector: &str) {
-        self.act_on(selector, "click", json!({}));
+        self.act_on(&self.find(selector), "click", json!({}));
     }
 
     #[track_caller]
     pub fn type_into(&self, selector: &str, text: &str) {
-        self.act_on(selector, "clear", json!({}));
-        self.act_on(selector, "value", json!({"text": text}));
+        self.act_on(&self.find(selector), "clear", json!({}));
+        self.act_on(&self.find(selector), "value", json!({"text": text}));
+    }
+
+    /// Chooses an entry of a drop-down list, by its text.
+    #[track_caller]
+    pub fn choose(&self, selector: &str, entry: &str) {
+        let script = "return [...arguments[0].options].find(option => option.text === arguments[1])";
+        let option = self.command("execute/sync", json!({"script": script, "args": [self.find(selector), entry]}));
+        self.act_on(&option, "click", json!({}));
     }
 
     /// Two clicks on one spot, with a hand's pause between them.
@@ -150,9 +158,8 @@ impl Browser {
     }
 
     #[track_caller]
-    fn act_on(&self, selector: &str, action: &str, parameters: Value) {
-        let found = self.find(selector);
-        let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
+    fn act_on(&self, element: &Value, action: &str, parameters: Value) {
+        let id = element.as_object().unwrap().values().next().unwrap().as_str().unwrap();
         self.command(&format!("element/{id}/{action}"), parameters);
     }
 

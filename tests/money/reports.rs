@@ -75,9 +75,34 @@ fn a_report_has_a_row_for_each_mix_with_null_for_what_is_unknown() {
         "advertiser bids wins win_rate impressions spend average_cpm clicks conversions conversion_value"
     );
     assert_eq!(words(1), "Acme 4 3 75.0% 2 0.003500 1.166666 1 1 12.500000");
+    assert!(run(&server, "report --by devicetype").unwrap().contains("\ndesktop "));
+    assert!(run(&server, "report --by devicetype --csv").unwrap().contains("\n2,"));
     let csv = run(&server, "report --by site --campaign c --csv").unwrap();
     assert_eq!(csv.lines().nth(1), Some("a.example,,2,,2,0.003000,1.500000,1,1,12.500000,USD"));
     assert_eq!(server.call("campaigns/csv", json!([{"by": ["site"]}])), csv);
+}
+
+#[test]
+fn a_plan_has_the_days_of_the_flight_that_are_nearest_to_today() {
+    let flight = |id, start, end| campaign(id, 1.0, json!({"budget": {"total": 30}, "start": start, "end": end}));
+    let open = campaign("open", 2.5, json!({"budget": {"daily": 5, "pacing": "asap"}}));
+    let past = flight("past", "2020-01-01", "2020-01-04T00:00:00Z");
+    let server = serve(&[open, past, flight("long", "2120-01-01", "2120-03-01T00:00:00Z")], &[]);
+    let days = |id: &str| server.call("campaigns/plan", json!([id]))["days"].as_array().unwrap().clone();
+
+    let day = |day| json!({"day": day, "planned_micros": 10_000_000, "spent_micros": 0, "wins": 0});
+    assert_eq!(days("past"), ["2020-01-01", "2020-01-02", "2020-01-03"].map(day));
+    let long = days("long");
+    assert_eq!(long[0], json!({"day": "2120-01-01", "planned_micros": 500_000, "spent_micros": null, "wins": null}));
+    assert_eq!(long.len(), 31);
+
+    assert_eq!(server.notify(&server.bid(json!({})).unwrap(), "burl", "2"), 204);
+    let open = days("open");
+    assert_eq!(
+        json!([open[0]["planned_micros"], open[0]["spent_micros"], open[0]["wins"]]),
+        json!([5_000_000, 2000, 1])
+    );
+    assert_eq!(open.last().unwrap()["spent_micros"], Value::Null);
 }
 
 #[test]

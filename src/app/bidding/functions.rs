@@ -54,7 +54,7 @@ pub fn register(functions: &Functions, bidder: &Bidder, file: &CampaignFile) {
     functions.add_blocking("campaigns/spend id", "One campaign's spend, over all instances.", spend).read_only();
     let plan = with!(bidder, |id: String| bidder.plan(&id));
     functions
-        .add_blocking("campaigns/plan id", "What a campaign's budget allows on each day around today.", plan)
+        .add_blocking("campaigns/plan id", "A campaign's spend by day, beside what its budget allows.", plan)
         .read_only();
     register_pausing(functions, bidder);
     let report = with!(bidder, |selection: Option<Selection>| bidder.report(&selection.unwrap_or_default()));

@@ -57,18 +57,30 @@ const PAGE: &[(&str, &str)] = &embed!(
 #[derive(Serialize)]
 pub struct About {
     version: &'static str,
-    listen: SocketAddr,
-    private: SocketAddr,
     bid_url: String,
-    needs_key: bool,
+    /// The names of the bid keys.
+    exchanges: Vec<String>,
+    /// A command that plays an exchange against this instance, with words in capitals for its secrets.
+    simulate: String,
 }
 
 impl About {
     pub fn new(options: &Options, listen: SocketAddr, private: SocketAddr) -> Self {
-        let scheme = if options.is_given("tls-cert") { "https" } else { "http" };
-        let base = options.text("public-url").map_or_else(|| format!("{scheme}://{listen}"), str::to_owned);
-        let bid_url = format!("{}/bid", base.trim_end_matches('/'));
-        Self { version: env!("CARGO_PKG_VERSION"), listen, private, bid_url, needs_key: options.is_given("bid-key") }
+        let has_tls = options.is_given("tls-cert");
+        let own_url = format!("{}://{listen}", if has_tls { "https" } else { "http" });
+        let bid_url = format!("{}/bid", options.text("public-url").unwrap_or(&own_url).trim_end_matches('/'));
+        let pairs = options.list("bid-key").into_iter().filter_map(|pair| pair.split_once('='));
+        let exchanges = Vec::from_iter(pairs.map(|(name, _)| name.to_owned()));
+
+        let address = if has_tls { own_url } else { listen.to_string() };
+        let mut simulate = format!("bidloop simulate --listen {address} --private {private}");
+        if !exchanges.is_empty() {
+            simulate += " --bid-key NAME=KEY";
+        }
+        if options.is_given("private-token") {
+            simulate += " --private-token TOKEN";
+        }
+        Self { version: env!("CARGO_PKG_VERSION"), bid_url, exchanges, simulate }
     }
 }
 

@@ -121,9 +121,12 @@ fn forecast(campaign: &Campaign, is_paused: bool, spending: &Spending, now_ms: i
 
     let share = |micros: i64| if budget_micros == 0 { 1.0 } else { micros as f64 / budget_micros as f64 };
     let percent = |micros: i64| format!("{:.0}% of the {period}'s budget", (share(micros) * 100.0).floor());
+    let has_not_begun = campaign.start_ms().is_some_and(|start_ms| now_ms < start_ms);
     let (on_course, summary) = match projected_micros {
         _ if share(spent_micros) >= ON_COURSE_SHARE => (Some(true), format!("It has spent {}.", percent(spent_micros))),
         _ if is_paused => (Some(false), format!("It is paused, and has spent {}.", percent(spent_micros))),
+        _ if has_not_begun => (None, "Its flight has not begun.".into()),
+        _ if past_ms == 0 && !campaign.is_in_flight(now_ms) => (None, "Its flight is over.".into()),
         _ if past_ms == 0 && left_ms == 0 => (None, format!("It has no hours to bid in during the {period}.")),
         _ if left_ms == 0 => (Some(false), format!("Its time is over, and it has spent {}.", percent(spent_micros))),
         None => (None, "It has had under a minute to bid in, so it is too early to tell.".into()),
@@ -201,6 +204,12 @@ mod tests {
             assert_eq!(found, (expected, projected, Some(on_course)), "{keys}, {today}, {recent}");
         }
         assert_eq!(at_noon(r#""budget": {"total": 5000}"#, 1, 1, 1).on_course, None);
-        assert_eq!(at_noon(r#""budget": {"daily": 5}, "start": "2028-01-01""#, 0, 0, 0).on_course, None);
+        for (keys, summary) in [
+            (r#""budget": {"daily": 5}, "start": "2028-01-01""#, "Its flight has not begun."),
+            (r#""budget": {"daily": 5}, "end": "2027-01-01T00:00:00Z""#, "Its flight is over."),
+        ] {
+            let delivery = at_noon(keys, 0, 0, 0);
+            assert_eq!((delivery.on_course, delivery.summary.as_str()), (None, summary));
+        }
     }
 }

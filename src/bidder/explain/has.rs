@@ -8,7 +8,7 @@ use super::wants::MAX_VALUE_BYTES;
 use crate::bidder::auction::Reason;
 use crate::bidder::campaigns::Campaign;
 use crate::bidder::exchanges;
-use crate::bidder::openrtb::{Floor, Format, Imp, Request, write_micros};
+use crate::bidder::openrtb::{Floor, Format, Imp, Request, names, write_micros};
 use crate::text::json::member;
 use crate::text::time::format_rfc3339;
 use crate::text::truncated;
@@ -70,7 +70,7 @@ fn of_request(request: &Request, reason: Reason) -> Option<String> {
         Reason::Bundle => list(request.bundle()),
         Reason::Publisher => list(request.publisher_id()),
         Reason::Category => list(request.categories()),
-        Reason::DeviceType => list((device.devicetype > 0).then(|| device.devicetype.to_string())),
+        Reason::DeviceType => list((device.devicetype > 0).then(|| names::device_type(device.devicetype.into()))),
         Reason::Os => list(request.os()),
         Reason::Language => list([&*device.language]),
         Reason::Seat => keys(&["wseat", "bseat"]),

@@ -17,7 +17,7 @@ use crate::text::time::{DAY_MS, format_date, format_rfc3339};
 pub enum State {
     /// It bids.
     Active,
-    /// It is ahead of its even pace, and waits.
+    /// It is spreading its budget over the time that is left, and waits.
     Pacing,
     /// The rest of its budget is set aside for bids that may yet win.
     Held,

@@ -17,6 +17,16 @@ const COUNTRIES: &str = "\
     TWNTW TZATZ UGAUG UKRUA UMIUM URYUY USAUS UZBUZ VATVA VCTVC VENVE VGBVG VIRVI VNMVN VUTVU WLFWF WSMWS XKXXK YEMYE \
     ZAFZA ZMBZM ZWEZW ";
 
+/// OpenRTB's device types, from 1.
+const DEVICE_TYPES: [&str; 8] =
+    ["mobile", "desktop", "tv", "phone", "tablet", "connected device", "set-top box", "outdoor"];
+
+/// A device type for a person to read: its word, or its number if it has none.
+pub fn device_type(number: i64) -> String {
+    let word = usize::try_from(number - 1).ok().and_then(|position| DEVICE_TYPES.get(position));
+    word.map_or_else(|| number.to_string(), |word| (*word).into())
+}
+
 /// The three capitals of a country given by two or three letters, in any case.
 pub fn country(code: &str) -> Option<&'static str> {
     let (rows, _) = COUNTRIES.as_bytes().as_chunks::<6>();

@@ -9,6 +9,8 @@ pub(super) enum Cell {
     Unknown,
     Text(String),
     Count(i64),
+    /// OpenRTB's number, for which a table shows the word.
+    DeviceType(i64),
     Micros(i64),
     Share(f64),
 }
@@ -24,6 +26,7 @@ pub(super) fn key_cell(dimension: Dimension, value: &Value) -> Cell {
     match value {
         _ if *value == dimension.fact().blank() => Cell::Unknown,
         Value::Integer(day) if dimension.fact() == Fact::Day => Cell::Text(format_date(day * DAY_MS)),
+        Value::Integer(number) if dimension.fact() == Fact::DeviceType => Cell::DeviceType(*number),
         Value::Integer(number) => Cell::Count(*number),
         Value::Text(text) => Cell::Text(text.to_string()),
         Value::Null => Cell::Unknown,

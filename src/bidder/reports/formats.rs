@@ -8,6 +8,7 @@ use super::columns::{Cell, figure_columns, key_cell};
 use super::report::Report;
 use super::selection::Dimension;
 use crate::bidder::ledger::Figures;
+use crate::bidder::openrtb::names;
 use crate::store::sql::Value;
 use crate::text::csv;
 
@@ -54,7 +55,7 @@ impl Report {
                 let written = match cell {
                     Cell::Unknown => write!(text, ","),
                     Cell::Text(cell) => write!(text, "{},", csv::Cell(&cell)),
-                    Cell::Count(count) => write!(text, "{count},"),
+                    Cell::Count(number) | Cell::DeviceType(number) => write!(text, "{number},"),
                     Cell::Micros(micros) => write!(text, "{},", decimal(micros)),
                     Cell::Share(share) => write!(text, "{share:.6},"),
                 };
@@ -104,6 +105,7 @@ fn for_terminal(cell: Cell) -> String {
         // Sites and deals are named by whoever sends requests.
         Cell::Text(text) => text.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\""),
         Cell::Count(count) => count.to_string(),
+        Cell::DeviceType(number) => names::device_type(number),
         Cell::Micros(micros) => decimal(micros),
         Cell::Share(share) => format!("{:.1}%", share * 100.0),
     }
@@ -140,7 +142,7 @@ impl Serialize for Cell {
         match self {
             Self::Unknown => serializer.serialize_none(),
             Self::Text(text) => serializer.serialize_str(text),
-            Self::Count(number) | Self::Micros(number) => serializer.serialize_i64(*number),
+            Self::Count(number) | Self::DeviceType(number) | Self::Micros(number) => serializer.serialize_i64(*number),
             Self::Share(share) => serializer.serialize_f64(*share),
         }
     }

@@ -35,9 +35,9 @@ fn the_list_is_searched_sorted_and_filtered_over_all_campaigns() {
     browser.click("th [value=name]");
     browser.wait_for(NAMES, |names| names.starts_with("Nike Spring\nÉté à Zürich\nc1999"));
 
-    browser.click("#state-filter option:nth-child(6)");
+    browser.choose("#state-filter", "paused");
     browser.wait_for(NAMES, |names| names == "c1500");
-    browser.click("#state-filter option");
+    browser.choose("#state-filter", "Any state");
     let searches = [
         ("nike", "Nike Spring"),
         ("zurich", "Été à Zürich"),
@@ -102,6 +102,7 @@ fn a_campaigns_view_has_its_spend_against_its_plan_its_sites_and_its_reasons() {
     assert_eq!(browser.text("#days .columns .planned").split('\n').count(), 10);
     browser.wait_for_text("#top-sites", "large.example\t1\t$0.50\t0\t0\nsmall.example\t1\t$0.25");
     browser.wait_for_text("#top-creatives", "shoes\t2\t$0.75");
+    browser.wait_for_text("#campaign-tiles", "0 conversions, worth $0.00");
     assert_says(&browser.text("#held"), &["is set aside", "free again"]);
     assert_fits_a_phone(&browser);
 
@@ -109,7 +110,7 @@ fn a_campaigns_view_has_its_spend_against_its_plan_its_sites_and_its_reasons() {
     browser.wait_for_text("#why", "NZL");
     browser.wait_for_text("#top-sites", "nothing to report");
     browser.evaluate("location.hash = '#campaign?id=cheap'");
-    browser.wait_for_text("#why", "Outbid by: shoes");
+    browser.wait_for_text("#why", "Outbid by\nshoes");
     assert_eq!(browser.errors(), Vec::<Value>::new());
     browser.evaluate("location.hash = '#campaign?id=shoez'");
     browser.wait_for_text("#campaign-fault", "no campaign");

@@ -76,3 +76,18 @@ fn explain_names_the_currency_and_the_values_and_withdraws_a_stale_verdict() {
     browser.wait_for_text("#winners", "No bid.");
     assert_says(&browser.text("#verdicts"), &["No creative has a size on offer.", "301"]);
 }
+
+#[test]
+fn explain_judges_a_request_as_sent_by_the_chosen_exchange() {
+    let campaigns = file_of([campaign("shoes", json!({"target": {"exchange": ["west"]}}))]);
+    let server = start(&campaigns, &["--bid-key=east=0123456789abcdef,west=fedcba9876543210"]);
+    let browser = Browser::open_view(server.private, "#server");
+    browser.wait_for_text("#explain-from", "east");
+    browser.click("#example");
+    browser.wait_for_text("#winners", "No bid.");
+    browser.choose("#explain-exchange", "west");
+    assert_eq!(browser.text("#explanation"), "");
+    browser.click("#explain .main");
+    browser.wait_for_text("#winners", "shoes bids");
+    assert!(!http::get(server.private, "/status/instance/about.json").text().contains("0123"));
+}

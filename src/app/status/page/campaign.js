@@ -6,10 +6,11 @@ import {count, exactMoney, moment, money, percent} from './format.js';
 import {Pause} from './pause.js';
 import {reportTable} from './reports.js';
 import {call, describe, wasRefused} from './server.js';
-import {STATES, againstToday, againstTotal, showState} from './standing.js';
-import {announce, byId, element, shareItem, show, showList, tile, write} from './view.js';
+import {againstToday, againstTotal, showState} from './standing.js';
+import {announce, byId, clash, element, prose, shareItem, show, showList, tile, write} from './view.js';
 
 /** @typedef {import('./standing.js').Campaign & {currency: string}} Campaign */
+/** @typedef {import('./reports.js').Figures} Figures */
 /** @typedef {{reason: string, count: number, meaning: string, wants: string | null, has: {value: string, count: number}[]}} Reason */
 /**
  * @typedef {object} Why
@@ -33,7 +34,8 @@ export function openCampaign(parameters, left) {
   const view = new CampaignView(parameters.get('id') ?? '', left);
   return [
     {everyMs: 1000, run: () => view.refreshStanding()},
-    {everyMs: 5000, run: () => view.refreshReports()},
+    {everyMs: 5000, run: () => view.refreshDays()},
+    {everyMs: 5000, run: () => view.refreshTops()},
     {everyMs: 5000, run: () => view.refreshWhy()},
     {everyMs: 5000, run: () => view.refreshHistory()},
   ];
@@ -44,6 +46,8 @@ class CampaignView {
   #left;
   #pause;
   #changesWanted = FIRST_CHANGES;
+  /** @type {Figures | undefined} */
+  #total;
 
   /**
    * @param {string} id
@@ -73,7 +77,7 @@ class CampaignView {
 
   /** Failures are left for the regular refreshes to meet and report. */
   #refreshSoon() {
-    Promise.allSettled([this.refreshStanding(), this.refreshHistory(), this.refreshReports(), this.refreshWhy()]);
+    Promise.allSettled([this.refreshStanding(), this.refreshHistory(), this.refreshDays(), this.refreshWhy()]);
   }
 
   async refreshStanding() {
@@ -88,22 +92,24 @@ class CampaignView {
       return;
     }
     if (this.#left.aborted) return;
-    showStanding(campaign);
+    showStanding(campaign, this.#total);
     showAmounts(campaign, campaign.currency);
     this.#pause.update(campaign);
     announce('campaign-fault', '');
     byId('campaign-parts').hidden = false;
   }
 
-  async refreshReports() {
-    const campaign = this.#id;
-    const plan = await this.#ask('campaigns/plan', campaign);
-    if (!plan) return;
-    const days = await this.#ask('campaigns/report', {campaign, by: ['day'], from: plan.days[0].day});
-    if (days) showDays(plan, days);
-    for (const key of ['site', 'creative']) {
-      const report = await this.#ask('campaigns/report', {campaign, by: [key], top: TOP});
-      if (report) show(byId(`top-${key}s`), reportTable(report, ['Wins', 'Spent', 'Clicks', 'Conversions']));
+  async refreshDays() {
+    const plan = await this.#ask('campaigns/plan', this.#id);
+    if (plan) showDays(plan);
+  }
+
+  async refreshTops() {
+    for (const key of ['creative', 'site']) {
+      const report = await this.#ask('campaigns/report', {campaign: this.#id, by: [key], top: TOP});
+      if (!report) return;
+      this.#total = report.total;
+      show(byId(`top-${key}s`), reportTable(report, ['Wins', 'Spent', 'Clicks', 'Conversions']));
     }
   }
 
@@ -136,21 +142,24 @@ class CampaignView {
   }
 }
 
-/** @param {Campaign} campaign */
-function showStanding(campaign) {
+/**
+ * @param {Campaign} campaign
+ * @param {Figures | undefined} total of its reports, once one has come
+ */
+function showStanding(campaign, total) {
   const {currency, start, end} = campaign;
   const name = campaign.name ?? campaign.id;
   document.title = `${name} · bidloop`;
   write(byId('campaign-name'), name);
   const flight = [start && `from ${moment(start)}`, end && `until ${moment(end)}`].filter(Boolean).join(' ');
-  const facts = [campaign.advertiser, campaign.name && campaign.id, flight, campaign.note, STATES[campaign.state].meaning];
+  const facts = [campaign.advertiser, campaign.name && campaign.id, flight, campaign.note];
   write(byId('campaign-facts'), facts.filter(Boolean).join(' · '));
   showState(byId('campaign-state'), campaign.state);
   show(byId('campaign-tiles'),
     tile('Spent today', money(campaign.spent_today_micros, currency), ...againstToday(campaign, currency)),
     tile('Spent in all', money(campaign.spent_micros, currency), ...againstTotal(campaign, currency)),
-    tile('Held for bids', money(campaign.held_micros, currency), 'neither spent nor free'),
-    tile('Wins in all', count(campaign.wins), `bidding ${exactMoney(campaign.cpm_micros, currency)} CPM`));
+    tile('Wins in all', count(campaign.wins), `bidding ${exactMoney(campaign.cpm_micros, currency)} CPM`),
+    tile('Clicks in all', count(total?.clicks ?? null), total ? conversionsOf(total, currency) : ''));
 
   const lines = [
     `${money(campaign.held_micros, currency)} is set aside for bids that may yet win. It counts against the budget ` +
@@ -159,7 +168,16 @@ function showStanding(campaign) {
   if (campaign.held?.shortfall_micros) {
     lines.push(`At this rate, holding it leaves about ${money(campaign.held.shortfall_micros, currency)} unspent.`);
   }
-  write(byId('held'), [...lines, ...(campaign.held?.advice ?? [])].join('\n'));
+  lines.push(...(campaign.held?.advice ?? []));
+  show(byId('held'), ...lines.map(line => element('p', '', ...prose(line))));
+}
+
+/**
+ * @param {Figures} total
+ * @param {string} currency
+ */
+function conversionsOf({conversions, conversion_value_micros: value}, currency) {
+  return `${count(conversions)} ${conversions === 1 ? 'conversion' : 'conversions'}, worth ${money(value, currency)}`;
 }
 
 /** @param {Why} why */
@@ -167,17 +185,14 @@ function showWhy({sampled, would_bid: wouldBid, details, rivals, delivery}) {
   const tone = delivery.on_course ? 'good' : 'wary';
   announce('delivery', delivery.summary, delivery.on_course === null ? '' : tone);
   write(byId('why-sample'), sampled ? `From a sample of ${count(sampled)} recent requests.` : '');
-  const bids = {reason: 'would bid', count: wouldBid, meaning: '', wants: null, has: []};
+  const bids = {reason: 'would bid', count: wouldBid, meaning: 'The campaign fits, and comes first.', wants: null, has: []};
   const items = (wouldBid ? [bids, ...details] : details).map(detail => {
-    const lines = [detail.meaning];
-    if (detail.wants) lines.push(`The campaign wants: ${detail.wants}`);
-    if (detail.reason === 'outbid') {
-      lines.push(`Outbid by: ${rivals.map(rival => `${rival.campaign} (${count(rival.count)})`).join(', ')}`);
-    } else if (detail.has.length > 0) {
-      lines.push(`Requests have: ${detail.has.map(seen => `${seen.value} (${count(seen.count)})`).join(', ')}`);
-    }
+    const values = detail.reason === 'outbid'
+      ? {'Outbid by': rivals.map(rival => `${rival.campaign} (${count(rival.count)})`).join(', ')}
+      : {Requests: detail.has.map(seen => `${seen.value} (${count(seen.count)})`).join(', ')};
     const share = detail.count / sampled;
-    return shareItem({name: detail.reason, figures: percent(share), lines, share});
+    const parts = {name: detail.reason, figures: percent(share), meaning: detail.meaning, share};
+    return shareItem(parts, clash({Campaign: detail.wants, ...values}));
   });
   showList('why', items, 'No recent request has reached this instance, so there are no reasons to count.');
 }

@@ -86,10 +86,11 @@ function whyEmpty() {
 async function showTotals() {
   /** @type {import('./reports.js').Report} */
   const {total, currency} = await call('campaigns/report', {from: daysAgo(TOTALS_DAYS - 1), by: []});
+  const perWin = (/** @type {string} */ note) => (total.wins > 0 ? note : '');
   show(byId('totals'),
-    tile(`Spent in ${TOTALS_DAYS} days`, money(total.spent_micros, currency), `${money(total.average_cpm_micros, currency)} average CPM`),
+    tile(`Spent in ${TOTALS_DAYS} days`, money(total.spent_micros, currency), perWin(`${money(total.average_cpm_micros, currency)} average CPM`)),
     tile(`Wins in ${TOTALS_DAYS} days`, count(total.wins), `of ${count(total.bids)} bids`),
-    tile(`Clicks in ${TOTALS_DAYS} days`, count(total.clicks), `${percent(total.clicks / total.wins)} of wins`),
+    tile(`Clicks in ${TOTALS_DAYS} days`, count(total.clicks), perWin(`${percent(total.clicks / total.wins)} of wins`)),
     tile(`Conversions in ${TOTALS_DAYS} days`, count(total.conversions), `worth ${money(total.conversion_value_micros, currency)}`));
 }
 

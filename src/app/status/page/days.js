@@ -4,49 +4,27 @@ import {roundUp} from './chart.js';
 import {count, money, shortDay} from './format.js';
 import {byId, element, show, table} from './view.js';
 
-/** @typedef {{today: string, days: {day: string, planned_micros: number | null}[]}} Plan */
-/** @typedef {{day: string, planned: number | null, spent: number | null, wins: number | null}} Day */
+/** @typedef {{day: string, planned_micros: number | null, spent_micros: number | null, wins: number | null}} Day */
 
-/** A young campaign's chart is filled up to this with the days to come. */
-const LEAST_DAYS = 14;
+/** The scale ends at one unit of the currency while there is nothing to show. */
+const EMPTY_TOP_MICROS = 1e6;
 
-/**
- * @param {Plan} plan
- * @param {import('./reports.js').Report} report by day
- */
-export function showDays(plan, report) {
-  const days = join(plan, report);
-  const {currency} = report;
-  const top = roundUp(Math.max(1e4, ...days.flatMap(day => [day.spent ?? 0, day.planned ?? 0])));
-  const columns = days.map(({day, planned, spent}) => {
+/** @param {{currency: string, today: string, days: Day[]}} plan as campaigns/plan gives it */
+export function showDays({currency, today, days}) {
+  const highest = Math.max(...days.flatMap(day => [day.spent_micros ?? 0, day.planned_micros ?? 0]));
+  const top = roundUp(highest || EMPTY_TOP_MICROS);
+  const columns = days.map(({day, planned_micros: planned, spent_micros: spent}) => {
     const column = element('div', planned ? 'planned' : '');
+    column.classList.toggle('today', day === today);
     column.title = `${shortDay(day)}: ${money(spent, currency)} spent, ${money(planned, currency)} planned`;
     column.style.setProperty('--spent', `${(100 * (spent ?? 0)) / top}%`);
     column.style.setProperty('--plan', `${(100 * (planned ?? 0)) / top}%`);
     return column;
   });
   const ticks = [top, top / 2, 0].map(micros => element('span', '', money(micros, currency)));
-  const ends = [days[0], days[days.length - 1]].map(({day}) => element('span', '', day === plan.today ? 'Today' : shortDay(day)));
+  const ends = [days[0], days[days.length - 1]].map(({day}) => element('span', '', shortDay(day)));
   show(byId('days'), element('div', 'scale quiet', ...ticks), element('div', 'columns', ...columns), element('div', 'time quiet', ...ends));
 
-  const rows = days.map(day => [day.day, money(day.planned, currency), money(day.spent, currency), count(day.wins)]);
+  const rows = days.map(day => [day.day, money(day.planned_micros, currency), money(day.spent_micros, currency), count(day.wins)]);
   show(byId('days-table'), table(['Day', 'Plan', 'Spent', 'Wins'], rows, 1));
-}
-
-/**
- * The days from the campaign's first bid, or from the start of its flight.
- * @param {Plan} plan
- * @param {import('./reports.js').Report} report
- * @returns {Day[]}
- */
-function join(plan, report) {
-  const rows = new Map(report.rows.map(row => [row.day, row]));
-  const today = plan.days.findIndex(({day}) => day === plan.today);
-  // Only a plan that begins after a week without any tells when the flight began.
-  const hasStart = plan.days.slice(0, 7).every(day => !day.planned_micros);
-  const first = plan.days.findIndex(({day, planned_micros: planned}) => day === plan.today || rows.has(day) || (hasStart && planned));
-  return plan.days.slice(first, Math.max(today + 1, first + LEAST_DAYS)).map(({day, planned_micros: planned}) => {
-    const nothing = day > plan.today ? null : 0;
-    return {day, planned, spent: rows.get(day)?.spent_micros ?? nothing, wins: rows.get(day)?.wins ?? nothing};
-  });
 }

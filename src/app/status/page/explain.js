@@ -4,7 +4,7 @@ import {exactMoney} from './format.js';
 import {Pager} from './pager.js';
 import {call, describe, request} from './server.js';
 import {addressOf} from './standing.js';
-import {announce, byId, element, inputById, showList, toned} from './view.js';
+import {announce, byId, clash, element, inputById, prose, showList, toned} from './view.js';
 
 /** @typedef {{imp: string, campaign: string, creative: string, deal: string | null, cpm_micros: number}} Bid */
 /** @typedef {{bids: boolean, reason: string | null, meaning: string | null, wants?: string, has?: string, rival?: string}} Verdict */
@@ -14,6 +14,7 @@ import {announce, byId, element, inputById, showList, toned} from './view.js';
 const MOST_MARKETS_SHOWN = 10;
 
 const input = inputById('request');
+const exchange = inputById('explain-exchange');
 const pager = new Pager('verdicts-pager', explain);
 
 byId('explain').onsubmit = event => {
@@ -30,6 +31,14 @@ byId('example').onclick = async () => {
 };
 // A verdict is about the text that was judged, and goes when that changes.
 input.oninput = () => withdraw('');
+exchange.onchange = () => withdraw('');
+
+/** @param {string[]} names of the bid keys. Each exchange has its own profile, so a verdict depends on it. */
+export function offerExchanges(names) {
+  if (names.join() === [...exchange.children].map(option => option.textContent).join()) return;
+  exchange.replaceChildren(...names.map(name => new Option(name, name)));
+  byId('explain-from').hidden = names.length < 2;
+}
 
 /** @param {string} fault */
 function withdraw(fault) {
@@ -40,16 +49,18 @@ function withdraw(fault) {
 async function explain() {
   // As text, so that the server judges the very bytes that were pasted.
   const judged = input.value;
+  const sender = exchange.value;
+  const isCurrent = () => input.value === judged && exchange.value === sender;
   try {
     /** @type {Explanation | null} */
-    const answer = await pager.load(page => call('bidder/explain', judged, page));
-    if (!answer || input.value !== judged) return;
+    const answer = await pager.load(page => call('bidder/explain', judged, page, sender || null));
+    if (!answer || !isCurrent()) return;
     showList('winners', answer.bids.map(bid => bidItem(bid, answer.currency)), 'No bid.');
     showList('verdicts', answer.campaigns.map(campaignItem), 'There is no such campaign.');
     byId('explanation').hidden = false;
     announce('explain-fault', '');
   } catch (failure) {
-    if (input.value === judged) withdraw(describe(failure));
+    if (isCurrent()) withdraw(describe(failure));
   }
 }
 
@@ -64,21 +75,13 @@ function bidItem({imp, campaign, creative, deal, cpm_micros: cpm}, currency) {
 
 /** @param {Campaign} campaign */
 function campaignItem({id, bids, reason, markets}) {
-  const lines = markets.slice(0, MOST_MARKETS_SHOWN).map(verdict => {
-    const place = markets.length > 1 ? `Impression ${verdict.imp}, ${verdict.market}: ` : '';
-    return place + wordsOf(verdict);
+  const details = markets.slice(0, MOST_MARKETS_SHOWN).flatMap(({imp, market, meaning, wants, has, rival}) => {
+    const place = markets.length > 1 ? `Impression ${imp}, ${market}: ` : '';
+    const verdict = element('span', 'quiet', place, ...prose(meaning ?? 'The campaign bids.'));
+    return [verdict, clash({'Campaign': wants, 'Request': has, 'Outbid by': rival})];
   });
-  if (markets.length > MOST_MARKETS_SHOWN) lines.push(`And ${markets.length - MOST_MARKETS_SHOWN} more.`);
+  if (markets.length > MOST_MARKETS_SHOWN) details.push(element('span', 'quiet', `And ${markets.length - MOST_MARKETS_SHOWN} more.`));
   const link = Object.assign(element('a', 'name', id), {href: addressOf(id)});
   const badge = toned(element('span', 'badge', reason ?? 'bids'), bids ? 'good' : '');
-  return element('li', '', element('span', '', link), element('span', '', badge), ...lines.map(line => element('span', 'quiet', line)));
-}
-
-/** @param {Verdict} verdict */
-function wordsOf({meaning, wants, has, rival}) {
-  const parts = [meaning ?? 'It bids.'];
-  if (wants) parts.push(`The campaign wants: ${wants}.`);
-  if (has) parts.push(`The request has: ${has}.`);
-  if (rival) parts.push(`It is outbid by ${rival}.`);
-  return parts.join(' ');
+  return element('li', '', element('span', '', link), element('span', '', badge), ...details);
 }

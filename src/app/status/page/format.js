@@ -2,7 +2,11 @@
 
 const WHOLE = new Intl.NumberFormat('en', {maximumFractionDigits: 0});
 const SHORT = new Intl.NumberFormat('en', {notation: 'compact', maximumSignificantDigits: 3});
+const TWO_DIGITS = new Intl.NumberFormat('en', {maximumSignificantDigits: 2});
 const TENTHS = new Intl.NumberFormat('en', {maximumFractionDigits: 1});
+const MOMENT = new Intl.DateTimeFormat('en', {
+  year: 'numeric', month: 'short', day: 'numeric', hour: 'numeric', minute: '2-digit', timeZoneName: 'short',
+});
 
 /** @param {number | null} value */
 export function count(value) {
@@ -16,8 +20,11 @@ export const short = value => (Number.isFinite(value) ? SHORT.format(value) : '�
 /** @param {number} mean */
 export const tenths = mean => (mean < 100 ? mean.toFixed(1) : count(mean));
 
-/** @param {number | null} share */
-export const percent = share => (share !== null && Number.isFinite(share) ? `${count(100 * share)}%` : '–');
+/** @param {number | null} share A usual rate of clicks is well under 1%, and keeps two digits. */
+export function percent(share) {
+  if (share === null || !Number.isFinite(share)) return '–';
+  return `${share < 0.1 ? TWO_DIGITS.format(100 * share) : WHOLE.format(100 * share)}%`;
+}
 
 /** @param {number} seconds */
 export function duration(seconds) {
@@ -44,8 +51,8 @@ export function money(micros, currency, digits) {
  */
 export const exactMoney = (micros, currency) => money(micros, currency, 6);
 
-/** @param {string} time in RFC 3339 */
-export const moment = time => new Date(time).toLocaleString('en', {dateStyle: 'medium', timeStyle: 'short'});
+/** @param {string} time in RFC 3339. It shows on the browser's clock, which need not be the campaign's. */
+export const moment = time => MOMENT.format(new Date(time));
 
 /** @param {string} day such as 2027-01-31 */
 export const shortDay = day => new Date(day).toLocaleDateString('en', {month: 'short', day: 'numeric', timeZone: 'UTC'});

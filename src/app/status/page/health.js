@@ -1,5 +1,6 @@
 // The badge and the banner above every view: whether the server is well, and if not, why.
 
+import {offerExchanges} from './explain.js';
 import {count, sentence} from './format.js';
 import {Interval, Scrape} from './metrics.js';
 import {call, describe, request} from './server.js';
@@ -7,7 +8,7 @@ import {showTraffic} from './traffic.js';
 import {announce, byId, toned, write} from './view.js';
 
 /** @typedef {{cause: string, message: string, stops_bids: boolean}} Trouble */
-/** @typedef {{version: string, listen: string, private: string, bid_url: string, needs_key: boolean}} About */
+/** @typedef {{version: string, bid_url: string, exchanges: string[], simulate: string}} About */
 
 /** A frozen server keeps its connections open, so nothing fails: its answer just does not come. */
 const SILENT_AFTER_MS = 3000;
@@ -108,7 +109,7 @@ function showVerdict() {
 function showAbout(about) {
   write(byId('host'), `${location.host} · ${about.version}`);
   write(byId('bid-url'), about.bid_url);
-  write(byId('try-curl'), `curl${about.needs_key ? ' --oauth2-bearer KEY' : ''} -d @request.json ${about.bid_url}`);
-  const key = about.needs_key ? ' --bid-key NAME=KEY' : '';
-  write(byId('try-simulate'), `bidloop simulate --listen ${about.listen} --private ${about.private}${key}`);
+  write(byId('try-curl'), `curl${about.exchanges.length > 0 ? ' --oauth2-bearer KEY' : ''} -d @request.json ${about.bid_url}`);
+  write(byId('try-simulate'), about.simulate);
+  offerExchanges(about.exchanges);
 }

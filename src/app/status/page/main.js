@@ -2,7 +2,6 @@
 
 import {openCampaign} from './campaign.js';
 import {openCampaigns} from './campaigns.js';
-import './explain.js';
 import {checkHealth, showLocked, showNoContact, showViewFailure} from './health.js';
 import {openReports} from './reports.js';
 import {Refusal, token} from './server.js';
@@ -18,9 +17,8 @@ import {byId, inputById} from './view.js';
 /** @type {Record<string, Opener>} */
 const VIEWS = {campaigns: openCampaigns, campaign: openCampaign, reports: openReports, server: () => []};
 const RETRY_MS = 1000;
-/** After a slow answer a job rests this many times as long, so that an open page is never much of the server's work. */
+/** After a slow answer a job rests this many times as long, to spare the server, but for no more of its intervals. */
 const REST_FACTOR = 3;
-const MAX_REST_MS = 3000;
 
 let session = new AbortController();
 let view = new AbortController();
@@ -84,7 +82,7 @@ async function repeat(job, stop, report) {
     if (stop.aborted) return;
     if (failure instanceof Refusal && failure.status === 401) return askForToken();
     report(failure);
-    const restMs = Math.min(MAX_REST_MS, REST_FACTOR * (performance.now() - began));
+    const restMs = REST_FACTOR * Math.min(job.everyMs, performance.now() - began);
     await new Promise(resolve => setTimeout(resolve, failure ? RETRY_MS : Math.max(job.everyMs, restMs)));
     // A hidden tab gets no frames, and so costs the server nothing.
     await new Promise(requestAnimationFrame);

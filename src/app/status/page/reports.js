@@ -23,7 +23,7 @@ const DIMENSIONS = {
   exchange: 'Exchange', deal: 'Deal', site: 'Site or app', country: 'Country', devicetype: 'Device type',
 };
 /** OpenRTB's device types, from 1. */
-const DEVICES = ['mobile or tablet', 'computer', 'connected TV', 'phone', 'tablet', 'connected device', 'set-top box', 'out of home'];
+const DEVICES = ['mobile', 'desktop', 'tv', 'phone', 'tablet', 'connected device', 'set-top box', 'outdoor'];
 /** @type {Record<string, (row: Figures, currency: string) => string>} */
 const COLUMNS = {
   'Bids': row => count(row.bids),
@@ -89,6 +89,7 @@ async function showReport() {
   const selection = readSelection();
   const query = new URLSearchParams(Object.entries(selection).map(([name, value]) => [name, String(value ?? '')]));
   history.replaceState(null, '', `#reports?${query}`);
+  show(byId('report'), element('p', 'empty', 'Adding up…'));
   try {
     /** @type {Report} */
     const report = await call('campaigns/report', {...selection, top: MOST_ROWS});
@@ -102,7 +103,9 @@ async function showReport() {
     const note = `These are the ${MOST_ROWS} rows of highest spend. The total and the download cover all rows.`;
     announce('report-note', report.rows.length === MOST_ROWS ? note : '', '');
   } catch (failure) {
-    if (turn === latest) announce('report-fault', describe(failure));
+    if (turn !== latest) return;
+    clearReport();
+    announce('report-fault', describe(failure));
   }
 }
 
@@ -130,7 +133,9 @@ export function reportTable({by, rows, total, currency}, columns) {
   /** @param {Figures} row */
   const figures = row => columns.map(name => COLUMNS[name](row, currency));
   const lines = rows.map(row => [...by.map(dimension => keyText(dimension, row[dimension])), ...figures(row)]);
-  const sum = [...by.map((_, index) => (index === 0 ? 'Total' : '')), ...figures(total)];
+  const shownWins = rows.reduce((sum, row) => sum + row.wins, 0);
+  const label = shownWins < total.wins ? 'Total, with the rest' : 'Total';
+  const sum = [...by.map((_, index) => (index === 0 ? label : '')), ...figures(total)];
   return table([...by.map(dimension => DIMENSIONS[dimension]), ...columns], lines, by.length, by.length ? sum : undefined);
 }
 

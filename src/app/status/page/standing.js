@@ -30,7 +30,7 @@ import {bar, element, toned, write} from './view.js';
 /** @type {Record<string, {tone: string, meaning: string}>} */
 export const STATES = {
   active: {tone: 'good', meaning: 'It bids on the requests that it fits.'},
-  pacing: {tone: 'steady', meaning: 'It is ahead of its even pace, and waits.'},
+  pacing: {tone: 'steady', meaning: 'It is spreading its budget over the time that is left, and waits.'},
   held: {tone: 'wary', meaning: 'The rest of its budget is held for bids that may yet win.'},
   spent: {tone: '', meaning: 'Its budget is spent.'},
   paused: {tone: 'wary', meaning: 'It makes no bids until it is resumed.'},
@@ -58,7 +58,7 @@ export function showState(badge, state) {
  */
 export function againstToday(campaign, currency) {
   const {daily_budget_micros: budget, pace_today_micros: pace} = campaign;
-  if (!budget) return [element('span', 'quiet', pace === null ? '' : `against a pace of ${money(pace, currency)}`)];
+  if (!budget) return [element('span', 'quiet', pace ? `against a pace of ${money(pace, currency)}` : '')];
   const shares = {filled: (campaign.spent_today_micros ?? 0) / budget, mark: pace === null ? undefined : pace / budget};
   return [element('span', 'quiet', `of ${exactMoney(budget, currency)}`), bar(shares)];
 }

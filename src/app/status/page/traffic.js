@@ -93,14 +93,14 @@ function showArrow(id, rate, unit, note, depth = 0) {
  * An item for each series of a counter, largest first.
  * @param {Interval} last
  * @param {string} counter
- * @param {(labels: Labels) => string[]} describe gives a series' name, and the lines beneath it
+ * @param {(labels: Labels) => string[]} describe gives a series' name and its meaning
  */
 function shares(last, counter, describe) {
   const series = last.now.samples(counter).filter(({value}) => value > 0).sort((a, b) => b.value - a.value);
   const total = last.now.sum(counter);
   return series.map(({labels, value}) => {
-    const [name, ...lines] = describe(labels);
+    const [name, meaning] = describe(labels);
     const figures = `${count(last.rate(counter, labels))}/s · ${count(value)} · ${percent(value / total)}`;
-    return shareItem({name, figures, lines, share: value / total});
+    return shareItem({name, figures, meaning, share: value / total});
   });
 }

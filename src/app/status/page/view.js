@@ -80,12 +80,32 @@ export function tile(name, figure, ...notes) {
 }
 
 /**
- * A list's item with a bar for its share.
- * @param {{name: string, figures: string, lines: string[], share: number}} parts
+ * The server's words, with what they put between backticks set as code.
+ * @param {string} text
  */
-export function shareItem({name, figures, lines, share}) {
-  const notes = lines.filter(Boolean).map(line => element('span', 'quiet', line));
-  return element('li', '', element('b', '', name), element('span', 'quiet', figures), ...notes, bar({filled: share}));
+export function prose(text) {
+  return text.split('`').map((piece, index) => (index % 2 === 0 ? piece : element('code', '', piece)));
+}
+
+/**
+ * Values that do not fit together, each beside its label. Absent ones are left out.
+ * @param {Record<string, string | null | undefined>} values
+ */
+export function clash(values) {
+  const pairs = Object.entries(values).flatMap(([label, value]) => (
+    value ? [element('dt', '', label), element('dd', '', element('code', '', value))] : []
+  ));
+  return element('dl', 'clash quiet', ...pairs);
+}
+
+/**
+ * A list's item with a bar for its share.
+ * @param {{name: string, figures: string, meaning?: string, share: number}} parts
+ * @param {Node[]} details
+ */
+export function shareItem({name, figures, meaning = '', share}, ...details) {
+  const heading = [element('b', '', name), element('span', 'quiet', figures)];
+  return element('li', '', ...heading, element('span', 'quiet', ...prose(meaning)), ...details, bar({filled: share}));
 }
 
 /**
@@ -104,8 +124,12 @@ export function showList(id, items, whenEmpty) {
  * @param {string[]} [total]
  */
 export function table(headings, rows, keyColumns, total) {
+  /** @type {(tag: 'th' | 'td', text: string, index: number) => HTMLElement} */
+  const cell = (tag, text, index) => (
+    index < keyColumns ? element(tag, '', element('span', 'key-cell', text)) : element(tag, 'number', text)
+  );
   /** @type {(tag: 'th' | 'td', texts: string[]) => HTMLElement} */
-  const line = (tag, texts) => element('tr', '', ...texts.map((text, index) => element(tag, index < keyColumns ? '' : 'number', text)));
+  const line = (tag, texts) => element('tr', '', ...texts.map((text, index) => cell(tag, text, index)));
   const body = element('tbody', '', ...rows.map(row => line('td', row)));
   return element('table', '', element('thead', '', line('th', headings)), body, total ? element('tfoot', '', line('td', total)) : '');
 }
