@@ -6,6 +6,8 @@ use std::{fs, io};
 
 use sha1::{Digest, Sha1};
 
+use crate::bidder::document::laid_out;
+
 const LIST_PREFIX: &str = "list-";
 const LIST_SUFFIX: &str = ".csv";
 const DIGEST_DIGITS: usize = 24;
@@ -55,12 +57,12 @@ impl Parts {
         format!("{{{settings}{separator}\"campaigns\":[\n{}\n]}}\n", campaigns.join(",\n"))
     }
 
-    /// Writes a campaign file, and its lists beside it.
+    /// Writes a campaign file for a person to edit, and its lists beside it.
     pub fn write(&self, path: &Path) -> io::Result<()> {
         for contents in self.lists.values() {
             fs::write(path.with_file_name(list_name(contents)), contents)?;
         }
-        fs::write(path, self.to_file())
+        fs::write(path, laid_out(&self.to_file()))
     }
 }
 

@@ -6,6 +6,7 @@
 mod canonical;
 mod difference;
 mod fault;
+mod layout;
 mod locate;
 mod node;
 mod patch;
@@ -13,6 +14,7 @@ mod patch;
 pub(crate) use canonical::{Replacements, canonical, canonical_object};
 pub(crate) use difference::{Difference, differences};
 pub use fault::{Fault, Faults};
+pub(crate) use layout::laid_out;
 pub(crate) use node::{MAX_NAME_BYTES, Node, Object, shorten};
 pub(crate) use patch::merge_patch;
 

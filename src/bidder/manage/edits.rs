@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::bidder::campaigns::{CampaignText, Fault, Faults, MAX_FILE_BYTES, Parts};
-use crate::bidder::document::{MAX_NAME_BYTES, merge_patch};
+use crate::bidder::document::{MAX_NAME_BYTES, laid_out, merge_patch};
 use crate::bidder::ledger::campaigns::edit;
 use crate::bidder::ledger::history::{self, Change, Source};
 use crate::bidder::{Bidder, Error};
@@ -120,7 +120,7 @@ impl Bidder {
     pub fn campaign_files(&self) -> BTreeMap<String, String> {
         let snapshot = self.0.ledger.current_snapshot(false);
         let mut files = snapshot.book.parts().lists.clone();
-        files.insert("campaigns.json".into(), snapshot.book.parts().to_file());
+        files.insert("campaigns.json".into(), laid_out(&snapshot.book.parts().to_file()));
         files
     }
 }
