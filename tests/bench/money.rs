@@ -1,8 +1,9 @@
-//! Notices, rounds, several instances and a large reload, on the real binary with SQLite and with PostgreSQL.
+//! Notices, rounds, several instances and edits among many campaigns, on the real binary with SQLite and with PostgreSQL.
 
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -21,31 +22,52 @@ const INSTANCES: usize = 8;
 const WAITS: &str = "bidloop_lease_waits_total";
 const ROUNDS: &str = "bidloop_ledger_round_seconds";
 
+/// Arguments choose among the parts. `RELEASED_BIDLOOP` can name an earlier binary, whose notices are then timed too.
 fn main() {
-    for on_postgres in [false, true] {
-        println!("\nThe ledger in {}", if on_postgres { "PostgreSQL" } else { "SQLite" });
-        notices(&Fleet::start(on_postgres, 1, 1).servers[0]);
-        busy_campaigns(&Fleet::start(on_postgres, 1, BUSY_CAMPAIGNS).servers[0]);
+    let chosen = Vec::from_iter(std::env::args().skip(1).filter(|argument| !argument.starts_with('-')));
+    let is_chosen = |part: &str| chosen.is_empty() || chosen.iter().any(|it| it == part);
+    let program = Path::new(env!("CARGO_BIN_EXE_bidloop"));
+    let released = std::env::var_os("RELEASED_BIDLOOP").filter(|_| is_chosen("notices"));
+    for (database, on_postgres) in [("SQLite", false), ("PostgreSQL", true)] {
+        if let Some(released) = &released {
+            println!("\nThe earlier release with {database}");
+            notices(&Fleet::start(Path::new(released), on_postgres, 1, 1).servers[0]);
+        }
+        println!("\nThe ledger in {database}");
+        if is_chosen("notices") {
+            notices(&Fleet::start(program, on_postgres, 1, 1).servers[0]);
+        }
+        if is_chosen("rounds") {
+            busy_campaigns(&Fleet::start(program, on_postgres, 1, BUSY_CAMPAIGNS).servers[0]);
+        }
+        if is_chosen("edits") {
+            edits(&Fleet::start(program, on_postgres, 1, LARGE_FILE));
+        }
     }
-    many_instances(&Fleet::start(true, INSTANCES, 1).servers);
-    reload();
+    if is_chosen("instances") {
+        many_instances(&Fleet::start(program, true, INSTANCES, 1).servers);
+    }
 }
 
 struct Fleet {
     servers: Vec<Bidloop>,
+    start_seconds: f64,
     _redis: Redis,
     _postgres: Option<Postgres>,
 }
 
 impl Fleet {
-    fn start(on_postgres: bool, instances: usize, count: usize) -> Self {
+    fn start(program: &Path, on_postgres: bool, instances: usize, count: usize) -> Self {
         let redis = Redis::start();
         let postgres = on_postgres.then(|| Postgres::start_with(&[]));
         let mut flags = vec![format!("--redis={}", redis.url()), "--secret=one secret for all instances".into()];
         flags.extend(postgres.as_ref().map(|postgres| format!("--database={}", postgres.url())));
         let flags = Vec::from_iter(flags.iter().map(String::as_str));
-        let start = |_| Bidloop::start(&[("campaigns.json", &campaigns(count, 1_000_000))], &flags);
-        Self { servers: (0..instances).map(start).collect(), _redis: redis, _postgres: postgres }
+        let file = campaigns(count, 1_000_000);
+        let start = |_| Bidloop::start_program(program, &[("campaigns.json", &file)], &flags);
+        let (servers, start_seconds) = timed(|| Vec::from_iter((0..instances).map(start)));
+        servers.iter().for_each(Bidloop::wait_until_ready);
+        Self { servers, start_seconds, _redis: redis, _postgres: postgres }
     }
 }
 
@@ -176,10 +198,8 @@ fn many_instances(servers: &[Bidloop]) {
     );
 }
 
-fn reload() {
-    let start = |file: &str| timed(|| Bidloop::start(&[("campaigns.json", file)], &[]));
-    let (small, large) = (start(&campaigns(10, 1000)).1, campaigns(LARGE_FILE, 1_000_000));
-    let (server, large_start) = start(&large);
+fn edits(fleet: &Fleet) {
+    let server = &fleet.servers[0];
     let under_load = |work: &dyn Fn()| {
         let is_done = AtomicBool::new(false);
         let bid_until_done = || {
@@ -199,8 +219,8 @@ fn reload() {
             (seconds, bidders.map(|bidder| bidder.join().unwrap()).into_iter().fold(0.0, f64::max))
         })
     };
-    println!("\n{:<34}{:>12}{:>16}", format!("{LARGE_FILE} campaigns"), "seconds", "slowest bid, ms");
-    println!("{:<34}{small:>12.3}\n{:<34}{large_start:>12.3}", "start-up with only 10", "start-up");
+    println!("{:<34}{:>12}{:>16}", format!("{LARGE_FILE} campaigns"), "seconds", "slowest bid, ms");
+    println!("{:<34}{:>12.3}", "start-up", fleet.start_seconds);
     let row =
         |name: &str, (seconds, longest): (f64, f64)| println!("{name:<34}{seconds:>12.3}{:>16.1}", longest * 1000.0);
     let reload = || drop(server.call("campaigns/reload", json!([])));
@@ -209,6 +229,7 @@ fn reload() {
         under_load(&|| drop(server.call("campaigns/list", json!([{"offset": LARGE_FILE - 100}])))),
     );
     row("a scrape of /metrics", under_load(&|| drop(http::get(server.private, "/metrics"))));
+    row("an edit of one", under_load(&|| drop(server.call("campaigns/update", json!(["c1", {"cpm": 3}])))));
     row("reload", under_load(&reload));
     std::fs::write(server.folder.path().join("campaigns.json"), campaigns(LARGE_FILE, 900_000)).unwrap();
     row("reload with every budget lowered", under_load(&reload));
