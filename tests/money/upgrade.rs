@@ -126,6 +126,64 @@ fn a_ledger_in_postgresql_keeps_every_notice_spend_pause_hold_and_token() {
     }
 }
 
+/// Starts the upgrade under strace, which may kill it. Gives the trace of its main thread, which opens the ledger.
+fn trace_upgrade(server: &Bidloop, flags: &[&str], options: &[&str]) -> String {
+    let mut command = Command::new("strace");
+    // With -D the server is the child.
+    command.current_dir(server.folder.path()).args(["-D", "-o", "trace", "-e", "trace=sendto,fsync"]).args(options);
+    command.args([env!("CARGO_BIN_EXE_bidloop"), "serve"]);
+    command.args(["--listen=127.0.0.1:0", "--private=127.0.0.1:0", "--rpc=127.0.0.1:0"]).args(flags);
+    let mut process = Process::start(command);
+    wait_until("the upgrade to end", || process.has_exited() || process.log().contains("Try: curl"));
+    process.kill();
+    let read = || std::fs::read_to_string(server.folder.path().join("trace")).ok();
+    wait_for("the trace to end", || read().filter(|trace| trace.contains("killed by SIGKILL")))
+}
+
+#[test]
+fn an_upgrade_that_is_killed_after_any_commit_loses_nothing_and_counts_nothing_twice() {
+    let Some(program) = &*RELEASED else { return };
+    let Shared { redis, postgres } = Shared::start();
+    let flags = ["--redis", &redis.url(), "--database", &postgres.url()];
+    let mut server = serve_old(program, 3, &flags[..2]);
+    let [billed, won, open] = take_bids(&server);
+    assert_eq!([server.notify(&billed, "burl", "2.5"), server.notify(&won, "nurl", "2.5")], [204; 2]);
+    server.stop();
+
+    let [data, saved] = ["bidloop-data", "saved"].map(|name| server.folder.path().join(name));
+    let copy =
+        |from: &Path, to: &Path| assert!(Command::new("cp").arg("-a").args([from, to]).status().unwrap().success());
+    let copy_keys = "for _, key in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', key, key, 'DB', ARGV[1]) end";
+    copy(&data, &saved);
+    redis.cli(&["EVAL", copy_keys, "0", "1"]);
+    let go_back = || {
+        std::fs::remove_dir_all(&data).unwrap();
+        copy(&saved, &data);
+        redis.cli(&["FLUSHDB"]);
+        redis.cli(&["-n", "1", "EVAL", copy_keys, "0", "0"]);
+        postgres.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
+    };
+
+    // SQLite has written a commit when it syncs, and PostgreSQL has made one when the next message is sent.
+    let trace = trace_upgrade(&server, &flags, &[]);
+    let calls = |name| (1..).zip(trace.lines().filter(move |line| line.starts_with(name)));
+    let mut moments = Vec::from_iter(calls("fsync").map(|(number, _)| ("fsync", number)));
+    let commits = Vec::from_iter(calls("sendto").filter(|(_, line)| line.contains("COMMIT\\0")));
+    moments.extend(commits.iter().map(|(number, _)| ("sendto", number + 1)));
+    assert!(commits.len() >= 5 && moments.len() >= 8, "{trace}");
+
+    for (call, number) in moments {
+        go_back();
+        trace_upgrade(&server, &flags, &["-e", &format!("inject={call}:signal=KILL:when={number}")]);
+        server.restart_with(&flags);
+        assert_eq!((money(&server), server.bid(json!({}))), ([5000, 2500], None), "{call} {number}");
+        assert_eq!(server.notify(&open, "burl", "2.5"), 204);
+        let total = &server.call("campaigns/report", json!([]))["total"];
+        assert_eq!([&total["bids"], &total["wins"], &total["spent_micros"]], [3, 3, 7500], "{call} {number}");
+        server.process.kill();
+    }
+}
+
 #[test]
 fn notices_that_were_still_in_the_journal_reach_the_ledger() {
     let Some(program) = &*RELEASED else { return };
