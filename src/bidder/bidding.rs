@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use super::auction::{Auction, BidResponse, Candidate, Reason, Search, Step, Tokens};
-use super::budget::{BidId, Draw, LeaseId, MAX_TMAX, Moment, Route, Terms, Ticket};
+use super::budget::{BidId, Draw, LeaseId, MAX_TMAX, Moment, Nanos, Route, Terms, Ticket, Wanted};
 use super::exchanges::Exchange;
 use super::ledger::Snapshot;
 use super::openrtb::{self, gzip};
@@ -20,7 +20,7 @@ use crate::engine::before;
 use crate::engine::runtime::random;
 use crate::http::{BodyBuffer, Request, Response};
 
-/// How many candidates ask for leases together, once one has waited in vain.
+/// How many runners-up a bid names when it has to wait for a lease.
 const LOOK_AHEAD: usize = 128;
 
 thread_local! {
@@ -41,8 +41,6 @@ struct Bidding<'a> {
     record: Option<Record>,
     deadline: Instant,
     now: Moment,
-    /// Whether the last candidate had to wait for the ledger.
-    has_waited: bool,
 }
 
 /// A candidate whose money is set aside.
@@ -123,7 +121,6 @@ impl Bidder {
             record: None,
             deadline,
             now,
-            has_waited: false,
         };
         bidding.search(json).await
     }
@@ -153,7 +150,6 @@ impl<'a> Bidding<'a> {
                     continue;
                 }
             };
-            self.has_waited = false;
             let funded = match response.has_room(&candidate, |candidate| self.max_token_bytes(candidate)) {
                 Ok(()) => self.fund(candidate, &search, &mut reservations).await,
                 Err(reason) => Err(reason),
@@ -170,9 +166,6 @@ impl<'a> Bidding<'a> {
                     }
                     if matches!(reason, Reason::CapReached | Reason::UserUnavailable) {
                         search.rule_out(candidate.campaign());
-                    }
-                    if self.has_waited {
-                        self.look_ahead(&search, &reservations);
                     }
                 }
             }
@@ -198,23 +191,29 @@ impl<'a> Bidding<'a> {
         User::in_auction(self.auction, self.record.as_ref(), self.now.unix)
     }
 
-    /// Asks for the leases of the next candidates together, so that a run of spent campaigns does not cost a round each.
-    fn look_ahead(&self, search: &Search<'a>, reservations: &Reservations<'a>) {
+    /// The next candidates of which only the ledger knows whether they have money, up to the first that has some.
+    fn runners_up(&self, search: &Search<'a>, reservations: &Reservations<'a>) -> Vec<(Wanted, Nanos)> {
         let mut search = search.clone();
-        let mut asked = 0;
-        while asked < LOOK_AHEAD {
+        let mut runners_up = Vec::new();
+        while runners_up.len() < LOOK_AHEAD {
             match search.step() {
                 Step::Offer(candidate) if reservations.is_capped_out(candidate.campaign()) => {}
-                Step::Offer(candidate) => match self.prepare(&candidate) {
-                    Some(Ok(())) => return,
-                    Some(Err(_)) => {}
-                    None => asked += 1,
-                },
+                Step::Offer(candidate) => {
+                    let Ok(terms) = self.terms(&candidate) else { continue };
+                    let allowance = self.snapshot.allowance(candidate.campaign());
+                    let price = candidate.cost_nanos().into();
+                    match allowance.outlook(terms, price, self.now.steady) {
+                        Some(Ok(())) => break,
+                        Some(Err(_)) => {}
+                        None => runners_up.push((Wanted::new(allowance, terms), price)),
+                    }
+                }
                 Step::NeedsUser if self.record.is_some() => search.set_segment_names(self.user().segment_names()),
                 Step::NeedsUser => {}
-                Step::End => return,
+                Step::End => break,
             }
         }
+        runners_up
     }
 
     fn terms(&self, candidate: &Candidate) -> Result<Terms, Reason> {
@@ -222,20 +221,17 @@ impl<'a> Bidding<'a> {
         terms::of(candidate, self.profile, self.route, self.parts.config.window_s(), self.now.unix)
     }
 
-    /// Says whether a candidate has money in hand, or asks for its lease if that is not known.
-    fn prepare(&self, candidate: &Candidate) -> Option<Result<(), Reason>> {
-        let terms = match self.terms(candidate) {
-            Ok(terms) => terms,
-            Err(reason) => return Some(Err(reason)),
-        };
+    /// Fails if the ledger's refusal of the candidate still stands. When that is due, the ledger is asked again.
+    fn check_refusal(&self, candidate: &Candidate, terms: Terms) -> Result<(), Reason> {
         let allowance = self.snapshot.allowance(candidate.campaign());
         let price = candidate.cost_nanos().into();
+        let Some(Err(reason)) = allowance.outlook(terms, price, self.now.steady) else { return Ok(()) };
         if !candidate.request().is_test()
             && let Some(urgency) = allowance.prepare(terms, price, self.now.steady)
         {
-            self.parts.ledger.ask(allowance, terms, urgency);
+            self.parts.ledger.ask(Wanted::new(allowance, terms), urgency);
         }
-        allowance.outlook(terms, price, self.now.steady)
+        Err(reason)
     }
 
     /// Prices the candidate, reserves under its cap, and sets its money aside.
@@ -261,7 +257,7 @@ impl<'a> Bidding<'a> {
         let ticket = if candidate.request().is_test() {
             self.test_ticket(&candidate, terms)?
         } else {
-            self.draw(&candidate, terms).await?
+            self.draw(&candidate, terms, search, reservations).await?
         };
         if let Some(id) = reservation {
             reservations.mark_used(id);
@@ -281,10 +277,10 @@ impl<'a> Bidding<'a> {
             return Ok(id);
         }
         // Redis is not asked about a campaign that is known to have no money.
-        self.prepare(candidate).transpose()?;
-        let window_of = |next: &Candidate| match self.prepare(next) {
-            Some(Err(_)) => None,
-            _ => Some(self.terms(next).ok()?.window_s),
+        self.check_refusal(candidate, terms)?;
+        let window_of = |next: &Candidate| {
+            let terms = self.terms(next).ok()?;
+            self.check_refusal(next, terms).ok().map(|()| terms.window_s)
         };
         reservations.reserve(search, candidate, window_of, self.now.unix, self.deadline_for_redis()).await;
         self.now = self.parts.ledger.now();
@@ -293,7 +289,13 @@ impl<'a> Bidding<'a> {
         reservations.spare(campaign, terms.window_s).ok_or(Reason::CapReached)
     }
 
-    async fn draw(&mut self, candidate: &Candidate<'a>, terms: Terms) -> Result<Ticket, Reason> {
+    async fn draw(
+        &mut self,
+        candidate: &Candidate<'a>,
+        terms: Terms,
+        search: &Search<'a>,
+        reservations: &Reservations<'a>,
+    ) -> Result<Ticket, Reason> {
         let ledger = &self.parts.ledger;
         let allowance = self.snapshot.allowance(candidate.campaign());
         loop {
@@ -301,12 +303,16 @@ impl<'a> Bidding<'a> {
                 let (draw, urgency) =
                     allowance.draw(terms, candidate.cost_nanos().into(), self.now.steady, self.deadline);
                 if let Some(urgency) = urgency {
-                    ledger.ask(allowance, terms, urgency);
+                    let mut wanted = Wanted::new(allowance, terms);
+                    if matches!(draw, Draw::Wait) {
+                        wanted.runners_up = self.runners_up(search, reservations);
+                    }
+                    ledger.ask(wanted, urgency);
                 }
                 match draw {
                     Draw::Drawn(ticket) => return Ok(ticket),
                     Draw::Refused(reason) => return Err(reason),
-                    Draw::Wait => self.has_waited = true,
+                    Draw::Wait => {}
                 }
             }
             self.parts.meters.lease_waits.add(1);
@@ -318,8 +324,7 @@ impl<'a> Bidding<'a> {
 
     /// A test request draws nothing, but is refused for what is known to stop real ones.
     fn test_ticket(&self, candidate: &Candidate, terms: Terms) -> Result<Ticket, Reason> {
-        let allowance = self.snapshot.allowance(candidate.campaign());
-        allowance.outlook(terms, candidate.cost_nanos().into(), self.now.steady).transpose()?;
+        self.check_refusal(candidate, terms)?;
         let bid = BidId { due_s: (self.now.unix.0 / 1000 + 1) as u32, lease: LeaseId(random()), index: 0 };
         Ok(Ticket { bid, day: 0 })
     }

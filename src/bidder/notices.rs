@@ -7,22 +7,20 @@
 
 use std::time::{Duration, Instant};
 
-use super::auction::Reason;
-use super::budget::{Charge, Kind, Loss, Nanos, Notice, UnixMs};
+use super::budget::{Charge, Kind, LeaseId, Loss, Nanos, Notice, UnixMs};
 use super::campaigns::Book;
 use super::exchanges::{self, ChargeOn, Exchange, Multiplier, Price};
-use super::ledger::{Details, LATEST_NOTICE, Record};
+use super::ledger::{self, Details, LATEST_NOTICE, Record};
 use super::meters::Outcome;
 use super::rejections::{Call, Rejection};
 use super::token::{Claim, MAX_CLAIM_BYTES, Purpose, Sealed};
 use super::{Bidder, Config};
-use crate::engine::before;
+use crate::engine::{before, unblock};
 use crate::http::{Request, Response};
 use crate::telemetry::log;
 
 /// How long an acknowledgement waits for the ledger, and for Redis to count the impression against a cap.
 const LEDGER_TIMEOUT: Duration = Duration::from_secs(5);
-const FAILING_LEDGER_TIMEOUT: Duration = Duration::from_millis(500);
 const REDIS_TIMEOUT: Duration = Duration::from_millis(500);
 /// What a client may fill a price or a reason with.
 const MAX_RAW_CHARACTERS: usize = 128;
@@ -90,12 +88,17 @@ impl Bidder {
             return Outcome::Test;
         }
         if notice.time > notice.window_end() + LATEST_NOTICE {
-            if kind != Kind::Loss {
-                let what = format_args!("the {} for bid {} of {}", kind.name(), claim.bid, claim.campaign);
-                log::warn("notice_too_old", format_args!("{what} is not in the ledger"));
+            // The calendar may have jumped. While the ledger still holds the bid's money, it takes the charge.
+            let is_awaited = if kind == Kind::Loss { Some(false) } else { self.is_lease_open(claim.bid.lease).await };
+            let Some(is_awaited) = is_awaited else {
+                reject(Rejection::NotStored, Some(claim.exchange));
+                return Outcome::Failed;
+            };
+            if !is_awaited {
+                notice.log_too_old();
+                reject(Rejection::TooOld, Some(claim.exchange));
+                return Outcome::TooOld;
             }
-            reject(Rejection::TooOld, Some(claim.exchange));
-            return Outcome::TooOld;
         }
         if kind == Kind::Loss {
             self.lose(&notice).await;
@@ -105,6 +108,13 @@ impl Bidder {
             return Outcome::Failed;
         }
         if notice.time > notice.window_end() { Outcome::Late } else { Outcome::Recorded }
+    }
+
+    /// `None` if the ledger cannot say.
+    async fn is_lease_open(&self, lease: LeaseId) -> Option<bool> {
+        let ledger = self.0.ledger.clone();
+        let read = move || ledger.read(Some(LEDGER_TIMEOUT), |transaction| ledger::is_lease_open(transaction, lease));
+        unblock(read).await.ok()?.ok()
     }
 
     async fn lose(&self, notice: &Received<'_>) {
@@ -160,10 +170,7 @@ impl Bidder {
         if counts_against_cap {
             self.0.users.caps.count(&notice.claim, notice.time, Instant::now() + REDIS_TIMEOUT).await;
         }
-        let now = Instant::now();
-        let is_failing = ledger.may_draw(now) == Err(Reason::LedgerUnavailable);
-        let timeout = if is_failing { FAILING_LEDGER_TIMEOUT } else { LEDGER_TIMEOUT };
-        before(now + timeout, committed).await == Some(Ok(()))
+        before(Instant::now() + LEDGER_TIMEOUT, committed).await == Some(Ok(()))
     }
 }
 
@@ -176,6 +183,13 @@ impl Received<'_> {
     fn is_exchanges_word(&self, config: &Config) -> bool {
         let is_signed = || config.price_key_of(self.claim.exchange, self.profile).is_some();
         !self.is_by_tracker || self.profile.is_first_price || self.claim.multiplier == Multiplier::ONE && is_signed()
+    }
+
+    fn log_too_old(&self) {
+        if self.kind != Kind::Loss {
+            let what = format_args!("the {} for bid {} of {}", self.kind.name(), self.claim.bid, self.claim.campaign);
+            log::warn("notice_too_old", format_args!("{what} is not in the ledger"));
+        }
     }
 
     fn to_record(&self, price: Price, config: &Config) -> Record {

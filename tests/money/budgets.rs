@@ -227,12 +227,15 @@ fn a_held_campaign_gives_its_shortfall_and_the_lines_that_the_exchange_has_earne
 }
 
 #[test]
-fn a_hundred_spent_campaigns_do_not_cost_a_request_a_round_each() {
+fn a_hundred_spent_campaigns_cost_a_request_one_round_and_only_the_winner_gets_a_lease() {
     let spent = |number| campaign(&format!("spent-{number}"), 5.0, json!({"budget": {"total": 0.001}}));
-    let server = serve(&Vec::from_iter((0..100).map(spent).chain([campaign("last", 1.0, json!({}))])), &[]);
-    assert_eq!(server.winner(json!({})), "last");
+    let funded = [campaign("winner", 2.0, json!({})), campaign("last", 1.0, json!({}))];
+    let server = serve(&Vec::from_iter((0..100).map(spent).chain(funded)), &[]);
+    assert_eq!(server.winner(json!({})), "winner");
+    // The end of a round that was already under way wakes the bid too.
     let waits = server.metric("bidloop_lease_waits_total");
-    assert!(waits < 20.0, "{waits} waits");
+    assert!(waits <= 2.0, "{waits} waits");
+    assert_eq!(server.figure("last", "held_micros"), 0);
 }
 
 #[test]

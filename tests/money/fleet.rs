@@ -114,6 +114,45 @@ fn a_file_changes_only_what_has_changed_in_it_and_every_instance_follows() {
 }
 
 #[test]
+fn the_first_file_keeps_the_campaigns_that_calls_have_added() {
+    let mut server = Bidloop::start(&[], &[]);
+    server.wait_until_ready();
+    server.call("campaigns/put", json!(at_prices(&[("called", 1)])));
+    server.rewrite(&at_prices(&[("filed", 2)]));
+    server.restart();
+    assert_eq!(prices(&server), json!({"called": 1, "filed": 2}));
+}
+
+#[test]
+fn while_an_instance_reads_changed_campaigns_it_goes_on_bidding_within_the_new_budgets() {
+    let shared = Shared::start();
+    let for_one_bid = campaign("first", 10.0, json!({"budget": {"total": 0.01}}));
+    let server = shared.serve(&[for_one_bid, campaign("removed", 5.0, json!({})), budget_for(1000)], &[]);
+    let first = wait_for("a bid", || server.bid(json!({})));
+    // Only a reader of all campaigns wants the row `order`, and that now waits until the sequence moves.
+    shared.postgres.sql(
+        "BEGIN; SELECT pg_advisory_xact_lock(hashtext(current_schema()), hashtext('bidloop ledger'));
+         CREATE SEQUENCE gate;
+         CREATE FUNCTION gated(text text) RETURNS text LANGUAGE plpgsql STABLE AS
+             'BEGIN WHILE pg_sequence_last_value(''gate'') IS NULL LOOP PERFORM pg_sleep(0.05); END LOOP; RETURN text; END';
+         ALTER TABLE campaigns RENAME TO texts;
+         CREATE VIEW campaigns AS SELECT id, CASE id WHEN 'order' THEN gated(text) ELSE text END AS text FROM texts;
+         DELETE FROM texts WHERE id = 'campaign/removed';
+         UPDATE texts SET text = jsonb_set(text::jsonb, '{budget,total}', '0.0075') WHERE id = 'campaign/c';
+         UPDATE ledger SET state = jsonb_set(state::jsonb, '{revisions,campaigns}', '99');
+         COMMIT",
+    );
+    let sleeping = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    wait_until("the instance to read", || shared.postgres.sql(sleeping) == "1");
+    assert_eq!(server.notify(&first, "nurl", "2"), 204);
+    assert_eq!(Vec::from_iter(server.all_bids().iter().map(|bid| bid["cid"].clone())), ["c"; 3]);
+
+    shared.postgres.sql("SELECT nextval('gate')");
+    wait_until("the instance to follow", || prices(&server) == json!({"first": 10, "c": 2}));
+    assert_eq!(server.figure("c", "total_budget_micros"), 7500);
+}
+
+#[test]
 fn of_two_reloads_that_overlap_the_file_on_disk_is_left_in_force() {
     let server = serve(&at_prices(&[("first", 1)]), &[]);
     let path = server.folder.path().join("campaigns.json");

@@ -76,7 +76,7 @@ fn a_bad_file_leaves_the_old_campaigns_in_force_and_says_why() {
     std::fs::write(server.folder.path().join("campaigns.json"), r#"{"currency": "EUR", "campaigns": []}"#).unwrap();
     assert_refused(&server, "campaigns/reload", json!([]), "spend is counted in USD");
     assert_eq!(server.winner(json!({})), "kept");
-    assert!(server.process.log().contains("the old campaigns stay in force"));
+    wait_until("the log to say so", || server.process.log().contains("The old campaigns stay in force"));
 }
 
 #[test]

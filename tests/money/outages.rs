@@ -6,8 +6,9 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::exchange::notice_path;
+use crate::support::postgres::Postgres;
 use crate::support::proxy::Proxy;
-use crate::support::{Bidloop, Redis, http, wait_for, wait_until};
+use crate::support::{Bidloop, Redis, TIMEOUT, http, wait_for, wait_until};
 use crate::{SECRET, Shared, Trading, budget_for, file, serve};
 
 #[track_caller]
@@ -115,6 +116,54 @@ fn a_database_that_has_lost_commits_stops_every_instance_until_an_operator_resum
     assert_eq!(newcomer.call("ledger/resume", json!([])), json!({"was_halted": true}));
     wait_for("a bid", || server.bid(json!({})));
     assert_eq!(server.figure("c", "spent_micros"), 2000);
+}
+
+#[test]
+fn when_the_clock_jumps_hours_ahead_the_bids_in_flight_are_still_charged() {
+    let postgres = Postgres::start();
+    // The search path puts this clock before PostgreSQL's own.
+    postgres.sql(
+        "CREATE TABLE jump AS SELECT interval '0 hours' AS size;
+         CREATE FUNCTION public.clock_timestamp() RETURNS timestamptz LANGUAGE sql
+             AS 'SELECT pg_catalog.clock_timestamp() + size FROM public.jump';
+         ALTER ROLE ALL SET search_path = public, pg_catalog",
+    );
+    // Each has a secret of its own, so the survivor knows the other's key only from the ledger.
+    let [mut gone, survivor] = [(); 2].map(|()| serve(&[budget_for(3)], &["--database", &postgres.url()]));
+    let bid = wait_for("a bid", || gone.bid(json!({})));
+    gone.stop();
+    postgres.sql("UPDATE jump SET size = interval '5 hours'");
+    assert_eq!(survivor.figure("c", "held_micros"), 2500);
+    assert_eq!([survivor.notify(&bid, "nurl", "2"), survivor.notify(&bid, "burl", "2")], [204; 2]);
+    assert_eq!(survivor.figure("c", "spent_micros"), 2000);
+}
+
+#[test]
+fn an_instance_whose_machine_was_suspended_gives_up_the_leases_that_ran_out_meanwhile() {
+    let server = serve(&[budget_for(1_000_000)], &[]);
+    let lease_of = |bid: &serde_json::Value| bid["id"].as_str().unwrap()[8..24].to_owned();
+    let before = wait_for("a bid", || server.bid(json!({})));
+    assert_eq!(server.notify(&before, "nurl", "2"), 204);
+    // A suspended machine's steady clock stands still, while other instances advance the ledger's by an hour.
+    let ledger = rusqlite::Connection::open(server.folder.path().join("bidloop-data/events.db")).unwrap();
+    ledger.busy_timeout(TIMEOUT).unwrap();
+    let advance = "UPDATE ledger SET state = json_set(state, '$.clock', state ->> 'clock' + 3600000000)";
+    ledger.execute_batch(advance).unwrap();
+    assert_eq!(server.figure("c", "held_micros"), 0);
+    assert_ne!(lease_of(&wait_for("a bid", || server.bid(json!({})))), lease_of(&before));
+}
+
+#[test]
+fn a_ledger_that_is_always_too_slow_to_bid_on_makes_the_instance_unready() {
+    let shared = Shared::start();
+    let server = shared.serve(&[budget_for(1000)], &[]);
+    shared.postgres.sql(
+        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1); RETURN NEW; END';
+         CREATE TRIGGER slow BEFORE UPDATE ON ledger FOR EACH ROW EXECUTE FUNCTION slow()",
+    );
+    server.wait_until_unready("within a second");
+    shared.postgres.sql("DROP TRIGGER slow ON ledger");
+    server.wait_until_ready();
 }
 
 #[test]

@@ -118,7 +118,7 @@ impl Allowance {
         (Draw::Drawn(ticket), news)
     }
 
-    /// Asks for a lease if a draw would have to wait for one, and draws nothing.
+    /// Asks for a lease if a draw would not find one, and draws nothing.
     pub fn prepare(&self, terms: Terms, price: Nanos, now: Instant) -> Option<Urgency> {
         let mut supplies = self.lock();
         let supply = supplies.of(terms);

@@ -62,7 +62,7 @@ impl Route {
 }
 
 /// How the bids of a lease are settled. Bids share a lease only if these are the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Terms {
     pub route: Route,
     /// The seconds within which every win and bill is promised.

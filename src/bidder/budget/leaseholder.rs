@@ -2,7 +2,7 @@
 //!
 //! Only the ledger's thread has one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,6 +19,15 @@ use crate::bidder::auction::Reason;
 pub struct Wanted {
     pub allowance: Arc<Allowance>,
     pub terms: Terms,
+    /// What the waiting bid would turn to next, each with its price. They are asked about in the same round, so that
+    /// a run of spent campaigns does not cost a round each.
+    pub runners_up: Vec<(Wanted, Nanos)>,
+}
+
+impl Wanted {
+    pub fn new(allowance: &Arc<Allowance>, terms: Terms) -> Self {
+        Self { allowance: allowance.clone(), terms, runners_up: Vec::new() }
+    }
 }
 
 pub struct Leaseholder {
@@ -43,14 +52,22 @@ impl Leaseholder {
     pub fn begin(&mut self, wanted: Vec<Wanted>, plan_of: impl Fn(&str) -> Option<Plan>, now: Instant) -> Round {
         self.close_expired(now);
         let mut asks = Vec::new();
-        let mut seen = BTreeMap::<_, Vec<Terms>>::new();
-        for wanted in wanted {
-            // A bid that grew urgent has listed its allowance twice.
-            let seen = seen.entry(Arc::as_ptr(&wanted.allowance)).or_default();
-            if !seen.contains(&wanted.terms) {
-                seen.push(wanted.terms);
-                asks.extend(self.ask(wanted, &plan_of, now));
+        // A bid that grew urgent has listed its allowance twice.
+        let mut seen = BTreeSet::new();
+        let mut is_new = |wanted: &Wanted| seen.insert((Arc::as_ptr(&wanted.allowance), wanted.terms));
+        for mut first in wanted {
+            let runners_up = take(&mut first.runners_up);
+            if !is_new(&first) {
+                continue;
             }
+            let mut choices = Vec::from_iter(self.ask(first, &plan_of, now));
+            for (next, price) in runners_up {
+                if next.allowance.prepare(next.terms, price, now).is_some() && is_new(&next) {
+                    let is_runner_up = !choices.is_empty();
+                    choices.extend(self.ask(next, &plan_of, now).map(|ask| Ask { is_runner_up, ..ask }));
+                }
+            }
+            asks.append(&mut choices);
         }
         Round { asks, usages: take(&mut self.closed), ..Round::default() }
     }
@@ -71,7 +88,7 @@ impl Leaseholder {
         }
         let demand = supply.demand(now)?;
         drop(supplies);
-        let ask = Ask { lease: self.next_lease, campaign, plan, terms: wanted.terms, demand };
+        let ask = Ask { lease: self.next_lease, campaign, plan, terms: wanted.terms, demand, is_runner_up: false };
         self.next_lease.0 = self.next_lease.0.wrapping_add(1);
         self.asking.push(wanted);
         Some(ask)
@@ -88,8 +105,8 @@ impl Leaseholder {
         for ((wanted, ask), answer) in take(&mut self.asking).into_iter().zip(&round.asks).zip(&outcome.answers) {
             let mut supplies = wanted.allowance.lock();
             let supply = supplies.of(wanted.terms);
-            supply.answer(answer.err(), ask.demand.price, now);
-            let Ok(grant) = answer else { continue };
+            supply.answer(answer.and_then(Result::err), ask.demand.price, now);
+            let Some(Ok(grant)) = answer else { continue };
             self.note_closed(supply.close(now), now);
             let expires = began.steady + grant.life;
             let due = began.unix + (grant.life + MAX_TMAX + Duration::from_secs(ask.terms.window_s.into()));
@@ -116,12 +133,14 @@ impl Leaseholder {
         }
     }
 
-    /// Closes the leases of the campaigns that have changed, and forgets why they were refused.
+    /// Closes the leases of the campaigns that have changed, and forgets why any were refused.
     pub fn reset(&mut self, has_changed: impl Fn(&str) -> bool, now: Instant) {
-        let changed = Vec::from_iter(self.known.values().filter(|it| has_changed(&it.campaign)).cloned());
-        for allowance in changed {
+        for allowance in Vec::from_iter(self.known.values().cloned()) {
+            let has_changed = has_changed(&allowance.campaign);
             for supply in &mut allowance.lock().by_terms {
-                self.note_closed(supply.close(now), now);
+                if has_changed {
+                    self.note_closed(supply.close(now), now);
+                }
                 supply.forget_refusal();
             }
         }

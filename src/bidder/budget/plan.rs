@@ -53,6 +53,13 @@ impl Plan {
         }
     }
 
+    /// Lowers the total and the daily budget to these, where they are lower.
+    pub fn lower_to(&mut self, budgets: [Option<Nanos>; 2]) {
+        for (limit, budget) in [&mut self.total, &mut self.daily].into_iter().zip(budgets) {
+            limit.budget = limit.budget.into_iter().chain(budget).min();
+        }
+    }
+
     /// What is not yet spent, of the tighter of the two budgets.
     pub fn unspent(&self, total: &Account, today: &Account) -> Nanos {
         self.least(total, today, Account::spent)

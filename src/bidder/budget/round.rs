@@ -26,6 +26,8 @@ pub struct Round {
     pub losses: Vec<Loss>,
     pub usages: Vec<Usage>,
     pub asks: Vec<Ask>,
+    /// Leaves the asks unanswered.
+    pub withholds_grants: bool,
 }
 
 /// How far an instance has drawn on a lease.
@@ -46,6 +48,8 @@ pub struct Ask {
     pub plan: Plan,
     pub terms: Terms,
     pub demand: Demand,
+    /// Whether it stands in for the asks before it, and so is answered only if they are refused.
+    pub is_runner_up: bool,
 }
 
 /// How much an instance could use.
@@ -87,8 +91,8 @@ pub struct State {
 pub struct Outcome {
     /// For each notice, what it added to its accounts; `None` if it was no news.
     pub changes: Vec<Option<Tally>>,
-    /// For each ask.
-    pub answers: Vec<Result<Grant, Refusal>>,
+    /// For each ask; `None` if it was not considered.
+    pub answers: Vec<Option<Result<Grant, Refusal>>>,
     /// The campaigns that got money back.
     pub freed: BTreeSet<String>,
 }
@@ -125,8 +129,13 @@ impl Round {
         for id in Vec::from_iter(state.leases.keys().copied()) {
             state.release_if_due(id, &mut outcome.freed);
         }
-        for ask in &self.asks {
-            outcome.answers.push(state.grant(ask));
+        for choices in self.asks.chunk_by(|_, next| next.is_runner_up) {
+            let mut is_settled = self.withholds_grants;
+            for ask in choices {
+                let answer = if is_settled { None } else { Some(state.grant(ask)) };
+                is_settled |= matches!(answer, Some(Ok(_)));
+                outcome.answers.push(answer);
+            }
         }
         outcome
     }

@@ -132,4 +132,11 @@ impl Tick {
     pub fn next(self, now: Instant) -> LedgerTime {
         self.ledger + (now - self.steady).min(MAX_TICK)
     }
+
+    /// Whether the ledger's clock has gained more than it can since `earlier`. Then this instance's steady clock has
+    /// stood still, as on a machine that was suspended, and its leases are older than they seem.
+    pub fn has_slept_since(self, earlier: Self) -> bool {
+        let elapsed = self.steady - earlier.steady;
+        self.ledger.since(earlier.ledger) > elapsed + elapsed / 1000 + MAX_TICK
+    }
 }

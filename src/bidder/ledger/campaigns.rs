@@ -1,23 +1,31 @@
 //! The campaigns and pauses in the ledger, on which all instances bid.
 //!
 //! The table `campaigns` has a row for each part of a campaign file: `settings`, `order`, `campaign/ID` and
-//! `list/NAME`. A row carries the revision that last changed it.
+//! `list/NAME`. Reading them all takes long, so an edit is worked out from a snapshot while rounds go on, and holds
+//! the ledger's lock only to store the rows that differ.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use siphasher::sip128::SipHasher24;
 
 use super::head::Head;
 use super::history::{self, Change, Source};
 use super::schema::{from_json, to_json};
 use crate::bidder::Error;
+use crate::bidder::budget::Nanos;
 use crate::bidder::campaigns::{Book, CampaignText, Parts};
+use crate::bidder::openrtb::parse_micros;
 use crate::engine::runtime::random;
-use crate::store::sql::{Column, Input, Transaction};
+use crate::store::sql::{Column, Connection, Input, Row, Transaction};
 use crate::telemetry::log;
 
-const ROW: &[Column] = &[Column::text("id"), Column::integer("revision"), Column::text("text")];
+/// For work that reads all campaigns.
+pub const EDIT_TIMEOUT: Duration = Duration::from_secs(60);
+
+const ROW: &[Column] = &[Column::text("id"), Column::text("text")];
 const ID: &[Column] = &[Column::text("id")];
 
 /// Texts, or their digests, by the id of their row.
@@ -27,36 +35,110 @@ pub fn read(transaction: &mut Transaction) -> Result<Parts, Error> {
     to_parts(read_rows(transaction)?)
 }
 
-/// Changes the campaigns under the ledger's lock. `change` must leave parts that make a valid book.
-pub fn edit<T>(
+/// The budgets that these campaigns have now, as the total and the daily one. Those that are gone are left out.
+pub fn read_budgets<'a>(
     transaction: &mut Transaction,
-    head: &mut Head,
+    ids: impl Iterator<Item = &'a str>,
+) -> Result<HashMap<String, [Option<Nanos>; 2]>, Error> {
+    #[derive(Deserialize)]
+    struct Campaign {
+        id: String,
+        budget: HashMap<String, Box<RawValue>>,
+    }
+    let mut input = Input::new(ID);
+    for id in ids {
+        input.push(&[format!("campaign/{id}").into()])?;
+    }
+    let budgets = transaction.query_with(&input, "SELECT text FROM input JOIN campaigns USING (id)", &[], |row| {
+        let Campaign { id, budget } = from_json(row.text(0)?)?;
+        let amount = |key| budget.get(key).map(|amount| Nanos::from_micros(parse_micros(amount.get()).unwrap_or(0)));
+        Ok::<_, Error>((id, ["total", "daily"].map(amount)))
+    })?;
+    Ok(HashMap::from_iter(budgets))
+}
+
+/// The rows that an edit writes.
+pub struct Edit {
+    gone: Input,
+    changed: Input,
+    history: Input,
+}
+
+impl Edit {
+    /// Works out what `change` does to the campaigns. It must leave parts that make a valid book.
+    pub fn new<T>(
+        transaction: &mut Transaction,
+        source: Source,
+        change: impl FnOnce(&mut Parts) -> Result<T, Error>,
+    ) -> Result<(Self, T), Error> {
+        let before = read_rows(transaction)?;
+        let mut parts = to_parts(before.clone())?;
+        let result = change(&mut parts)?;
+        parts.drop_unused_lists();
+        let after = to_rows(&parts);
+        let mut gone = Input::new(ID);
+        for id in before.keys().filter(|id| !after.contains_key(*id)) {
+            gone.push(&[id.as_str().into()])?;
+        }
+        let mut changed = Input::new(ROW);
+        for (id, text) in after.iter().filter(|(id, text)| before.get(*id) != Some(text)) {
+            changed.push(&[id.as_str().into(), text.as_str().into()])?;
+        }
+        let history = history::to_rows(source, &changes(&before, &after))?;
+        Ok((Self { gone, changed, history }, result))
+    }
+
+    /// Call it under the ledger's lock, with the campaigns as they were when it was worked out.
+    pub fn store(&self, transaction: &mut Transaction, head: &mut Head) -> Result<(), Error> {
+        if self.gone.is_empty() && self.changed.is_empty() {
+            return Ok(());
+        }
+        head.revisions.campaigns += 1;
+        transaction.execute_with(&self.gone, "DELETE FROM campaigns WHERE id IN (SELECT id FROM input)", &[])?;
+        let sql =
+            "INSERT INTO campaigns SELECT * FROM input WHERE true ON CONFLICT (id) DO UPDATE SET text = excluded.text";
+        transaction.execute_with(&self.changed, sql, &[])?;
+        history::record(transaction, head.now, &self.history)
+    }
+}
+
+/// Changes the campaigns while rounds go on. `change` runs again if another edit comes first.
+pub fn edit<T>(
+    connection: &mut Connection,
     source: Source,
-    change: impl FnOnce(&mut Parts) -> Result<T, Error>,
+    mut change: impl FnMut(&mut Parts) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let before = read_rows(transaction)?;
-    let mut parts = to_parts(before.clone())?;
-    let result = change(&mut parts)?;
-    parts.drop_unused_lists();
-    let after = to_rows(&parts);
-    if after == before {
-        return Ok(result);
-    }
-    head.revisions.campaigns += 1;
-    let mut gone = Input::new(ID);
-    for id in before.keys().filter(|id| !after.contains_key(*id)) {
-        gone.push(&[id.as_str().into()])?;
-    }
-    transaction.execute_with(&gone, "DELETE FROM campaigns WHERE id IN (SELECT id FROM input)", &[])?;
-    let mut changed = Input::new(ROW);
-    for (id, text) in after.iter().filter(|(id, text)| before.get(*id) != Some(text)) {
-        changed.push(&[id.as_str().into(), head.revisions.campaigns.into(), text.as_str().into()])?;
-    }
-    let sql = "INSERT INTO campaigns SELECT * FROM input WHERE true
-               ON CONFLICT (id) DO UPDATE SET revision = excluded.revision, text = excluded.text";
-    transaction.execute_with(&changed, sql, &[])?;
-    history::record(transaction, head.now, source, &changes(&before, &after))?;
+    let prepare = |snapshot: &mut Transaction, _: &Head| Edit::new(snapshot, source, &mut change);
+    let (_, result) =
+        prepare_and_store(connection, prepare, |transaction, head, (edit, _)| edit.store(transaction, head))?;
     Ok(result)
+}
+
+/// Runs `prepare` on a snapshot, and `store` under the ledger's lock. It starts over if an edit has come between them.
+fn prepare_and_store<T>(
+    connection: &mut Connection,
+    mut prepare: impl FnMut(&mut Transaction, &Head) -> Result<T, Error>,
+    store: impl Fn(&mut Transaction, &mut Head, &T) -> Result<(), Error>,
+) -> Result<T, Error> {
+    let basis = |head: &Head| (head.revisions.campaigns, head.file.clone(), head.currency.clone());
+    let deadline = Instant::now() + EDIT_TIMEOUT;
+    while Instant::now() < deadline {
+        let mut snapshot = connection.snapshot()?;
+        let seen = Head::read(&mut snapshot)?;
+        let prepared = prepare(&mut snapshot, &seen)?;
+        drop(snapshot);
+        let is_stored = Head::change(connection, |transaction, head| {
+            if basis(head) != basis(&seen) {
+                return Ok(false);
+            }
+            store(transaction, head, &prepared)?;
+            Ok(true)
+        })?;
+        if is_stored {
+            return Ok(prepared);
+        }
+    }
+    Err("other instances keep changing the campaigns; try again".into())
 }
 
 /// A list that changes shows in the campaigns that name it.
@@ -75,59 +157,61 @@ fn changes<'a>(before: &'a Rows, after: &'a Rows) -> Vec<Change<'a>> {
     changes
 }
 
-/// A campaign file with its digests, which take long enough to be worked out before the ledger is locked.
-pub struct File {
-    pub book: Arc<Book>,
-    digests: Rows,
-    /// The digest of them all.
-    name: String,
-}
-
-impl File {
-    pub fn new(book: Arc<Book>) -> Self {
-        let digests = Rows::from_iter(to_rows(book.parts()).into_iter().map(|(id, text)| (id, digest(&text))));
-        Self { name: digest(&to_json(&digests)), digests, book }
-    }
-}
-
 /// Applies what has changed in a file since the data folder `instance` last applied one, or with `whole`, all of it.
 ///
 /// A new folder has applied none. If the ledger has seen its file before, that file is current or has been replaced,
-/// so nothing changes. Otherwise it is compared with the last file that anyone applied.
-pub fn apply_file(
-    transaction: &mut Transaction,
-    head: &mut Head,
-    instance: &str,
-    File { book: file, digests, name }: &File,
-    whole: bool,
-) -> Result<(), Error> {
-    let sql = "SELECT file FROM instances WHERE id = $1 AND file IS NOT NULL";
-    let applied = transaction.query_one(sql, &[instance.into()], |row| row.text(0).map(str::to_owned))?;
-    let sql = "SELECT 1 FROM campaign_files WHERE id = $1";
-    let is_seen = transaction.query_one(sql, &[name.as_str().into()], |row| row.integer(0))?.is_some();
-    let previous = applied.clone().or(is_seen.then(|| name.clone())).or(head.file.clone());
-
-    if whole || previous.as_ref() != Some(name) {
+/// so nothing changes. Otherwise it is compared with the last file that anyone applied, or else with an empty one.
+pub fn apply_file(connection: &mut Connection, instance: &str, file: &Book, whole: bool) -> Result<(), Error> {
+    let digests = Rows::from_iter(to_rows(file.parts()).into_iter().map(|(id, text)| (id, digest(&text))));
+    let listing = to_json(&digests);
+    let name = digest(&listing);
+    let prepare = |snapshot: &mut Transaction, head: &Head| {
+        let previous = previous_file(snapshot, head, instance, &name)?;
+        if !whole && previous.as_ref() == Some(&name) {
+            return Ok(None);
+        }
         head.check_currency(file.currency().as_str())?;
-        let sql = "SELECT digests FROM campaign_files WHERE id = $1";
-        let previous = transaction.query_one(sql, &[previous.into()], |row| from_json::<Rows>(row.text(0)?))?;
-        edit(transaction, head, Source::File, |parts| match previous.filter(|_| !whole) {
-            Some(previous) => apply_changes(parts, file.parts(), &previous, digests),
+        let previous = if whole { None } else { Some(read_digests(snapshot, previous)?) };
+        let (edit, ()) = Edit::new(snapshot, Source::File, |parts| match previous {
+            Some(previous) => apply_changes(parts, file.parts(), &previous, &digests),
             None => {
                 parts.clone_from(file.parts());
                 Ok(())
             }
         })?;
-        head.file = Some(name.clone());
-    } else if head.file.as_ref() != Some(name) {
-        let cure = "to go back to it, call campaigns/reload with {\"whole\": true}";
-        let what = "the ledger has newer campaigns than this file, and they stay in force";
-        log::warn("campaign_file_replaced", format_args!("{what}; {cure}"));
-    }
-    if applied.as_ref() == Some(name) {
-        return Ok(());
-    }
-    remember_file(transaction, head, instance, name, digests)
+        Ok(Some(edit))
+    };
+    prepare_and_store(connection, prepare, |transaction, head, edit| {
+        if let Some(edit) = edit {
+            edit.store(transaction, head)?;
+            head.file = Some(name.clone());
+        } else if head.file.as_ref() != Some(&name) {
+            let cure = "to go back to it, call campaigns/reload with {\"whole\": true}";
+            let what = "the ledger has newer campaigns than this file, and they stay in force";
+            log::warn("campaign_file_replaced", format_args!("{what}; {cure}"));
+        }
+        remember_file(transaction, head, instance, &name, &listing)
+    })?;
+    Ok(())
+}
+
+/// The name of the file that the one called `name` is to be compared with.
+fn previous_file(
+    transaction: &mut Transaction,
+    head: &Head,
+    instance: &str,
+    name: &str,
+) -> Result<Option<String>, Error> {
+    let text = |row: &Row| row.text(0).map(str::to_owned);
+    let sql = "SELECT file FROM instances WHERE id = $1 AND file IS NOT NULL";
+    let applied = transaction.query_one(sql, &[instance.into()], text)?;
+    let seen = transaction.query_one("SELECT id FROM campaign_files WHERE id = $1", &[name.into()], text)?;
+    Ok(applied.or(seen).or(head.file.clone()))
+}
+
+fn read_digests(transaction: &mut Transaction, file: Option<String>) -> Result<Rows, Error> {
+    let sql = "SELECT digests FROM campaign_files WHERE id = $1";
+    Ok(transaction.query_one(sql, &[file.into()], |row| from_json(row.text(0)?))?.unwrap_or_default())
 }
 
 fn apply_changes(parts: &mut Parts, file: &Parts, previous: &Rows, digests: &Rows) -> Result<(), Error> {
@@ -150,10 +234,11 @@ fn remember_file(
     head: &Head,
     instance: &str,
     name: &str,
-    digests: &Rows,
+    digests: &str,
 ) -> Result<(), Error> {
-    let sql = "INSERT INTO campaign_files VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET digests = excluded.digests";
-    transaction.execute(sql, &[name.into(), to_json(digests).into()])?;
+    let sql = "INSERT INTO campaign_files VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET digests = excluded.digests
+               WHERE campaign_files.digests IS NULL";
+    transaction.execute(sql, &[name.into(), digests.into()])?;
     let sql = "INSERT INTO instances VALUES ($1, 0, $2) ON CONFLICT (id) DO UPDATE SET file = excluded.file";
     transaction.execute(sql, &[instance.into(), name.into()])?;
     let sql = "UPDATE campaign_files SET digests = NULL
@@ -217,7 +302,7 @@ pub fn pause(transaction: &mut Transaction, head: &mut Head, campaign: &str, pau
         .query_one(sql, &[campaign.into()], |row| Ok::<_, Error>((row.integer(0)?, row.integer(1)? == 1)))?;
     let (latest_ms, was_paused) = latest.unwrap_or_default();
     if paused != was_paused {
-        history::record(transaction, head.now, Source::Call, &[Change::pause(campaign, paused)])?;
+        history::record(transaction, head.now, &history::to_rows(Source::Call, &[Change::pause(campaign, paused)])?)?;
     }
     record_pause(transaction, head, campaign, paused, head.now.0.max(latest_ms + 1))
 }

@@ -3,18 +3,19 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::{Duration, Instant};
 
 use super::actions::{Action, ActionId};
-use super::campaigns;
-use super::head::Head;
+use super::campaigns::{self, EDIT_TIMEOUT};
+use super::head::{Head, Revisions};
+use super::history::Source;
 use super::inbox::{Inbox, MAX_WAITING, MAX_WAITING_ACTIONS};
 use super::notices::Record;
 use super::snapshot::Snapshot;
 use crate::bidder::auction::Reason;
-use crate::bidder::budget::{Allowance, Loss, Moment, Terms, UnixMs, Urgency, Wanted};
-use crate::bidder::campaigns::Book;
+use crate::bidder::budget::{Loss, Moment, UnixMs, Urgency, Wanted};
+use crate::bidder::campaigns::{Book, Parts};
 use crate::bidder::token::Signer;
 use crate::bidder::{Error, Obstacle};
 use crate::engine::{Abandoned, Promise, promise};
@@ -25,12 +26,10 @@ use crate::text::time;
 /// Leases are drawn on for this long after a round began. So a pause, a lower budget or a new key binds every instance
 /// within this time, and bidding stops when notices cannot be booked.
 pub(super) const FRESH_FOR: Duration = Duration::from_secs(1);
-/// How long a round may take before the instance says that it is not ready.
+/// How long the instance goes without a timely round before it says that it is not ready.
 const OVERDUE_AFTER: Duration = Duration::from_secs(3);
 /// How many losses that free nothing each round looks at, to learn whether wins follow them.
 const WATCHED_LOSSES: usize = 64;
-/// For work under the ledger's lock that reads all campaigns.
-pub(super) const EDIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 const HALTED: &str = "the ledger has lost commits, as after a failover to a standby that lagged, so spend may be too \
                       low; check the budgets against the exchanges' figures, then run `bidloop call ledger/resume`";
@@ -57,6 +56,11 @@ pub struct Ledger {
     pub(super) keys: Mutex<Vec<Signer>>,
     snapshot: Mutex<Arc<Snapshot>>,
     snapshot_number: AtomicU64,
+    published: Condvar,
+    /// Held for each edit, so that this instance's edits do not make each other start over.
+    editing: Mutex<()>,
+    /// The file that is being applied. If the ledger then has just that, its book need not be built again.
+    pub(super) spare_book: Mutex<Option<Arc<Book>>>,
     health: Mutex<Health>,
     /// The two atomics count milliseconds from here.
     origin: Instant,
@@ -68,9 +72,11 @@ pub struct Ledger {
 pub(super) struct Health {
     /// The ledger's id, and the data folder's name in it, once it is open.
     pub opened: Option<Opened>,
-    /// When the last round that committed began.
+    /// When the last round began that committed soon enough to bid on.
     pub heard: Option<Instant>,
-    /// Why the last round failed.
+    /// The revision of the campaigns that the last round found.
+    pub latest_revision: i64,
+    /// Why the last round failed, or the campaigns could not be read.
     pub trouble: Option<String>,
     /// Whether the last round that committed found that the ledger has lost commits.
     pub is_halted: bool,
@@ -89,7 +95,7 @@ pub(super) struct Opened {
 
 impl Ledger {
     pub fn new(database: Database, file: Book, signer: Signer) -> Self {
-        let snapshot = Snapshot::new(Arc::new(file), &HashSet::new(), None, None);
+        let snapshot = Snapshot::new(Arc::new(file), &HashSet::new(), Revisions::default(), None);
         Self {
             database,
             idle: Mutex::default(),
@@ -98,6 +104,9 @@ impl Ledger {
             keys: Mutex::default(),
             snapshot: Mutex::new(Arc::new(snapshot)),
             snapshot_number: AtomicU64::new(SNAPSHOTS.fetch_add(1, Ordering::Relaxed)),
+            published: Condvar::new(),
+            editing: Mutex::default(),
+            spare_book: Mutex::default(),
             health: Mutex::default(),
             origin: Instant::now(),
             fresh_until_ms: AtomicI64::new(0),
@@ -138,6 +147,7 @@ impl Ledger {
     pub(super) fn publish(&self, snapshot: Arc<Snapshot>) {
         *lock(&self.snapshot) = snapshot;
         self.snapshot_number.store(SNAPSHOTS.fetch_add(1, Ordering::Relaxed), Ordering::Release);
+        self.published.notify_all();
     }
 
     /// Whether leases may be drawn on now, or only after the round that is under way; or else why not at all.
@@ -169,7 +179,7 @@ impl Ledger {
         if let Some(failure) = &health.trouble {
             obstacles.push((Obstacle::LedgerUnavailable, failure.clone()));
         } else if health.heard.is_none_or(|heard| heard.elapsed() > OVERDUE_AFTER) {
-            obstacles.push((Obstacle::LedgerUnavailable, "the ledger is not answering".into()));
+            obstacles.push((Obstacle::LedgerUnavailable, "the ledger is not answering within a second".into()));
         }
         if health.is_halted {
             obstacles.push((Obstacle::LedgerHalted, HALTED.into()));
@@ -195,8 +205,7 @@ impl Ledger {
     }
 
     /// Passes on what a draw has asked for.
-    pub fn ask(&self, allowance: &Arc<Allowance>, terms: Terms, urgency: Urgency) {
-        let wanted = Wanted { allowance: allowance.clone(), terms };
+    pub fn ask(&self, wanted: Wanted, urgency: Urgency) {
         self.inbox.post(urgency == Urgency::Now, |mail| mail.wanted.push(wanted));
     }
 
@@ -253,19 +262,24 @@ impl Ledger {
     /// The campaigns in force, after a round that brings the ledger up to date with this instance. It blocks.
     pub fn current_snapshot(&self, wants_bid_counts: bool) -> Arc<Snapshot> {
         if self.obstacle().is_none() {
-            self.next_round(wants_bid_counts).wait_timeout(OVERDUE_AFTER);
+            self.catch_up(wants_bid_counts, OVERDUE_AFTER);
         }
         self.snapshot()
     }
 
-    /// Succeeds when a round that begins after this call has committed.
-    fn next_round(&self, wants_bid_counts: bool) -> Promise<(), Abandoned> {
+    /// Waits for a round that begins after this call, and then until the campaigns that it found are in force.
+    fn catch_up(&self, wants_bid_counts: bool, timeout: Duration) {
         let (resolver, committed) = promise();
         self.inbox.post(true, |mail| {
             mail.wants_bid_counts |= wants_bid_counts;
             mail.observers.push(resolver);
         });
-        committed
+        if committed.wait_timeout(timeout) == Some(Ok(())) {
+            let latest = lock(&self.health).latest_revision;
+            drop(
+                self.published.wait_timeout_while(lock(&self.snapshot), timeout, |it| it.revisions.campaigns < latest),
+            );
+        }
     }
 
     /// Makes the next round the last.
@@ -308,18 +322,30 @@ impl Ledger {
     /// Changes the ledger under its lock. It blocks until this instance has followed the change.
     pub fn change<T>(&self, work: impl FnOnce(&mut Transaction, &mut Head) -> Result<T, Error>) -> Result<T, Error> {
         let result = self.with_connection(EDIT_TIMEOUT, |connection| Head::change(connection, work))?;
-        self.next_round(false).wait_timeout(EDIT_TIMEOUT);
+        self.catch_up(false, EDIT_TIMEOUT);
         Ok(result)
+    }
+
+    /// Like [`Ledger::change`], for a call that changes the campaigns.
+    pub fn edit<T>(&self, change: impl FnMut(&mut Parts) -> Result<T, Error>) -> Result<T, Error> {
+        self.edit_with(|connection| campaigns::edit(connection, Source::Call, change))
     }
 
     /// Applies a campaign file, by the rule of [`campaigns::apply_file`]. It blocks.
     pub fn apply_file(&self, file: Book, whole: bool) -> Result<(), Error> {
         let instance = self.opened()?.instance;
-        let file = campaigns::File::new(Arc::new(file));
-        self.change(|transaction, head| {
-            campaigns::apply_file(transaction, head, &instance, &file, whole)?;
-            self.inbox.post(false, |mail| mail.book = Some(file.book));
-            Ok(())
-        })
+        let file = Arc::new(file);
+        *lock(&self.spare_book) = Some(file.clone());
+        let applied = self.edit_with(|connection| campaigns::apply_file(connection, &instance, &file, whole));
+        *lock(&self.spare_book) = None;
+        applied
+    }
+
+    fn edit_with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, Error>) -> Result<T, Error> {
+        let editing = lock(&self.editing);
+        let result = self.with_connection(EDIT_TIMEOUT, work)?;
+        drop(editing);
+        self.catch_up(false, EDIT_TIMEOUT);
+        Ok(result)
     }
 }

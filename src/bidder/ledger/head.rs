@@ -1,6 +1,7 @@
 //! The ledger's one row of its own: its id, its clock, and the few facts that every round needs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +28,7 @@ pub struct Head {
     /// Set when the database is found to have lost commits. Nothing is then granted or released.
     pub is_halted: bool,
     /// The signing keys in force, each with the time until which its notices may come.
-    pub keys: BTreeMap<String, UnixMs>,
+    pub keys: BTreeMap<String, LedgerTime>,
     pub proven: BTreeSet<Route>,
     pub evidence: BTreeMap<String, Evidence>,
     /// The ledgers of data folders that have been added to this one.
@@ -88,9 +89,10 @@ impl Head {
         Ok(result)
     }
 
-    pub fn keep_key(&mut self, key: &str, until: UnixMs) {
-        let kept = self.keys.entry(key.into()).or_default();
-        *kept = until.max(*kept);
+    /// Keys age on the ledger's clock, like leases, so a calendar that jumps voids no notice.
+    pub fn keep_key(&mut self, key: &str, at_least: Duration) {
+        let until = self.keys.entry(key.into()).or_default();
+        *until = (self.clock + at_least).max(*until);
     }
 
     /// Refuses to mix two currencies in the accounts.

@@ -75,30 +75,24 @@ pub struct Entry {
     keys: Vec<Difference>,
 }
 
-/// Call it under the ledger's lock, which keeps the numbers apart.
-pub(super) fn record(
-    transaction: &mut Transaction,
-    now: UnixMs,
-    source: Source,
-    changes: &[Change],
-) -> Result<(), Error> {
-    let last = transaction.query_one("SELECT max(number) FROM changes", &[], |row| row.optional_integer(0))?;
-    let mut number = last.flatten().unwrap_or(0);
+/// Changes as rows, numbered from 1. Making them needs no lock.
+pub(super) fn to_rows(source: Source, changes: &[Change]) -> Result<Input, Error> {
     let mut rows = Input::new(ROW);
-    for Change { campaign, name, keys } in changes {
-        number += 1;
+    for (number, Change { campaign, name, keys }) in (1..).zip(changes) {
         let keys = to_json(keys);
-        rows.push(&[
-            number.into(),
-            now.0.into(),
-            source.name().into(),
-            (*campaign).into(),
-            (*name).into(),
-            keys.into(),
-        ])?;
+        rows.push(&[number.into(), 0.into(), source.name().into(), (*campaign).into(), (*name).into(), keys.into()])?;
     }
-    transaction.execute_with(&rows, "INSERT INTO changes SELECT * FROM input", &[])?;
-    transaction.execute("DELETE FROM changes WHERE number <= $1", &[(number - MAX_CHANGES).into()])?;
+    Ok(rows)
+}
+
+/// Call it under the ledger's lock, which keeps the numbers apart.
+pub(super) fn record(transaction: &mut Transaction, now: UnixMs, rows: &Input) -> Result<(), Error> {
+    let last = transaction.query_one("SELECT max(number) FROM changes", &[], |row| row.optional_integer(0))?;
+    let last = last.flatten().unwrap_or(0);
+    let sql = "INSERT INTO changes SELECT number + $1, $2, source, campaign, change, keys FROM input";
+    transaction.execute_with(rows, sql, &[last.into(), now.0.into()])?;
+    transaction
+        .execute("DELETE FROM changes WHERE number <= $1", &[(last + rows.len() as i64 - MAX_CHANGES).into()])?;
     Ok(())
 }
 

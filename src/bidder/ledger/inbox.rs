@@ -1,13 +1,12 @@
 //! What the other threads leave for the next round. A bid comes here only when it needs a new lease.
 
 use std::mem::take;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::actions::Actions;
 use super::notices::Record;
 use crate::bidder::budget::{Loss, Wanted};
-use crate::bidder::campaigns::Book;
 use crate::engine::{Abandoned, Resolver};
 use crate::sys::lock;
 
@@ -37,8 +36,6 @@ pub struct Mail {
     pub bidders: Vec<Waiter>,
     /// Whether to count the bids of open leases, for a report.
     pub wants_bid_counts: bool,
-    /// A book that may be what the ledger now has, which saves building it again.
-    pub book: Option<Arc<Book>>,
     pub is_urgent: bool,
     pub is_last: bool,
 }

@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 
 use super::actions::{self, Actions};
 use super::campaigns;
-use super::folder::{Folder, JOURNAL_PAGE};
-use super::handle::Ledger;
+use super::folder::{Folder, JOURNAL_PAGE, Memory};
+use super::follower::Follower;
+use super::handle::{FRESH_FOR, Ledger};
 use super::head::Head;
 use super::inbox::{MAX_WAITING, MAX_WAITING_ACTIONS, Mail};
 use super::notices::{Details, LATEST_NOTICE, Record};
 use super::snapshot::Snapshot;
 use super::{open, round};
 use crate::bidder::Error;
-use crate::bidder::budget::{LeaseId, Leaseholder, Moment, Outcome, Round, Tick};
-use crate::bidder::campaigns::Book;
+use crate::bidder::budget::{LeaseId, Leaseholder, Moment, Nanos, Outcome, Round, Tick, Wanted};
 use crate::bidder::token::Signer;
 use crate::engine::runtime::random;
 use crate::redis;
@@ -43,15 +43,14 @@ pub struct Keeper {
     tick: Option<Tick>,
     /// Notices of failed rounds that the journal could not take either.
     unsaved: Vec<Record>,
-    spare_book: Option<Arc<Book>>,
+    follower: Follower,
     round_times: Histogram,
 }
 
 /// A round that has been committed.
 struct Committed {
     head: Head,
-    /// `None` if its asks were left out.
-    outcome: Option<Outcome>,
+    outcome: Outcome,
     has_more: bool,
     /// When it held the lock.
     locked: Instant,
@@ -75,7 +74,7 @@ impl Keeper {
             leaseholder: Leaseholder::new(LeaseId(random())),
             tick: None,
             unsaved: Vec::new(),
-            spare_book: None,
+            follower: Follower::default(),
             round_times: Histogram::of_times("bidloop_ledger_round_seconds", "The time that a round takes.", &[]),
             ledger,
         };
@@ -106,7 +105,6 @@ impl Keeper {
 
     /// Runs a round for this mail, and answers everyone who waits for it.
     fn work(&mut self, mut mail: Mail) -> Result<(), Error> {
-        self.spare_book = mail.book.take().or(self.spare_book.take());
         self.unsaved.append(&mut mail.records);
         let outcome = self.open().and_then(|()| self.run_round(&mut mail));
         match &outcome {
@@ -148,9 +146,9 @@ impl Keeper {
         let mut round = self.begin(mail, &snapshot, began);
         round.notices = notices;
         let committed = self.commit(&mut round, &details, &mail.actions, &snapshot, has_backlog);
-        match committed.as_ref().map(|committed| &committed.outcome) {
-            Ok(Some(outcome)) => self.leaseholder.finish(&round, outcome, began, Instant::now()),
-            _ => self.leaseholder.abandon(&round, Instant::now()),
+        match &committed {
+            Ok(committed) => self.leaseholder.finish(&round, &committed.outcome, began, Instant::now()),
+            Err(_) => self.leaseholder.abandon(&round, Instant::now()),
         }
         let Committed { head, has_more, locked, .. } = committed.inspect_err(|_| {
             let records = round.notices.into_iter().zip(details).map(|(notice, details)| Record { notice, details });
@@ -158,28 +156,35 @@ impl Keeper {
         })?;
         self.round_times.record_time(began.steady.elapsed());
 
-        self.tick = Some(Tick { ledger: head.clock, steady: locked });
+        let tick = Tick { ledger: head.clock, steady: locked };
+        let has_slept = self.tick.replace(tick).is_some_and(|earlier| tick.has_slept_since(earlier));
         self.folder.memory.round = head.round;
         self.ledger.follow_clock(head.now, locked);
         *lock(&self.ledger.keys) = head.keys.keys().filter_map(|key| Signer::from_hex(key)).collect();
         if let Some(Err(error)) = last_of_journal.map(|last| self.folder.forget_journal(&last)) {
             log::error("journal_uncleared", error);
         }
-        if head.is_halted {
-            // The ledger may have forgotten these leases.
+        if head.is_halted || has_slept {
+            // The ledger may no longer have these leases.
             self.leaseholder.reset(|_| true, Instant::now());
         }
-        if snapshot.revisions != Some(head.revisions) {
-            self.follow_campaigns(&snapshot)?;
+        if let Some(new) = self.follower.follow(&self.ledger, &mut self.connection, head.revisions)? {
+            self.put_in_force(new, &snapshot);
         }
-        self.report_commit(began.steady, head.is_halted);
+        self.report_commit(began.steady, &head);
         self.ledger.inbox.post(has_more || has_backlog, |_| ());
         Ok(())
     }
 
     fn begin(&mut self, mail: &mut Mail, snapshot: &Snapshot, now: Moment) -> Round {
-        if mail.wanted.len() > MAX_ASKS {
-            self.ledger.inbox.post(true, |next| drop(next.wanted.splice(..0, mail.wanted.drain(MAX_ASKS..))));
+        let mut asks = 0;
+        let is_too_many = |wanted: &Wanted| {
+            asks += 1 + wanted.runners_up.len();
+            asks > MAX_ASKS
+        };
+        if let Some(fitting) = mail.wanted.iter().position(is_too_many) {
+            let rest = mail.wanted.split_off(fitting.max(1));
+            self.ledger.inbox.post(true, |next| drop(next.wanted.splice(..0, rest)));
         }
         let mut round = self.leaseholder.begin(take(&mut mail.wanted), |id| snapshot.plan(id, now.unix), now.steady);
         round.losses = take(&mut mail.losses);
@@ -204,60 +209,39 @@ impl Keeper {
                 return Err("the database now holds another ledger; restore the one that was there".into());
             }
             head.round += 1;
-            head.is_halted |= swap_round(transaction, &memory.instance, head.round)? < memory.round;
+            head.is_halted |= !note_round(transaction, memory, head.round)?;
             round.tick = self.tick.map(|tick| tick.next(locked)).filter(|_| !has_backlog && !head.is_halted);
-
-            // The asks carry the snapshot's budgets, so they count only if those are the ledger's.
-            let may_grant = snapshot.revisions == Some(head.revisions) && !head.is_halted;
-            let mut left_out = if may_grant { Vec::new() } else { take(&mut round.asks) };
-            let result = round::run(transaction, head, round, details);
-            round.asks.append(&mut left_out);
-            let (outcome, has_more) = result?;
+            check_asks(transaction, head, snapshot, round)?;
+            let (outcome, has_more) = round::run(transaction, head, round, details)?;
             actions::insert(transaction, head, actions)?;
 
-            if outcome.answers.iter().any(Result::is_ok) {
+            if outcome.answers.iter().flatten().any(Result::is_ok) {
                 head.currency.get_or_insert_with(|| snapshot.book.currency().to_string());
             }
             // Generous, since it must also cover a lease's life.
             let window_s = round.asks.iter().map(|ask| ask.terms.window_s).max().unwrap_or(0);
-            let until = head.now + (Duration::from_secs(window_s.into()) + LATEST_NOTICE * 2);
-            head.keep_key(&self.ledger.signer.to_hex(), until);
-            let now = head.now;
-            head.keys.retain(|_, until| *until > now);
-            Ok(Committed { head: head.clone(), outcome: may_grant.then_some(outcome), has_more, locked })
+            head.keep_key(&self.ledger.signer.to_hex(), Duration::from_secs(window_s.into()) + LATEST_NOTICE * 2);
+            let clock = head.clock;
+            head.keys.retain(|_, until| *until > clock);
+            Ok(Committed { head: head.clone(), outcome, has_more, locked })
         })
     }
 
-    /// Reads the ledger's campaigns and pauses, and puts them in force.
-    fn follow_campaigns(&mut self, old: &Snapshot) -> Result<(), Error> {
-        let mut transaction = self.connection.snapshot()?;
-        let revisions = Head::read(&mut transaction)?.revisions;
-        let paused = campaigns::read_paused(&mut transaction)?;
-        let is_edited = old.revisions.is_none_or(|old| old.campaigns != revisions.campaigns);
-        let parts = is_edited.then(|| campaigns::read(&mut transaction)).transpose()?;
-        drop(transaction);
-
-        let mut book = old.book.clone();
-        if let Some(parts) = parts.filter(|parts| parts != book.parts()) {
-            let unreadable = |faults| Error::Unavailable(format!("the ledger's campaigns cannot be read:\n{faults}"));
-            book = match self.spare_book.take().filter(|spare| *spare.parts() == parts) {
-                Some(spare) => spare,
-                None => Arc::new(Book::from_parts(parts).map_err(unreadable)?),
-            };
-        }
-        let new = Arc::new(Snapshot::new(book, &paused, Some(revisions), Some(old)));
+    fn put_in_force(&mut self, new: Snapshot, old: &Snapshot) {
         self.leaseholder.reset(|id| !new.has_same_limits(old, id), Instant::now());
-        self.ledger.publish(new);
+        self.ledger.publish(Arc::new(new));
         // The leases that were just closed go back at once.
         self.ledger.inbox.post(true, |_| ());
-        Ok(())
     }
 
-    fn report_commit(&self, began: Instant, is_halted: bool) {
+    fn report_commit(&self, began: Instant, head: &Head) {
         self.ledger.change_health(|health| {
-            health.heard = Some(began);
-            health.trouble = None;
-            health.is_halted = is_halted;
+            if began.elapsed() < FRESH_FOR {
+                health.heard = Some(began);
+            }
+            health.latest_revision = head.revisions.campaigns;
+            health.trouble.clone_from(&self.follower.trouble);
+            health.is_halted = head.is_halted;
             health.has_open_leases = self.leaseholder.has_open_leases();
         });
     }
@@ -295,12 +279,30 @@ impl Keeper {
     }
 }
 
-/// Notes an instance's latest round, and gives the one before. If that is less than the instance remembers, the
-/// database has gone back in time.
-fn swap_round(transaction: &mut Transaction, instance: &str, round: i64) -> Result<i64, Error> {
-    let sql = "SELECT round FROM instances WHERE id = $1";
-    let previous = transaction.query_one(sql, &[instance.into()], |row| row.integer(0))?;
+/// The asks come from the instance's snapshot, which may be behind. This holds them to what the ledger now says.
+fn check_asks(transaction: &mut Transaction, head: &Head, snapshot: &Snapshot, round: &mut Round) -> Result<(), Error> {
+    round.withholds_grants = head.is_halted || snapshot.revisions.pauses != head.revisions.pauses;
+    if snapshot.revisions.campaigns == head.revisions.campaigns {
+        return Ok(());
+    }
+    // Until the first grant has fixed the currency, the edit may have changed it.
+    round.withholds_grants |= head.currency.as_deref() != Some(snapshot.book.currency().as_str());
+    let budgets = campaigns::read_budgets(transaction, round.asks.iter().map(|ask| ask.campaign.as_str()))?;
+    for ask in &mut round.asks {
+        ask.plan.lower_to(budgets.get(&ask.campaign).copied().unwrap_or([Some(Nanos::ZERO); 2]));
+    }
+    Ok(())
+}
+
+/// Notes an instance's latest round, and says whether the ledger still had the one that the instance remembers. If
+/// not, the database has gone back in time.
+fn note_round(transaction: &mut Transaction, memory: &Memory, round: i64) -> Result<bool, Error> {
+    let instance = memory.instance.as_str();
+    let sql = "UPDATE instances SET round = $2 WHERE id = $1 AND round >= $3";
+    if transaction.execute(sql, &[instance.into(), round.into(), memory.round.into()])? == 1 {
+        return Ok(true);
+    }
     let sql = "INSERT INTO instances VALUES ($1, $2, NULL) ON CONFLICT (id) DO UPDATE SET round = excluded.round";
     transaction.execute(sql, &[instance.into(), round.into()])?;
-    Ok(previous.unwrap_or(0))
+    Ok(memory.round == 0)
 }

@@ -67,6 +67,10 @@ pub fn read_leases(transaction: &mut Transaction, ids: impl IntoIterator<Item = 
     Ok(Leases::from_iter(transaction.query_with(&lease_ids(ids)?, sql, &[], lease_of)?))
 }
 
+pub fn is_lease_open(transaction: &mut Transaction, id: LeaseId) -> Result<bool, Error> {
+    Ok(!read_leases(transaction, [id])?.is_empty())
+}
+
 pub fn read_all_leases(transaction: &mut Transaction) -> Result<Leases, Error> {
     Ok(Leases::from_iter(transaction.query("SELECT id, state FROM leases", &[], lease_of)?))
 }

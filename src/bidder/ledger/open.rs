@@ -5,7 +5,7 @@
 use std::time::{Duration, Instant};
 
 use super::folder::Folder;
-use super::handle::{EDIT_TIMEOUT, FRESH_FOR, Ledger, Opened};
+use super::handle::{FRESH_FOR, Ledger, Opened};
 use super::head::Head;
 use super::notices::LATEST_NOTICE;
 use super::redis::{claim_redis, conflict_in_redis};
@@ -114,19 +114,19 @@ fn create(database: &Database) -> Result<Head, Error> {
 
 /// Applies the campaign file, and puts this instance's key in force.
 fn join(ledger: &Ledger, instance: &str, longest_window: Duration) -> Result<(), Error> {
-    let file = campaigns::File::new(ledger.snapshot().book.clone());
+    let file = ledger.snapshot().book.clone();
     let key = ledger.signer.to_hex();
     let mut connection = ledger.database.connection();
-    connection.set_timeout(EDIT_TIMEOUT);
+    connection.set_timeout(campaigns::EDIT_TIMEOUT);
+    // No file says nothing, whereas a file without campaigns removes them.
+    if *file.parts() != Parts::default() {
+        campaigns::apply_file(&mut connection, instance, &file, false)?;
+    }
     let others_lack_key = Head::change(&mut connection, |transaction, head| {
         ledger.follow_clock(head.now, Instant::now());
-        // No file says nothing, whereas a file without campaigns removes them.
-        if *file.book.parts() != Parts::default() {
-            campaigns::apply_file(transaction, head, instance, &file, false)?;
-        }
         import::apply_limits(transaction, head)?;
         let others_lack_key = ledger.is_shared() && !head.keys.is_empty() && !head.keys.contains_key(&key);
-        head.keep_key(&key, head.now + (longest_window + LATEST_NOTICE));
+        head.keep_key(&key, longest_window + LATEST_NOTICE);
         Ok(others_lack_key)
     })?;
     if others_lack_key {

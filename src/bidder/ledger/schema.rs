@@ -44,7 +44,7 @@ const LEDGER: &[&str] = &["
     CREATE TABLE leases (
         id {integer} PRIMARY KEY, route {integer} NOT NULL, due {integer} NOT NULL, state {text} NOT NULL) {strict};
     CREATE INDEX leases_by_due ON leases (route, due);
-    CREATE TABLE campaigns (id {text} PRIMARY KEY, revision {integer} NOT NULL, text {text} NOT NULL) {strict};
+    CREATE TABLE campaigns (id {text} PRIMARY KEY, text {text} NOT NULL) {strict};
     CREATE TABLE campaign_files (id {text} PRIMARY KEY, digests {text}) {strict};
     CREATE TABLE instances (id {text} PRIMARY KEY, round {integer} NOT NULL, file {text}) {strict};
     CREATE TABLE changes (

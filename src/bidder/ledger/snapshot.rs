@@ -9,8 +9,8 @@ use crate::bidder::campaigns::{Book, Campaign};
 
 pub struct Snapshot {
     pub book: Arc<Book>,
-    /// `None` while it is only this instance's file, because the ledger has not been read yet.
-    pub(super) revisions: Option<Revisions>,
+    /// Until the ledger has been read these are zero, and the book is only this instance's file.
+    pub(super) revisions: Revisions,
     /// Both in the book's order.
     paused: Box<[bool]>,
     allowances: Box<[Arc<Allowance>]>,
@@ -21,7 +21,7 @@ impl Snapshot {
     pub(super) fn new(
         book: Arc<Book>,
         paused: &HashSet<String>,
-        revisions: Option<Revisions>,
+        revisions: Revisions,
         previous: Option<&Self>,
     ) -> Self {
         let allowance = |campaign: &Campaign| {

@@ -1,6 +1,6 @@
 //! Reading and changing single campaigns, and the history of all changes. These block.
 //!
-//! An edit reads, changes and stores its campaign under the ledger's lock, so edits on any instances take turns.
+//! An edit starts over if another is stored first, so edits on any instances take turns.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::bidder::campaigns::{CampaignText, Fault, Faults, MAX_FILE_BYTES, Parts};
 use crate::bidder::document::{MAX_NAME_BYTES, laid_out, merge_patch};
-use crate::bidder::ledger::campaigns::edit;
-use crate::bidder::ledger::history::{self, Change, Source};
+use crate::bidder::ledger::history::{self, Change};
 use crate::bidder::{Bidder, Error};
 
 const USUAL_CHANGES: i64 = 100;
@@ -90,8 +89,8 @@ impl Bidder {
         })
     }
 
-    fn edit(&self, change: impl FnOnce(&mut Parts) -> Result<Edited, Error>) -> Result<Edited, Error> {
-        self.0.ledger.change(|transaction, head| edit(transaction, head, Source::Call, change))
+    fn edit(&self, change: impl FnMut(&mut Parts) -> Result<Edited, Error>) -> Result<Edited, Error> {
+        self.0.ledger.edit(change)
     }
 
     /// A page of the changes that calls, files and pauses have made.

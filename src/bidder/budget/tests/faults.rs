@@ -146,7 +146,7 @@ impl World {
         let instance = &mut self.instances[at];
         let (draw, urgency) = instance.allowance.draw(self.terms, price, self.now, deadline);
         if urgency.is_some() {
-            instance.wanted.push(Wanted { allowance: instance.allowance.clone(), terms: self.terms });
+            instance.wanted.push(Wanted::new(&instance.allowance, self.terms));
         }
         if let Draw::Drawn(ticket) = draw {
             let bid = Bid { ticket, price, received: deadline, is_lost_for_good: false, win: None, bill: None };
@@ -246,7 +246,9 @@ impl World {
             instance.journal = round.notices.clone();
             return instance.leaseholder.abandon(&round, now);
         }
-        instance.tick = Some(Tick { ledger: self.ledger.clock, steady: now });
+        let tick = Tick { ledger: self.ledger.clock, steady: now };
+        let earlier = instance.tick.replace(tick);
+        assert!(!earlier.is_some_and(|earlier| tick.has_slept_since(earlier)), "the ledger's clock outruns time");
         let began = Moment { steady: now, unix };
         if self.random.u8(..8) == 0 {
             instance.in_flight = Some((round, outcome, began));
@@ -258,7 +260,7 @@ impl World {
     fn commit(&mut self, round: &Round) -> Outcome {
         let outcome = transact(&mut self.ledger, round);
         for (ask, grant) in round.asks.iter().zip(&outcome.answers) {
-            let Ok(grant) = grant else { continue };
+            let Some(Ok(grant)) = grant else { continue };
             for (id, budget) in AccountId::pair(CAMPAIGN, ask.plan.day).iter().zip(self.budgets) {
                 let account = &self.ledger.accounts[id];
                 assert!(account.spent() + account.held <= budget, "a grant passes the budget");

@@ -70,7 +70,7 @@ impl Day {
             let is_targeted = campaign.biddable_ms(now.unix.0, now.unix.0 + 1000) > 0;
             for _ in 0..if is_targeted { self.requests_per_second } else { 0 } {
                 let (draw, urgency) = allowance.draw(terms, PRICE, just_before, now.steady);
-                wanted.extend(urgency.map(|_| Wanted { allowance: allowance.clone(), terms }));
+                wanted.extend(urgency.map(|_| Wanted::new(&allowance, terms)));
                 let Draw::Drawn(ticket) = draw else { break };
                 if random.f64() < (self.win_rate)(second) {
                     notices.push(win(ticket));

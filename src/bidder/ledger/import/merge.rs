@@ -60,7 +60,7 @@ pub fn merge(local: &Database, shared: &Database, instance: &str) -> Result<(), 
         head.currency = head.currency.take().or(source_head.currency);
         head.proven.extend(source_head.proven);
         for (key, until) in source_head.keys {
-            head.keep_key(&key, until);
+            head.keep_key(&key, until.since(source_head.clock));
         }
         for (campaign, limit) in source_head.limits {
             adopt::keep_latest_limit(head, campaign, limit);
@@ -84,10 +84,11 @@ fn copy_campaigns(
         return Ok(());
     }
     history::copy(source, target)?;
-    campaigns::edit(target, head, Source::Import, |parts| {
+    let (edit, ()) = campaigns::Edit::new(target, Source::Import, |parts| {
         *parts = campaigns::read(source)?;
         Ok(())
     })?;
+    edit.store(target, head)?;
     source.query("SELECT id, digests FROM campaign_files", &[], |row| {
         target.execute("INSERT INTO campaign_files VALUES ($1, $2)", row.values()).map(drop)
     })?;

@@ -207,7 +207,7 @@ pub fn apply_limits(transaction: &mut Transaction, head: &mut Head) -> Result<()
     if limits.is_empty() {
         return Ok(());
     }
-    campaigns::edit(transaction, head, Source::Import, |parts| {
+    let (edit, ()) = campaigns::Edit::new(transaction, Source::Import, |parts| {
         for text in &mut parts.campaigns {
             let Some(limit) = limits.get(&text.id) else { continue };
             let mut campaign: Object = from_json(&text.json)?;
@@ -230,5 +230,6 @@ pub fn apply_limits(transaction: &mut Transaction, head: &mut Head) -> Result<()
             }
         }
         Ok(())
-    })
+    })?;
+    edit.store(transaction, head)
 }
