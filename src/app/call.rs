@@ -1,9 +1,10 @@
 //! `bidloop call`: calls a function on one server or on all of them, or lists the functions.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::time::Duration;
 
+use crate::bidder::document::laid_out;
 use crate::rpc::discovery::{Choice, Cluster};
 use crate::rpc::{Client, ClientConfig, Description, Error, Format};
 use serde_json::value::RawValue;
@@ -54,7 +55,9 @@ fn run(options: &Options) -> Result {
         None => print_functions(&client.list("").map_err(|error| explain(&error))?),
         Some((name, arguments)) => {
             let result: Json = client.call(name, arguments).wait().map_err(|error| explain_call(name, &error))?;
-            Ok(writeln!(io::stdout(), "{result}")?)
+            // A person gets lines to read, and a program one line.
+            let text = if io::stdout().is_terminal() { laid_out(result.get()) } else { format!("{result}\n") };
+            Ok(write!(io::stdout(), "{text}")?)
         }
     }
 }

@@ -29,7 +29,7 @@ mod bidding;
 mod budget;
 mod clicks;
 mod config;
-mod document;
+pub(crate) mod document;
 mod error;
 mod explain;
 mod feedback;

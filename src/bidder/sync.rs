@@ -11,8 +11,6 @@ const COOKIE: &str = "bidloop_id";
 const ID_DIGITS: usize = 32;
 /// Browsers send a cookie to a third party only if it has the first two. It lasts 13 months, and is never prolonged.
 const COOKIE_ATTRIBUTES: &str = "SameSite=None; Secure; HttpOnly; Path=/; Max-Age=33696000";
-/// The privacy signals that a `sync_url` can pass on, each as `{{NAME}}`.
-const SIGNALS: [&str; 5] = ["gdpr", "gdpr_consent", "gpp", "gpp_sid", "us_privacy"];
 
 impl Bidder {
     pub(super) async fn sync(&self, request: Request) -> Response {
@@ -62,11 +60,13 @@ fn id_in_cookie(request: &Request) -> Option<&str> {
 }
 
 fn redirect(sync_url: &str, id: &str, request: &Request) -> Response {
-    let mut url = sync_url.replace("{{uid}}", id);
-    for name in SIGNALS {
+    let [uid, signals @ ..] = exchanges::SYNC_PLACEHOLDERS;
+    let mut url = sync_url.replace(uid, id);
+    for placeholder in signals {
+        let name = placeholder.trim_matches(['{', '}']);
         let mut value = Vec::new();
         percent_encode(request.query(name).unwrap_or_default().as_bytes(), &mut value);
-        url = url.replace(&["{{", name, "}}"].concat(), &String::from_utf8_lossy(&value));
+        url = url.replace(placeholder, &String::from_utf8_lossy(&value));
     }
     Response::empty(302).header("location", &url)
 }

@@ -6,6 +6,7 @@ mod support;
 mod access;
 mod browser;
 mod command_line;
+mod guides;
 mod health;
 mod install;
 mod isolation;

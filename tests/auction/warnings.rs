@@ -52,6 +52,8 @@ fn each_doubtful_value_gets_one_warning_that_names_its_key() {
     }
     let told = warnings(&with(file(json!({})), json!({"currency": "UDS"})));
     assert!(told[0].contains("currency: UDS is not an ISO 4217 currency"), "{told:?}");
+    let profile = json!({"exchanges.x.sync_url": "https://x.example/?u={{uid}}&c={{gdpr_consnt}}"});
+    assert!(warnings(&with(file(json!({})), profile))[0].contains("did you mean {{gdpr_consent}}?"));
     assert!(!warnings(&file(video(json!({}), &whole[..120]))).is_empty());
 }
 

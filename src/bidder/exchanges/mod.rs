@@ -17,6 +17,10 @@ pub(crate) use profile::{Notices, Requirements};
 /// The name of the profile that serves every exchange without one of its own.
 pub(crate) const DEFAULT: &str = "default";
 
+/// What `/sync` fills in a `sync_url`: the user's id, and then the privacy signals that it passes on.
+pub(crate) const SYNC_PLACEHOLDERS: [&str; 6] =
+    ["{{uid}}", "{{gdpr}}", "{{gdpr_consent}}", "{{gpp}}", "{{gpp_sid}}", "{{us_privacy}}"];
+
 /// Each preset's name, and its text: a profile as the campaign file would state it.
 pub(crate) const PRESETS: [(&str, &str); 9] = [
     ("openrtb", include_str!("presets/openrtb.json")),

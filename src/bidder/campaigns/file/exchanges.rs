@@ -2,8 +2,11 @@
 
 use serde_json::{Map, Value};
 
+use super::findings::check_placeholders;
 use crate::bidder::document::{self, Node, Object};
-use crate::bidder::exchanges::{ChargeOn, DEFAULT, Exchange, Exchanges, Notices, PRESETS, Requirements, Unit};
+use crate::bidder::exchanges::{
+    ChargeOn, DEFAULT, Exchange, Exchanges, Notices, PRESETS, Requirements, SYNC_PLACEHOLDERS, Unit,
+};
 
 const KEYS: &[&str] = &[
     "preset",
@@ -223,6 +226,7 @@ fn read_sync_url(node: Node) -> Option<Box<str>> {
     let url = text.trim();
     let is_web = url.starts_with("https://") || url.starts_with("http://");
     if is_web && url.contains("{{uid}}") && url.bytes().all(|byte| byte.is_ascii_graphic()) {
+        check_placeholders(node, url, &SYNC_PLACEHOLDERS);
         return Some(url.into());
     }
     node.expected("a whole URL with {{uid}} in it, such as \"https://exchange.example/setuid?id={{uid}}\"")
