@@ -11,12 +11,18 @@ use crate::telemetry::log;
 use crate::{batch, redis};
 
 /// What a handler may return. Implement it for an error type of your own, and `Err` answers with its status.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no HTTP status, so a handler cannot return it",
+    note = "for an error, return `Result<_, bidloop::http::Error>`, and convert with `.map_err(Error::bad_request)` for \
+            a 400 or `.map_err(Error::internal)` for a 500",
+    note = "for a value, use `Response::json` or `Response::text`"
+)]
 pub trait IntoResponse: Sized {
     /// The response that stands for this value.
     fn into_response(self) -> Response;
 
-    /// The response that stands for this value in an `Err`. It differs for plain text and bytes, which would be
-    /// a 200.
+    /// The response that stands for this value in an `Err`. It differs for `()`, text and bytes, which would
+    /// be a success.
     #[doc(hidden)]
     fn into_error_response(self) -> Response {
         self.into_response()
@@ -32,6 +38,17 @@ pub(crate) fn server_error(status: u16, cause: impl Display) -> Response {
 impl IntoResponse for Response {
     fn into_response(self) -> Response {
         self
+    }
+}
+
+/// 204, with no body.
+impl IntoResponse for () {
+    fn into_response(self) -> Response {
+        Response::empty(204)
+    }
+
+    fn into_error_response(self) -> Response {
+        server_error(500, "a handler returned `Err(())`")
     }
 }
 

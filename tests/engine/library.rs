@@ -101,6 +101,13 @@ fn an_error_with_no_status_is_a_500_that_hides_its_text() {
     }
 }
 
+#[test]
+fn a_handler_that_returns_nothing_answers_204_unless_that_is_its_error() {
+    let router =
+        Router::new(()).get("/ok", async |(), _| Ok::<_, Error>(())).get("/err", async |(), _| Err::<(), _>(()));
+    assert_eq!(["/ok", "/err"].map(|target| get(&router, target).status()), [204, 500]);
+}
+
 /// Adds its name to the trail on the way in, and as a header on the way out.
 async fn sign(name: &'static str, mut request: Request, next: Next) -> Response {
     let trail = request.extension::<String>().cloned().unwrap_or_default();
