@@ -45,7 +45,9 @@ fn serve(options: &Options) -> Result {
     let troubles = Troubles::new();
     let mut servers = Servers::new(options)?;
     let drain_delay = Duration::from_secs_f64(options.number("drain-delay", 0.0..=3600.0)?);
-    let (public, private, rpc) = (bind(options, "listen")?, bind(options, "private")?, bind(options, "rpc")?);
+    let public = bind(options, "listen")?;
+    let private = bind(options, "private")?;
+    let rpc = bind(options, "rpc")?;
     let guard = access::private_guard(options, private.local_addr()?)?;
     let tls = Tls::load(options)?;
     let listen = public.local_addr()?;
@@ -59,7 +61,7 @@ fn serve(options: &Options) -> Result {
     storage.register(&served.functions);
     let bidding = Bidding::start(options, &data, listen, &own_url, &redis.client, &storage.store, &troubles)?;
     bidding.register(&served.functions);
-    let health = Health::watch(&troubles, bidding.bidder(), &redis.client, &storage.store)?;
+    let health = Health::watch(&troubles, bidding.bidder(), &redis.client, &storage.store, tls.certificate())?;
     health.register(&served.functions);
 
     let public = tls.listen(&mut servers.exchanges, public, bidding.routes().merge(health.routes()))?;

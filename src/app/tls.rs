@@ -24,6 +24,10 @@ impl Tls {
         }
     }
 
+    pub fn certificate(&self) -> Option<&Certificate> {
+        self.0.as_ref()
+    }
+
     /// The start of the URLs that reach `address`.
     pub fn base_url(&self, address: SocketAddr) -> String {
         if self.0.is_some() { format!("https://{address}") } else { format!("http://{address}") }

@@ -93,6 +93,20 @@ fn sighup_loads_a_renewed_certificate_and_a_bad_one_changes_nothing() {
 }
 
 #[test]
+fn a_certificate_that_has_expired_is_a_trouble_until_it_is_renewed() {
+    let authority = Authority::create();
+    let (in_use, renewed) = (authority.expired(), authority.good());
+    let server = serve(&in_use, &[]);
+    assert_reported(&server, "certificate_out_of_date", false, "expired at 2020-01-01");
+
+    fs::copy(&renewed.file, &in_use.file).unwrap();
+    fs::copy(&renewed.key, &in_use.key).unwrap();
+    server.process.signal("HUP");
+    let url = format!("https://{}/readyz", server.public);
+    wait_until("the trouble to end", || run(&mut curl(&authority, &url)).out == "ready\n");
+}
+
+#[test]
 fn a_session_is_resumed_even_after_a_reload() {
     let authority = Authority::create();
     let server = serve(&authority.good(), &[]);
@@ -119,6 +133,8 @@ fn a_certificate_that_cannot_be_used_stops_the_start_with_its_cause() {
     assert_says(&refusal_to_serve(&[], &[&key]), &["go together"]);
     assert_says(&refusal_to_serve(&[], &["--tls-cert=absent.pem", &key]), &["--tls-cert", "absent.pem"]);
     assert_says(&refusal_to_serve(&[], &[&certificate, &other_key]), &["--tls-key", ".key"]);
+    let version_1 = include_str!("version_1.pem");
+    assert_says(&refusal_to_serve(&[("old.pem", version_1)], &["--tls-cert=old.pem", &key]), &["subjectAltName"]);
 }
 
 #[test]

@@ -24,6 +24,7 @@ pub enum Cause {
     CampaignsNotReloaded,
     FunctionsNotReloaded,
     CertificateNotReloaded,
+    CertificateOutOfDate,
 }
 
 impl Cause {
@@ -32,11 +33,15 @@ impl Cause {
     pub const OF_STORE: [Self; 3] = [Self::DiskFull, Self::DatabaseDamaged, Self::JournalFull];
     pub const OF_REDIS: [Self; 5] =
         [Self::RedisAway, Self::RedisBusy, Self::RedisFull, Self::RedisReadOnly, Self::RedisMisconfigured];
-    const OF_RELOADS: [Self; 3] =
-        [Self::CampaignsNotReloaded, Self::FunctionsNotReloaded, Self::CertificateNotReloaded];
+    const OF_FILES: [Self; 4] = [
+        Self::CampaignsNotReloaded,
+        Self::FunctionsNotReloaded,
+        Self::CertificateNotReloaded,
+        Self::CertificateOutOfDate,
+    ];
 
     pub fn all() -> Vec<Self> {
-        [&Self::OF_BIDDER[..], &Self::OF_STORE, &Self::OF_REDIS, &Self::OF_RELOADS].concat()
+        [&Self::OF_BIDDER[..], &Self::OF_STORE, &Self::OF_REDIS, &Self::OF_FILES].concat()
     }
 
     pub fn name(self) -> &'static str {
@@ -57,6 +62,7 @@ impl Cause {
             Self::CampaignsNotReloaded => "campaigns_not_reloaded",
             Self::FunctionsNotReloaded => "functions_not_reloaded",
             Self::CertificateNotReloaded => "certificate_not_reloaded",
+            Self::CertificateOutOfDate => "certificate_out_of_date",
         }
     }
 
@@ -73,6 +79,7 @@ impl Cause {
             Self::CampaignsNotReloaded => "The old campaigns stay in force",
             Self::FunctionsNotReloaded => "The old Lua functions stay in force",
             Self::CertificateNotReloaded => "The old certificate stays in use",
+            Self::CertificateOutOfDate => "Exchanges that check the certificate cannot connect",
         }
     }
 

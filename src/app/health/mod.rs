@@ -12,8 +12,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use crate::bidder::Bidder;
-use crate::engine::Priority;
 use crate::engine::runtime::spawn_thread;
+use crate::engine::{Certificate, Priority};
 use crate::http::{Response, Router};
 use crate::redis::Client;
 use crate::rpc::{Fault, Functions};
@@ -38,13 +38,24 @@ struct Parts {
     bidder: Bidder,
     redis: Client,
     store: Store,
+    certificate: Option<Certificate>,
 }
 
 impl Health {
-    pub fn watch(troubles: &Troubles, bidder: &Bidder, redis: &Client, store: &Store) -> io::Result<Self> {
-        let parts =
-            Parts { troubles: troubles.clone(), bidder: bidder.clone(), redis: redis.clone(), store: store.clone() };
-        let parts = Arc::new(parts);
+    pub fn watch(
+        troubles: &Troubles,
+        bidder: &Bidder,
+        redis: &Client,
+        store: &Store,
+        certificate: Option<&Certificate>,
+    ) -> io::Result<Self> {
+        let parts = Arc::new(Parts {
+            troubles: troubles.clone(),
+            bidder: bidder.clone(),
+            redis: redis.clone(),
+            store: store.clone(),
+            certificate: certificate.cloned(),
+        });
         parts.look_at_all();
         let (stop, stopped) = mpsc::channel();
         let watched = parts.clone();
@@ -106,6 +117,12 @@ impl Parts {
         let errors = self.store.troubles().into_iter();
         let of_store = errors.filter_map(|error| Some((Cause::of_store(error.cause)?, error.message)));
         self.troubles.update(&Cause::OF_STORE, || of_store.collect());
+
+        if let Some(certificate) = &self.certificate {
+            let cause = Cause::CertificateOutOfDate;
+            let fault = certificate.check_dates().err().map(|fault| (cause, fault.to_string()));
+            self.troubles.update(&[cause], || Vec::from_iter(fault));
+        }
     }
 }
 

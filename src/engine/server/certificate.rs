@@ -29,4 +29,10 @@ impl Certificate {
         self.tls.replace_identity(tls::Identity::load(&self.chain_file, &self.key_file)?);
         Ok(())
     }
+
+    /// Fails if the certificate in use has expired, or is not valid yet. It is shown all the same, since a load
+    /// balancer may not mind.
+    pub fn check_dates(&self) -> io::Result<()> {
+        self.tls.check_dates().map_err(io::Error::other)
+    }
 }

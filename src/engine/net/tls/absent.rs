@@ -71,6 +71,10 @@ impl Server {
         match identity {}
     }
 
+    pub fn check_dates(&self) -> Result<(), String> {
+        match *self {}
+    }
+
     pub fn accept<S: Read + Write>(&self, _: S) -> io::Result<Stream<S>> {
         match *self {}
     }

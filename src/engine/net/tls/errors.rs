@@ -56,7 +56,7 @@ pub(super) fn explain(error: Error) -> io::Error {
     }
 }
 
-fn explain_certificate(fault: &CertificateError) -> String {
+pub(super) fn explain_certificate(fault: &CertificateError) -> String {
     match fault {
         CertificateError::NotValidForNameContext { expected, presented } => {
             let names = if presented.is_empty() { "none".to_owned() } else { presented.join(", ") };
@@ -77,13 +77,22 @@ fn explain_certificate(fault: &CertificateError) -> String {
              --tls-ca (or sslrootcert, for PostgreSQL)"
                 .to_owned()
         }
+        fault if is_named(fault, "UnsupportedCertVersion") => {
+            "the certificate is of X.509's version 1; issue it again with a subjectAltName, which makes it version 3"
+                .to_owned()
+        }
         other => format!("the certificate cannot be used: {other}"),
     }
 }
 
-/// Whether the fault is that the server showed an authority's own certificate. rustls tells this only in words.
+/// Whether the fault is that the server showed an authority's own certificate.
 pub(super) fn is_authority(fault: &CertificateError) -> bool {
-    matches!(fault, CertificateError::Other(cause) if cause.to_string().contains("CaUsedAsEndEntity"))
+    is_named(fault, "CaUsedAsEndEntity")
+}
+
+/// rustls tells some faults apart only in words.
+fn is_named(fault: &CertificateError, name: &str) -> bool {
+    matches!(fault, CertificateError::Other(cause) if cause.to_string().contains(name))
 }
 
 fn format_time(time: UnixTime) -> String {

@@ -5,10 +5,14 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
+use rustls::{CertificateError, RootCertStore};
 
+use super::errors::explain_certificate;
 use super::provider::provider;
 
 /// A certificate, those of the authorities above it, and its private key.
@@ -25,11 +29,30 @@ impl Identity {
                 Err(bad_file(key, &format!("is not the key of the first certificate in {}", certificate.display())))
             }
             Err(rustls::Error::InvalidCertificate(fault)) => {
-                Err(bad_file(certificate, &format!("has a certificate that cannot be used: {fault}")))
+                Err(bad_file(certificate, &format!("will not do: {}", explain_certificate(&fault))))
             }
             Err(_) => Err(bad_file(key, "must have an RSA key of 2048 to 4096 bits, or a P-256, P-384 or Ed25519 key")),
         }
     }
+
+    pub(super) fn check_dates(&self) -> Result<(), String> {
+        let certificate = self.0.end_entity_cert().and_then(ParsedCertificate::try_from).expect("`load` has parsed it");
+        // rustls shows dates only in its verdicts. It checks them before it looks for an authority, so none is given.
+        let authorities = RootCertStore::empty();
+        match verify_server_cert_signed_by_trust_anchor(&certificate, &authorities, &[], UnixTime::now(), &[]) {
+            Err(rustls::Error::InvalidCertificate(fault)) if is_about_dates(&fault) => Err(explain_certificate(&fault)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn is_about_dates(fault: &CertificateError) -> bool {
+    matches!(
+        fault,
+        CertificateError::Expired
+            | CertificateError::ExpiredContext { .. }
+            | CertificateError::NotValidYetContext { .. }
+    )
 }
 
 /// Every certificate in a PEM file. There is at least one.

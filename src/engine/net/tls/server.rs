@@ -49,6 +49,12 @@ impl Server {
         *lock(&self.identity.0) = identity;
     }
 
+    /// Fails if the certificate that it shows has expired, or is not valid yet.
+    pub fn check_dates(&self) -> Result<(), String> {
+        let identity = lock(&self.identity.0).clone();
+        identity.check_dates()
+    }
+
     /// Wraps a non-blocking socket that was just accepted. The handshake happens as the stream is read.
     pub fn accept<S: Read + Write>(&self, socket: S) -> io::Result<Stream<S>> {
         let session = ServerConnection::new(self.config.clone()).map_err(explain)?;
