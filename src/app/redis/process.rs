@@ -16,6 +16,8 @@ const PROGRAMS: [&str; 2] = ["redis-server", "valkey-server"];
 const LOG: &str = "redis.log";
 /// How long Redis may take to answer after its start, or to exit.
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// Most data loads within this time. The server starts without waiting for larger data, and bids meanwhile.
+const USUAL_LOADING: Duration = Duration::from_secs(1);
 
 #[rustfmt::skip]
 const SETTINGS: &[&str] = &[
@@ -35,7 +37,8 @@ impl Process {
     pub fn start(folder: &Folder) -> Result<Self> {
         loop {
             let mut process = Self::spawn(folder)?;
-            wait_until(|| process.has_ended() || folder.ask("PING").is_some());
+            wait_until(TIMEOUT, || process.has_ended() || folder.ask("PING").is_some());
+            wait_until(USUAL_LOADING, || !folder.ask("PING").is_some_and(|reply| reply.starts_with("-LOADING")));
             if !process.has_ended() && folder.ask("PING").is_some() {
                 return Ok(process);
             }
@@ -61,7 +64,7 @@ impl Process {
     pub fn stop(mut self, folder: &Folder) {
         let is_busy = folder.ask("PING").is_some_and(|reply| reply.starts_with("-BUSY"));
         if !is_busy && send_signal(&mut self.child, Signal::Terminate).is_ok() {
-            wait_until(|| self.has_ended());
+            wait_until(TIMEOUT, || self.has_ended());
         }
         self.kill();
     }
@@ -110,7 +113,7 @@ fn command(program: &str, folder: &Folder) -> Command {
 /// Redis holds this lock as its standard input, so it is free only when the last Redis and its children are gone.
 fn lock(folder: &Folder) -> Result<File> {
     let lock = File::create(folder.path.join("lock"))?;
-    if wait_until(|| !matches!(lock.try_lock(), Err(TryLockError::WouldBlock))) {
+    if wait_until(TIMEOUT, || !matches!(lock.try_lock(), Err(TryLockError::WouldBlock))) {
         return Ok(lock);
     }
     let folder = folder.path.display();
@@ -125,8 +128,8 @@ pub fn last_words(folder: &Folder) -> String {
 }
 
 /// Says whether `condition` came true in time. For what another process does without a signal to us.
-fn wait_until(mut condition: impl FnMut() -> bool) -> bool {
-    let deadline = Instant::now() + TIMEOUT;
+fn wait_until(timeout: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let deadline = Instant::now() + timeout;
     while !condition() {
         if Instant::now() >= deadline {
             return false;
