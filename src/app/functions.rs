@@ -25,7 +25,8 @@ impl Served {
     pub fn load(options: &Options, redis: &Client) -> Result<Self> {
         let functions = Functions::default();
         functions.add_system();
-        let (folder, folder_may_be_absent) = (options.get("functions")?, !options.is_given("functions"));
+        let folder = options.get("functions")?;
+        let folder_may_be_absent = !options.is_given("functions");
         Ok(Self { functions, redis: redis.clone(), folder, folder_may_be_absent })
     }
 
@@ -69,12 +70,14 @@ fn service(options: &Options, functions: Functions, address: SocketAddr) -> Resu
     };
     let parse = |text: &str| text.parse().map_err(|cure| format!("--rpc-allow {text}: {cure}"));
     let allowed: Vec<Network> = options.list("rpc-allow").into_iter().map(parse).collect::<Result<_, _>>()?;
-    match allowed.is_empty() {
-        false => Ok(service.allow(allowed)),
-        true if is_loopback(address.ip()) => Ok(service),
-        true => {
-            let cure = "name the networks that may connect with --rpc-allow, or use 127.0.0.1";
-            Err(format!("--rpc {address} lets other machines call functions, with no authentication; {cure}").into())
-        }
+    if !allowed.is_empty() {
+        return Ok(service.allow(allowed));
     }
+    if !is_loopback(address.ip()) {
+        let cure = "name the networks that may connect with --rpc-allow, or use 127.0.0.1";
+        return Err(
+            format!("--rpc {address} lets other machines call functions, with no authentication; {cure}").into()
+        );
+    }
+    Ok(service)
 }

@@ -26,7 +26,7 @@ mod status;
 mod storage;
 mod tls;
 
-use std::io;
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use options::{Command, Options, Result};
@@ -48,10 +48,8 @@ const USAGE: u8 = 2;
 
 /// Runs the command that the process was started with.
 pub fn run() -> ExitCode {
-    let words =
-        std::env::args_os().skip(1).map(|word| word.into_string().map_err(|word| format!("{word:?} is not UTF-8")));
-    let outcome = match words.collect::<Result<Vec<_>, _>>().and_then(|words| understand(&words)) {
-        Ok(Wish::Print(text)) => io::Write::write_all(&mut io::stdout(), text.as_bytes()).map_err(Into::into),
+    let outcome = match read_words().and_then(|words| understand(&words)) {
+        Ok(Wish::Print(text)) => io::stdout().write_all(text.as_bytes()).map_err(Into::into),
         Ok(Wish::Run(options)) => (options.command.run)(&options),
         Err(message) => {
             eprintln!("bidloop: {message}");
@@ -60,16 +58,19 @@ pub fn run() -> ExitCode {
     };
     // A failure's message is the last line.
     crate::telemetry::log::flush();
-    outcome.map_or_else(
-        |error| {
-            // A broken pipe means that whoever was reading, such as `head`, has seen enough.
-            if error.downcast_ref().is_none_or(|error: &io::Error| error.kind() != io::ErrorKind::BrokenPipe) {
-                eprintln!("bidloop: {error}");
-            }
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // A broken pipe means that whoever was reading, such as `head`, has seen enough.
+    let is_broken_pipe = error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == ErrorKind::BrokenPipe);
+    if !is_broken_pipe {
+        eprintln!("bidloop: {error}");
+    }
+    ExitCode::FAILURE
+}
+
+/// The command line, without the program's name.
+fn read_words() -> Result<Vec<String>, String> {
+    let words = std::env::args_os().skip(1);
+    words.map(|word| word.into_string().map_err(|word| format!("{word:?} is not UTF-8"))).collect()
 }
 
 enum Wish {

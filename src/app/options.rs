@@ -22,12 +22,25 @@ pub struct Command {
 }
 
 impl Command {
-    fn no_such_flag(&self, typed: &str) -> String {
+    /// `typed` is a name with its dashes.
+    fn find_flag(&self, typed: &str) -> Result<&'static Flag, String> {
+        if let Some(flag) = self.flags.iter().find(|flag| Some(flag.name) == typed.strip_prefix("--")) {
+            return Ok(flag);
+        }
         let names: Vec<&str> = self.flags.iter().map(|flag| flag.name).collect();
         match closest(typed.trim_start_matches('-'), &names) {
-            Some(meant) => format!("there is no flag {typed}; did you mean --{meant}?"),
-            None => format!("there is no flag {typed}; see `bidloop {} --help`", self.name),
+            Some(meant) => Err(format!("there is no flag {typed}; did you mean --{meant}?")),
+            None => Err(format!("there is no flag {typed}; see `bidloop {} --help`", self.name)),
         }
+    }
+
+    fn check_argument_count(&self, count: usize) -> Result<(), String> {
+        let required = self.arguments.iter().filter(|argument| !argument.starts_with('[')).count();
+        if (required..=self.arguments.len()).contains(&count) {
+            return Ok(());
+        }
+        let expected = if self.arguments.is_empty() { "only flags".into() } else { self.arguments.join(" ") };
+        Err(format!("`{0}` takes {expected}; see `bidloop {0} --help`", self.name))
     }
 
     /// A sentence about each `BIDLOOP_` variable among `names` that is none of this command's. It quotes no value.
@@ -47,6 +60,12 @@ impl Command {
         }
         sentences
     }
+}
+
+/// A lone dash and a negative number are arguments.
+fn looks_like_flag(word: &str) -> bool {
+    let Some(rest) = word.strip_prefix('-') else { return false };
+    rest.starts_with(|first: char| first == '-' || first.is_alphabetic())
 }
 
 fn variable_of(flag_name: &str) -> String {
@@ -86,48 +105,53 @@ impl Options {
         words: &[&str],
         environment: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, String> {
-        let hint = format!("see `bidloop {} --help`", command.name);
-        let (mut arguments, mut given, mut words) = (Vec::new(), Vec::new(), words.iter());
-        while let Some(word) = words.next() {
-            let (name, attached) = match word.strip_prefix("--") {
-                Some("") => break,
-                Some(flag) => flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value))),
-                // A lone dash and a negative number are arguments.
-                None if word.strip_prefix('-').is_some_and(|rest| rest.starts_with(char::is_alphabetic)) => {
-                    return Err(command.no_such_flag(word.split('=').next().unwrap_or(word)));
-                }
-                None => {
-                    arguments.push((*word).to_owned());
-                    continue;
-                }
-            };
-            let flag = command
-                .flags
-                .iter()
-                .find(|flag| flag.name == name)
-                .ok_or_else(|| command.no_such_flag(&format!("--{name}")))?;
-            let value = attached.or_else(|| match flag.value {
-                "" => Some("true"),
-                _ => words.next().copied().filter(|value| !value.starts_with("--")),
-            });
-            let value =
-                value.filter(|value| !value.is_empty()).ok_or(format!("--{name} needs a value: {}", flag.value))?;
-            given.push((flag.name, value.to_owned()));
-        }
-        arguments.extend(words.map(|word| (*word).to_owned()));
-        let required = command.arguments.iter().filter(|argument| !argument.starts_with('[')).count();
-        if !(required..=command.arguments.len()).contains(&arguments.len()) {
-            let expected = if command.arguments.is_empty() { "only flags".into() } else { command.arguments.join(" ") };
-            return Err(format!("`{}` takes {expected}; {hint}", command.name));
-        }
+        let mut options = Self { command, arguments: Vec::new(), given: Vec::new() };
+        options.read_words(words)?;
+        command.check_argument_count(options.arguments.len())?;
         for flag in command.flags {
-            if given.iter().all(|(name, _)| *name != flag.name) {
-                given.extend(
-                    environment(&flag.variable()).filter(|value| !value.is_empty()).map(|value| (flag.name, value)),
-                );
+            if !options.is_given(flag.name)
+                && let Some(value) = environment(&flag.variable())
+                && !value.is_empty()
+            {
+                options.given.push((flag.name, value));
             }
         }
-        Ok(Self { command, arguments, given })
+        Ok(options)
+    }
+
+    fn read_words(&mut self, words: &[&str]) -> Result<(), String> {
+        let mut words = words.iter().copied();
+        while let Some(word) = words.next() {
+            if word == "--" {
+                self.arguments.extend(words.map(str::to_owned));
+                break;
+            }
+            if looks_like_flag(word) {
+                self.read_flag(word, &mut words)?;
+            } else {
+                self.arguments.push(word.to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    /// The value follows an `=` in the same word, or is the next word.
+    fn read_flag<'a>(&mut self, word: &'a str, later_words: &mut impl Iterator<Item = &'a str>) -> Result<(), String> {
+        let (typed, attached) = match word.split_once('=') {
+            Some((typed, value)) => (typed, Some(value)),
+            None => (word, None),
+        };
+        let flag = self.command.find_flag(typed)?;
+        let value = match attached {
+            Some(value) => value,
+            None if flag.value.is_empty() => "true",
+            None => later_words.next().filter(|next| !next.starts_with("--")).unwrap_or_default(),
+        };
+        if value.is_empty() {
+            return Err(format!("{typed} needs a value: {}", flag.value));
+        }
+        self.given.push((flag.name, value.to_owned()));
+        Ok(())
     }
 
     /// Whether the user gave the flag, as opposed to its default applying.
@@ -170,10 +194,11 @@ impl Options {
         name: &str,
         range: RangeInclusive<T>,
     ) -> Result<Option<T>> {
-        let fault = |text| format!("--{name} {text}: give a number from {} to {}", range.start(), range.end()).into();
-        self.text(name)
-            .map(|text| text.parse().ok().filter(|number| range.contains(number)).ok_or_else(|| fault(text)))
-            .transpose()
+        let Some(text) = self.text(name) else { return Ok(None) };
+        match text.parse() {
+            Ok(number) if range.contains(&number) => Ok(Some(number)),
+            _ => Err(format!("--{name} {text}: give a number from {} to {}", range.start(), range.end()).into()),
+        }
     }
 
     /// A number within `range`, from a flag that has a default.
