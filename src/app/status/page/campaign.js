@@ -6,7 +6,7 @@ import {count, exactMoney, moment, money, percent} from './format.js';
 import {Pause} from './pause.js';
 import {reportTable} from './reports.js';
 import {call, describe, wasRefused} from './server.js';
-import {againstToday, againstTotal, showState} from './standing.js';
+import {STATES, againstToday, againstTotal, showState} from './standing.js';
 import {announce, byId, clash, element, prose, shareItem, show, showList, tile, write} from './view.js';
 
 /** @typedef {import('./standing.js').Campaign & {currency: string}} Campaign */
@@ -155,6 +155,7 @@ function showStanding(campaign, total) {
   const facts = [campaign.advertiser, campaign.name && campaign.id, flight, campaign.note];
   write(byId('campaign-facts'), facts.filter(Boolean).join(' · '));
   showState(byId('campaign-state'), campaign.state);
+  write(byId('campaign-meaning'), campaign.state === 'active' ? '' : STATES[campaign.state].meaning);
   show(byId('campaign-tiles'),
     tile('Spent today', money(campaign.spent_today_micros, currency), ...againstToday(campaign, currency)),
     tile('Spent in all', money(campaign.spent_micros, currency), ...againstTotal(campaign, currency)),
