@@ -34,7 +34,7 @@ test-core: ## Test the build with five dependencies, against Redis alone
 	cargo test --locked --no-default-features --no-fail-fast --lib --test loom --test engine --test redis
 
 test: test-core ## Run every test, against a real Redis, PostgreSQL and browser
-	@.ci/need redis-server postgresql pgbouncer sqlite3 chromium chromium-driver prometheus nginx systemd curl openssl git strace util-linux
+	@.ci/need redis-server postgresql pgbouncer sqlite3 chromium chromium-driver prometheus nginx systemd curl openssl git strace util-linux bsdutils
 	cargo test --locked --all-features --no-fail-fast
 
 lint: ## Check formatting, lints, rustdoc, the scripts and the engine's five dependencies

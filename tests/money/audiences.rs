@@ -1,6 +1,6 @@
 //! Adding lists of users to a segment, and removing them.
 
-use std::process::Output;
+use std::process::{Command, Output};
 
 use serde_json::{Value, json};
 
@@ -42,6 +42,21 @@ fn a_file_of_ids_joins_and_leaves_one_segment_and_no_other() {
     assert_eq!(String::from_utf8_lossy(&removed.stdout), "run: 6000 removed, 1 not in it\n");
     assert_eq!(["u1", "u2"].map(|id| segments(&server, id)), [json!(["running", "swim"]), json!(["run%", "overrun"])]);
     assert_eq!(redis.cli(&["KEYS", "bidloop:user:*"]).lines().count(), 2, "users without a segment leave Redis");
+}
+
+#[test]
+fn a_terminal_shows_the_progress_and_then_the_result() {
+    let server = serve(&runners(), &[]);
+    let ids: String = (0..10_000).map(|number| format!("u{number}\n")).collect();
+    std::fs::write(server.folder.path().join("ids.csv"), ids).unwrap();
+    // `script` runs a command on a terminal of its own.
+    let mut script = Command::new("script");
+    script.args(["--quiet", "--return", "--command", r#""$PROGRAM" audience add run ids.csv"#, "/dev/null"]);
+    script.env("PROGRAM", env!("CARGO_BIN_EXE_bidloop")).env("BIDLOOP_RPC", server.rpc.to_string());
+    let output = script.env("SHELL", "/bin/sh").current_dir(server.folder.path()).output().unwrap();
+    let screen = String::from_utf8(output.stdout).unwrap();
+    assert!(screen.contains(&format!("\r[{:40}] 5000 of 10000 ids", "#".repeat(20))), "{screen:?}");
+    assert!(screen.ends_with("\r\x1b[Krun: 10000 added, 0 in it already\r\n"), "{screen:?}");
 }
 
 #[test]
