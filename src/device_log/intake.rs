@@ -15,7 +15,7 @@ use crate::engine::runtime::random;
 use crate::store::{Error, Rows};
 use crate::text::time;
 
-/// One call is one transaction, and every other writer waits for it.
+/// Every later call waits until this one is written.
 const MAX_ROWS: usize = 100_000;
 const MAX_NAME_BYTES: usize = 512;
 const MAX_VALUE_BYTES: usize = 1 << 20;

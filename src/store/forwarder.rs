@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::backlog::{Assignment, Backlog, Report};
+use super::installments;
 use super::room::Room;
 use super::sql::{self, Cause, Column, Connection, Database, Input, Value};
 use super::table::Table;
@@ -103,11 +104,14 @@ impl Forwarder {
 
     fn read(&mut self, assignment: &Assignment) -> Result<Slice, sql::Error> {
         let table = assignment.table;
+        let columns = table.column_names();
         let sql =
-            format!("SELECT rowid, {} FROM \"{}\" WHERE rowid > $1 ORDER BY rowid", table.column_names(), table.name);
+            format!("SELECT rowid, {columns} FROM \"{}\" WHERE rowid > $1 AND rowid <= $2 ORDER BY rowid", table.name);
+        let mut snapshot = self.journal.snapshot()?;
+        let last_rowid = installments::last_finished_rowid(&mut snapshot, table)?;
         let mut slice = Slice { rows: Vec::new(), has_more: false };
         let mut bytes = 0;
-        self.journal.snapshot()?.scan(&sql, &[assignment.after_rowid.into()], |row| {
+        snapshot.scan(&sql, &[assignment.after_rowid.into(), last_rowid.into()], |row| {
             if slice.rows.len() == self.slice_rows || bytes >= MAX_SLICE_BYTES {
                 slice.has_more = true;
                 return Ok::<_, sql::Error>(ControlFlow::Break(()));

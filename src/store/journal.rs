@@ -4,17 +4,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::backlog::Backlog;
+use super::installments;
 use super::retention::Retention;
 use super::room::{Reservation, Room};
 use super::rows::Rows;
-use super::sql::{self, Cause, Connection};
+use super::sql::{self, Cause, Connection, Transaction};
 use super::table::Table;
 use crate::batch::{Failure, Item, Sink};
 use crate::engine::Priority;
 use crate::telemetry::log;
 use crate::telemetry::metrics::Counter;
 
-const MIN_ROWS_PER_SWEEP: usize = 20_000;
 const UPKEEP_RETRY: Duration = Duration::from_secs(1);
 
 /// One caller's part of a transaction.
@@ -44,6 +44,8 @@ pub(super) struct Journal {
     room: Option<Arc<Room>>,
     retention: Arc<Retention>,
     rows_in_last_batch: usize,
+    /// Whether rows of a batch that failed may still be in their tables.
+    must_undo: bool,
     /// How often a sweep's slice is halved, so that it fits into SQLite's log on a full disk.
     halvings: u32,
     no_upkeep_until: Instant,
@@ -64,21 +66,28 @@ impl Journal {
         room: Option<Arc<Room>>,
         retention: Arc<Retention>,
     ) -> Self {
-        let no_upkeep_until = Instant::now();
-        Self { connection, backlog, room, retention, rows_in_last_batch: 0, halvings: 0, no_upkeep_until }
+        let mut journal = Self {
+            connection,
+            backlog,
+            room,
+            retention,
+            rows_in_last_batch: 0,
+            must_undo: true,
+            halvings: 0,
+            no_upkeep_until: Instant::now(),
+        };
+        journal.try_to_undo();
+        journal
     }
 
     fn commit(&mut self, inserts: &[Insert]) -> Result<(), sql::Error> {
+        self.undo()?;
         let tables = join_by_table(inserts);
-        let mut added = Vec::new();
-        let mut transaction = self.connection.write("journal")?;
-        for rows in &tables {
-            added.push(rows.table.insert(&mut transaction, &rows.input)?);
-        }
-        if let Some(room) = &self.room {
-            room.measure(&mut transaction)?;
-        }
-        transaction.commit()?;
+        let added = if self.rows_in_last_batch <= installments::MAX_ROWS {
+            self.commit_at_once(&tables)?
+        } else {
+            self.commit_in_installments(&tables).inspect_err(|_| self.try_to_undo())?
+        };
         for (rows, added) in tables.iter().zip(added) {
             written_rows(rows.table).add(added);
             self.backlog.add(rows.table, added);
@@ -86,15 +95,67 @@ impl Journal {
         Ok(())
     }
 
-    /// Measures the room if a call was refused, deletes a slice of old rows, and says when the next is due.
-    fn tidy(&mut self, rows: usize) -> Result<Option<Instant>, sql::Error> {
+    /// Counts the new rows of each table.
+    fn commit_at_once(&mut self, tables: &[Rows]) -> Result<Vec<u64>, sql::Error> {
+        let mut added = Vec::new();
+        let mut transaction = self.connection.write("journal")?;
+        for rows in tables {
+            added.push(rows.table.insert(&mut transaction, &rows.input)?);
+        }
+        measure_and_commit(transaction, self.room.as_deref())?;
+        Ok(added)
+    }
+
+    fn commit_in_installments(&mut self, tables: &[Rows]) -> Result<Vec<u64>, sql::Error> {
+        self.must_undo = true;
+        let mut added = Vec::new();
+        for rows in tables {
+            added.push(installments::insert(&mut self.connection, rows)?);
+        }
+        let mut transaction = self.connection.write("journal")?;
+        installments::finish(&mut transaction)?;
+        measure_and_commit(transaction, self.room.as_deref())?;
+        self.must_undo = false;
+        Ok(added)
+    }
+
+    fn undo(&mut self) -> Result<(), sql::Error> {
+        if self.must_undo {
+            installments::undo(&mut self.connection)?;
+            self.must_undo = false;
+        }
+        Ok(())
+    }
+
+    /// If it fails, as it may on a full disk, the next batch tries again.
+    fn try_to_undo(&mut self) {
+        if let Err(error) = self.undo() {
+            log::warn("journal_not_trimmed", error);
+        }
+    }
+
+    /// Measures the room if a call was refused, deletes old rows in slices, and says when the next slice is due.
+    fn tidy(&mut self, slice_rows: usize) -> Result<Option<Instant>, sql::Error> {
         if let Some(room) = &self.room
             && room.wants_measuring()
         {
             room.measure(&mut self.connection.cleanup()?)?;
         }
-        self.retention.sweep(&mut self.connection, rows as i64)
+        // More rows than the last batch had, so that deleting keeps up with writing.
+        let slices = 1 + 2 * self.rows_in_last_batch / installments::MAX_ROWS;
+        let mut due = None;
+        for _ in 0..slices {
+            due = self.retention.sweep(&mut self.connection, slice_rows as i64)?;
+        }
+        Ok(due)
     }
+}
+
+fn measure_and_commit(mut transaction: Transaction, room: Option<&Room>) -> Result<(), sql::Error> {
+    if let Some(room) = room {
+        room.measure(&mut transaction)?;
+    }
+    transaction.commit()
 }
 
 /// Rows of one table share their statements, however few each caller has.
@@ -135,8 +196,7 @@ impl Sink<Insert> for Journal {
         if now < self.no_upkeep_until {
             return Some(self.no_upkeep_until);
         }
-        // More than the last batch had, so that deleting keeps up with writing.
-        let rows = MIN_ROWS_PER_SWEEP.max(2 * self.rows_in_last_batch) >> self.halvings;
+        let rows = installments::MAX_ROWS >> self.halvings;
         match self.tidy(rows.max(1)) {
             Ok(due) => {
                 self.halvings = self.halvings.saturating_sub(1);

@@ -29,6 +29,7 @@ mod config;
 mod error;
 mod forwarder;
 mod handle;
+mod installments;
 mod journal;
 mod parts;
 mod reader;

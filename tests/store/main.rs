@@ -13,6 +13,7 @@ mod fixture;
 mod forwarding;
 #[cfg(feature = "postgres")]
 mod hostile;
+mod large_calls;
 mod log_index;
 mod tables;
 mod transactions;

@@ -56,6 +56,19 @@ impl Input {
         self.rows += other.rows;
     }
 
+    /// Copies of its rows, in order and `rows` at a time.
+    pub(in crate::store) fn chunks(&self, rows: usize) -> impl Iterator<Item = Self> {
+        let mut fields = self.fields();
+        (0..self.rows).step_by(rows).map(move |first| {
+            let mut chunk = Self::new(self.columns);
+            chunk.rows = rows.min(self.rows - first);
+            for Field(bytes) in fields.by_ref().take(chunk.rows * self.columns.len()) {
+                chunk.packed.extend_from_slice(bytes);
+            }
+            chunk
+        })
+    }
+
     pub fn len(&self) -> usize {
         self.rows
     }
