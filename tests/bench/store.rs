@@ -17,7 +17,7 @@ use bidloop::store::{Column, Config, Store};
 use rusqlite::{Connection, params};
 use serde_json::{Value, json};
 use support::postgres::Postgres;
-use support::{Bidloop, Redis, http};
+use support::{Bidloop, http};
 use tempfile::TempDir;
 
 const UNITS: usize = 100;
@@ -30,10 +30,7 @@ fn main() {
     if std::env::args().any(|argument| argument == "transactions") {
         return;
     }
-    let (redis, [small, large]) = (Redis::start(), [(); 2].map(|()| TempDir::new().unwrap()));
-    let serve = |data: &TempDir, flags: &[&str]| {
-        Bidloop::start(&[], &[&["--redis", &redis.url(), "--data", data.path().to_str().unwrap()], flags].concat())
-    };
+    let [small, large] = [(); 2].map(|()| TempDir::new().unwrap());
     println!("{:<38}{:>10}  {:<26}{:>10}{:>8}", "rows a second", "bidloop", "beside", "", "ratio");
     let compare = |name: &str, ours: f64, peer: &str, theirs: f64| {
         println!("{name:<38}{ours:>10.0}  {peer:<26}{theirs:>10.0}{:>8.2}", ours / theirs);
@@ -63,21 +60,10 @@ fn main() {
     let mut reads = vec![("SQLite", read(&server))];
     drop(server);
 
+    let small_mib = peak_mib(&forward(&small, &Postgres::start_with(&[]), LARGE_TABLE / 10).1);
     let postgres = Postgres::start_with(&[]);
-    let forward = |data: &TempDir, rows: usize| {
-        let started = Instant::now();
-        let server = serve(data, &["--database", &postgres.url()]);
-        let mut client = http::Client::connect(server.private).unwrap();
-        while !client.get("/metrics").unwrap().text().contains("bidloop_journal_backlog_rows 0\n") {
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        let rate = rows as f64 / started.elapsed().as_secs_f64();
-        assert_eq!(postgres.sql("SELECT count(*) FROM device_log"), rows.to_string());
-        (rate, peak_mib(&server), server)
-    };
-    let (_, small_mib, _) = forward(&small, LARGE_TABLE / 10);
-    postgres.sql("TRUNCATE device_log; CHECKPOINT");
-    let (ours, large_mib, server) = forward(&large, LARGE_TABLE);
+    let (ours, server) = forward(&large, &postgres, LARGE_TABLE);
+    let large_mib = peak_mib(&server);
     reads.push(("PostgreSQL", read(&server)));
     drop(server);
     compare("forwarding", ours, "psql \\copy", psql_copy(&postgres, &large.path().join("rows.tsv")));
@@ -88,6 +74,23 @@ fn main() {
     for (place, page) in reads {
         println!("log/read: {page:.2?} for a page of 1,000 among 1,000,000 rows in {place}");
     }
+}
+
+fn serve(data: &TempDir, flags: &[&str]) -> Bidloop {
+    Bidloop::start(&[], &[&["--data", data.path().to_str().unwrap()], flags].concat())
+}
+
+/// Rows a second, from the start of a server on `data` until its backlog is in PostgreSQL.
+fn forward(data: &TempDir, postgres: &Postgres, rows: usize) -> (f64, Bidloop) {
+    let started = Instant::now();
+    let server = serve(data, &["--database", &postgres.url()]);
+    let mut client = http::Client::connect(server.private).unwrap();
+    while !client.get("/metrics?campaigns=no").unwrap().text().contains("bidloop_journal_backlog_rows 0\n") {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let rate = rows as f64 / started.elapsed().as_secs_f64();
+    assert_eq!(postgres.sql("SELECT count(*) FROM device_log"), rows.to_string());
+    (rate, server)
 }
 
 /// What the ledger's rounds stand on: bulk inserts, and the wait for a turn beside the largest `log/write`.
@@ -177,7 +180,7 @@ fn write_singly(server: &Bidloop, scratch: &Path, units: usize) -> f64 {
     let report = String::from_utf8(wrk.output().expect("wrk is installed").stdout).unwrap();
     let result = report.split_once("RESULT").expect("wrk reports").1;
     let numbers = Vec::from_iter(result.split_whitespace().map(|number| number.parse::<f64>().unwrap()));
-    let [calls, microseconds, _, 0.0] = numbers[..] else { panic!("calls failed: {report}") };
+    let [calls, microseconds, _median, _p99, 0.0] = numbers[..] else { panic!("calls failed: {report}") };
     calls / microseconds * 1e6
 }
 
