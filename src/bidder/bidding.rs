@@ -65,16 +65,18 @@ impl Bidder {
             Ok(body) => body,
             Err(fault) => return self.reject(&http, &fault, exchange),
         };
-        let request = match openrtb::Request::parse(&body) {
+        // Borrowed where it lies, since it is large.
+        let parsed = openrtb::Request::parse(&body);
+        let request = match &parsed {
             Ok(request) => request,
-            Err(fault) => return self.reject(&http, &fault, exchange),
+            Err(fault) => return self.reject(&http, fault, exchange),
         };
         self.0.sample.offer(http.received(), position, &body);
         if !request.feedback().is_empty() {
             self.take_feedback(request.feedback(), exchange, self.0.ledger.cached_snapshot().book.exchange(exchange));
         }
         let mut json = BodyBuffer::new();
-        match self.run_auction(&request, exchange, *route, &http, json.as_vec()).await {
+        match self.run_auction(request, exchange, *route, &http, json.as_vec()).await {
             Ok(()) if accepts_gzip(&http) => {
                 Response::new(200, "application/json", gzip::compress(&json)).header("content-encoding", "gzip")
             }
@@ -109,8 +111,9 @@ impl Bidder {
         }
         ledger.may_draw(now.steady)?;
         let snapshot = ledger.cached_snapshot();
-        let notice_base = config.notice_base_for(http);
-        let auction = Auction::for_exchange(exchange, &snapshot.book, request, &notice_base, now.unix.0);
+        let at_host = config.notice_base_for(http);
+        let notice_base = at_host.as_deref().unwrap_or(&config.notice_base);
+        let auction = Auction::for_exchange(exchange, &snapshot.book, request, notice_base, now.unix.0);
         let bidding = Bidding {
             parts,
             snapshot: &snapshot,

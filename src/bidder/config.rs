@@ -1,8 +1,8 @@
 //! What a [`Bidder`](super::Bidder) is started with.
 
-use std::borrow::Cow;
 use std::future::Future;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::User;
@@ -94,15 +94,12 @@ impl Config {
         named(exchange).or_else(|| named(exchanges::DEFAULT).filter(|_| profile.is_default))
     }
 
-    /// Where the notices of a bid that answers `request` are to be sent.
-    pub(super) fn notice_base_for(&self, request: &Request) -> Cow<'_, NoticeBase> {
-        let at_host = || {
-            let (scheme, _) = self.notice_base.as_str().split_once("://")?;
-            let host = str::from_utf8(request.header("host")?).ok()?;
-            NoticeBase::new(&format!("{scheme}://{host}")).ok()
-        };
-        let own = if self.notices_follow_host { at_host() } else { None };
-        own.map_or(Cow::Borrowed(&self.notice_base), Cow::Owned)
+    /// Where the notices of a bid that answers `request` are to be sent, if not to `notice_base`.
+    pub(super) fn notice_base_for(&self, request: &Request) -> Option<Arc<NoticeBase>> {
+        if !self.notices_follow_host {
+            return None;
+        }
+        self.notice_base.at_host(request.header("host")?)
     }
 
     pub(super) fn window_s(&self) -> u32 {

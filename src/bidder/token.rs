@@ -241,8 +241,12 @@ fn put_number(out: &mut Vec<u8>, number: i64) {
     out.push(rest as u8);
 }
 
+#[inline(always)]
 fn put_text(out: &mut Vec<u8>, text: &str, max_bytes: usize) {
-    let end = (0..=text.len().min(max_bytes)).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+    let mut end = text.len().min(max_bytes);
+    while !text.is_char_boundary(end) {
+        end -= 1;
+    }
     put_number(out, end as i64);
     out.extend_from_slice(&text.as_bytes()[..end]);
 }

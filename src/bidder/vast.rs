@@ -24,9 +24,10 @@ impl Bidder {
         let snapshot = ledger.cached_snapshot();
         let creatives = snapshot.book.campaign(claim.campaign).map(|campaign| campaign.creatives()).unwrap_or_default();
         let creative = creatives.iter().find(|creative| creative.id() == claim.creative);
-        let base = self.0.config.notice_base_for(&request);
+        let at_host = self.0.config.notice_base_for(&request);
+        let base = at_host.as_deref().unwrap_or(&self.0.config.notice_base);
         let profile = snapshot.book.exchange(claim.exchange);
-        let Some(vast) = creative.and_then(|creative| auction::vast(creative, profile, &base, &tokens)) else {
+        let Some(vast) = creative.and_then(|creative| auction::vast(creative, profile, base, &tokens)) else {
             return Response::text(404, "the creative of this bid has been removed from its campaign");
         };
 

@@ -59,20 +59,22 @@ impl Endpoint {
         }
     }
 
-    pub(super) async fn call(&self, request: Request) -> Response {
+    /// The request moves into the slot at once, so the future is two pointers, and cheap to move.
+    pub(super) fn call(&self, request: Request) -> impl Future<Output = Response> {
         // The task may end on another thread. The slot still goes back to this pool, or it would run dry.
         let Pool(pool) = &self.pools[OWN_POOL.with(|index| *index)];
         let idle_slot = lock(pool).pop();
         let mut slot = idle_slot.unwrap_or_else(&self.new_slot);
-
         slot.start(request);
-        let response = poll_fn(|context| slot.poll(context)).await;
 
-        let mut idle_slots = lock(pool);
-        if idle_slots.len() < MAX_IDLE_SLOTS {
-            idle_slots.push(slot);
+        async move {
+            let response = poll_fn(|context| slot.poll(context)).await;
+            let mut idle_slots = lock(pool);
+            if idle_slots.len() < MAX_IDLE_SLOTS {
+                idle_slots.push(slot);
+            }
+            response
         }
-        response
     }
 }
 

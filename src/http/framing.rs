@@ -64,17 +64,19 @@ impl<State: Clone + Send + Sync + 'static> Protocol for Router<State> {
         }
     }
 
-    async fn respond(&self, request: Request) -> Vec<u8> {
+    fn respond(&self, request: Request) -> impl Future<Output = Vec<u8>> {
         let framing = request.framing;
         let received = request.received();
         let destination = self.destination_of(&request);
+        let running = self.run(request);
 
-        let response = self.run(request).await;
-
-        // One reading of the clock serves both the metrics and the `Date` header.
-        let now = Instant::now();
-        destination.record(response.status(), now - received);
-        response.into_bytes(framing, now)
+        async move {
+            let response = running.await;
+            // One reading of the clock serves both the metrics and the `Date` header.
+            let now = Instant::now();
+            destination.record(response.status(), now - received);
+            response.into_bytes(framing, now)
+        }
     }
 
     fn refuse(&self, framing: Option<ResponseFraming>, why: Refusal, output: &mut Vec<u8>) {

@@ -24,7 +24,8 @@ pub struct Request {
     body_start: u32,
     peer: SocketAddr,
     received: Instant,
-    extensions: Vec<Box<dyn Any + Send + Sync>>,
+    /// Not a vector, which would take a request past the 128 bytes that the compiler moves without a call.
+    extensions: Box<[Box<dyn Any + Send + Sync>]>,
     pub(super) framing: ResponseFraming,
     pub(super) route: Option<MatchedRoute>,
 }
@@ -125,8 +126,10 @@ impl Request {
 
     /// Attaches a value for the handler, in place of any other of the same type.
     pub fn set_extension<T: Send + Sync + 'static>(&mut self, value: T) {
-        self.extensions.retain(|old| !old.is::<T>());
-        self.extensions.push(Box::new(value));
+        let mut extensions = Vec::from(mem::take(&mut self.extensions));
+        extensions.retain(|old| !old.is::<T>());
+        extensions.push(Box::new(value));
+        self.extensions = extensions.into();
     }
 
     /// The value of this type that middleware has attached.
@@ -195,7 +198,7 @@ impl Request {
             body_start: headers_start,
             peer,
             received,
-            extensions: Vec::new(),
+            extensions: Box::default(),
             framing: ResponseFraming { is_head: method == "HEAD", persistence: Persistence::Implied },
             route: None,
         };

@@ -259,16 +259,30 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
     }
 
     /// Answers a request that has been assigned its route.
-    pub(super) async fn run(&self, mut request: Request) -> Response {
+    ///
+    /// An `async fn` would keep room for the request in its future, as would each one around it, and all of that
+    /// would be copied for every task.
+    pub(super) fn run(&self, request: Request) -> impl Future<Output = Response> {
+        let started = self.start(request);
+        async {
+            match started {
+                Ok(running) => running.await,
+                Err(refusal) => refusal,
+            }
+        }
+    }
+
+    /// The error is a guard's answer.
+    fn start(&self, mut request: Request) -> Result<impl Future<Output = Response>, Response> {
         for guard in &self.guards {
             if let Some(refusal) = guard(&request) {
-                return refusal;
+                return Err(refusal);
             }
         }
         if request.route.is_none() {
             request.set_extension(self.allowed_methods(request.path()));
         }
-        self.destination_of(&request).endpoint.call(request).await
+        Ok(self.destination_of(&request).endpoint.call(request))
     }
 
     fn allowed_methods(&self, path: &str) -> AllowedMethods {

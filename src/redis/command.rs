@@ -55,6 +55,7 @@ impl Command {
     }
 
     /// Appends a key or another argument.
+    #[inline]
     pub fn arg(mut self, argument: impl Argument) -> Self {
         self.push(argument);
         self
@@ -69,6 +70,7 @@ impl Command {
     }
 
     /// Like [`Command::arg`], for loops.
+    #[inline]
     pub fn push(&mut self, argument: impl Argument) {
         resp::put_string(&mut self.bytes, |output| argument.append_to(output));
         self.count += 1;
@@ -205,6 +207,7 @@ arguments! {
 }
 
 /// Leaves room for what follows, so that a large value is not moved again for two more bytes.
+#[inline(always)]
 fn put_bytes(output: &mut Vec<u8>, bytes: &[u8]) {
     output.reserve(bytes.len() + 32);
     output.extend_from_slice(bytes);

@@ -22,6 +22,11 @@ impl Reply {
         }
     }
 
+    /// The bytes that Redis sent, in which every string of [`Reply::value`] lies.
+    pub(crate) fn as_wire(&self) -> &[u8] {
+        &self.0
+    }
+
     /// Looks inside.
     pub fn value(&self) -> Value<'_> {
         Value::of(&self.0)

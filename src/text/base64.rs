@@ -4,10 +4,11 @@ const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz
 
 /// Appends `bytes` as text.
 pub(crate) fn encode(bytes: &[u8], output: &mut Vec<u8>) {
-    output.reserve(bytes.len().div_ceil(3) * 4);
     let (groups, rest) = bytes.as_chunks::<3>();
-    for &group in groups {
-        output.extend_from_slice(&spell(group));
+    let start = output.len();
+    output.resize(start + groups.len() * 4, 0);
+    for (digits, &group) in output[start..].as_chunks_mut().0.iter_mut().zip(groups) {
+        *digits = spell(group);
     }
     if !rest.is_empty() {
         let mut group = [0; 3];

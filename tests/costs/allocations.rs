@@ -53,8 +53,7 @@ fn a_warm_server_allocates_only_what_its_handler_does() {
 }
 
 #[test]
-fn a_read_from_redis_allocates_nothing_and_a_bid_little() {
-    const MAX_PER_BID: usize = 8;
+fn a_read_from_redis_and_a_bid_allocate_nothing() {
     let _alone = ONE_AT_A_TIME.lock();
     let redis = redis_with_a_runner();
     redis.cli(&["SET", "key", "value"]);
@@ -62,7 +61,8 @@ fn a_read_from_redis_allocates_nothing_and_a_bid_little() {
     let data = TempDir::new().unwrap();
     let store = Store::open(data.path(), store::Config::default()).unwrap();
     let book = Book::parse(CAMPAIGNS.as_bytes()).unwrap();
-    let config = Config::new("http://localhost", b"a secret that is long enough").unwrap();
+    let mut config = Config::new("http://localhost", b"a secret that is long enough").unwrap();
+    config.notices_follow_host = true;
     let bidder = Bidder::start(book, config, &client, &store).unwrap();
     wait_until("budgets", || bidder.obstacle().is_none());
     let get = |redis: redis::Client, request: Request| async move { redis.get(request.param("key")).await };
@@ -74,6 +74,5 @@ fn a_read_from_redis_allocates_nothing_and_a_bid_little() {
     let gets = allocations(address, "GET", "/kv/key", "");
     let bids = allocations(address, "POST", "/bid", BID_REQUEST);
     running.shutdown();
-    assert_eq!(gets, 0);
-    assert!(bids <= MAX_PER_BID * REQUESTS, "{bids} allocations for {REQUESTS} bids");
+    assert_eq!([gets, bids], [0, 0]);
 }

@@ -1,6 +1,8 @@
 //! The URLs by which a bid calls home: its notices, its click and its VAST.
 
+use std::cell::RefCell;
 use std::fmt;
+use std::sync::Arc;
 
 use crate::bidder::campaigns::markup::Blank;
 use crate::bidder::exchanges::Exchange;
@@ -19,6 +21,23 @@ impl NoticeBase {
         let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://")).ok_or(BadNoticeBase)?;
         let is_plain = rest.bytes().all(|byte| is_url_safe(byte) || b":/%[]".contains(&byte));
         if is_plain && !rest.starts_with('/') { Ok(Self(url.into())) } else { Err(BadNoticeBase) }
+    }
+
+    /// This URL's scheme at the `Host` of a request.
+    pub(crate) fn at_host(&self, host: &[u8]) -> Option<Arc<Self>> {
+        thread_local! {
+            /// Requests nearly all name the same host.
+            static LATEST: RefCell<Option<Arc<NoticeBase>>> = const { RefCell::new(None) };
+        }
+        let scheme = if self.0.starts_with("https://") { "https://" } else { "http://" };
+        LATEST.with_borrow_mut(|latest| {
+            let latest_host = latest.as_ref().and_then(|base| base.0.strip_prefix(scheme));
+            if latest_host.map(str::as_bytes) != Some(host) {
+                let url = [scheme, str::from_utf8(host).ok()?].concat();
+                *latest = Some(Arc::new(Self::new(&url).ok()?));
+            }
+            latest.clone()
+        })
     }
 
     /// The URL, without a slash at its end.

@@ -7,6 +7,7 @@ use super::{Auction, Candidate, Reason, ad, demands};
 use crate::bidder::campaigns::{Campaign, Dsa, MediaType};
 use crate::bidder::exchanges::Multiplier;
 use crate::bidder::openrtb::{names, write_micros};
+use crate::sys::scan::split_plain;
 use crate::text::digits;
 
 /// A response of this size takes no further bid, whatever the exchange would accept.
@@ -66,14 +67,14 @@ impl<'a> BidResponse<'a> {
             self.out.push(b',');
         }
         put(self.out, [b"{\"id\":\"", tokens.bid_id, b"\",\"impid\":"]);
-        put_json(self.out, candidate.imp().id());
+        put_id(self.out, candidate.imp().id());
         put(self.out, [b",\"price\":"]);
         write_micros(self.out, candidate.bid_micros());
         put(self.out, [b",\"exp\":"]);
         digits::put(self.out, exp_seconds.into());
         if let Some(deal_id) = candidate.deal_id() {
             put(self.out, [b",\"dealid\":"]);
-            put_json(self.out, deal_id);
+            put_id(self.out, deal_id);
         }
         self.put_creative(candidate);
         self.put_notices_and_markup(candidate, tokens);
@@ -93,7 +94,7 @@ impl<'a> BidResponse<'a> {
 
     fn put_start(&mut self, candidate: &Candidate) {
         put(self.out, [b"{\"id\":"]);
-        put_json(self.out, self.auction.request.id());
+        put_id(self.out, self.auction.request.id());
         put(self.out, [b",\"cur\":\"", candidate.currency().as_bytes(), b"\",\"seatbid\":[{"]);
         if let Some(seat) = &self.auction.exchange.seat {
             put(self.out, [b"\"seat\":"]);
@@ -222,6 +223,14 @@ fn put_url(out: &mut Vec<u8>, opening: &[u8], url: impl FnOnce(&mut Vec<u8>)) {
     put(out, [opening]);
     url(out);
     out.push(b'"');
+}
+
+/// Like [`put_json`], and quicker for the usual id, in which nothing needs an escape.
+fn put_id(out: &mut Vec<u8>, id: &str) {
+    match split_plain(id.as_bytes()) {
+        (_, []) => put(out, [b"\"", id.as_bytes(), b"\""]),
+        _ => put_json(out, id),
+    }
 }
 
 fn put_json(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {

@@ -18,9 +18,7 @@ pub(crate) struct QuickHasher(u64);
 impl Hasher for QuickHasher {
     #[inline]
     fn write(&mut self, bytes: &[u8]) {
-        let (words, tail) = bytes.as_chunks::<8>();
-        words.iter().for_each(|word| self.write_u64(u64::from_le_bytes(*word)));
-        self.write_u64(tail.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+        for_each_word(bytes, |word| self.write_u64(word));
     }
 
     #[inline]
@@ -37,6 +35,30 @@ impl Hasher for QuickHasher {
     fn finish(&self) -> u64 {
         self.0
     }
+}
+
+/// Calls `visit` with words that hold all of `bytes`, some of them twice, and nothing else.
+#[inline(always)]
+fn for_each_word(bytes: &[u8], mut visit: impl FnMut(u64)) {
+    if let Some(last) = bytes.last_chunk() {
+        for word in bytes.as_chunks().0 {
+            visit(u64::from_le_bytes(*word));
+        }
+        visit(u64::from_le_bytes(*last));
+    } else if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        visit(u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last)));
+    } else if let (Some(&first), Some(&last)) = (bytes.first(), bytes.last()) {
+        let middle = bytes[bytes.len() / 2];
+        visit(u64::from_le_bytes([first, middle, last, last, last, last, last, last]));
+    }
+}
+
+/// Small letters, digits, dots and dashes all have one bit set, which no capital has.
+fn may_have_capitals(text: &[u8]) -> bool {
+    const SMALL: u64 = u64::from_le_bytes([0x20; 8]);
+    let mut shared = SMALL;
+    for_each_word(text, |word| shared &= word);
+    shared != SMALL
 }
 
 type QuickMap<K, V> = HashMap<K, V, BuildHasherDefault<QuickHasher>>;
@@ -87,8 +109,7 @@ impl Values {
         if value.len() > MAX_NAME_BYTES {
             return None;
         }
-        // Small letters, digits, dots and dashes all have this bit, and no capital does.
-        if self.match_case || value.iter().fold(0x20, |shared, byte| shared & byte) != 0 {
+        if self.match_case || !may_have_capitals(value) {
             return self.mentions.get(value);
         }
         let mut buffer = [0; MAX_NAME_BYTES];

@@ -103,7 +103,7 @@ pub fn compress(body: &[u8]) -> Vec<u8> {
         static COMPRESSOR: RefCell<Compress> = RefCell::new(Compress::new_gzip(Compression::fast(), 15));
     }
     // At worst a byte takes nine bits, and the header and trailer come on top.
-    let mut compressed = Vec::with_capacity(body.len() + body.len() / 7 + 64);
+    let mut compressed = buffer_pool::take(body.len() + body.len() / 7 + 64);
     let status = COMPRESSOR.with_borrow_mut(|compressor| {
         compressor.reset();
         compressor.compress_vec(body, &mut compressed, FlushCompress::Finish)
@@ -116,8 +116,16 @@ pub fn compress(body: &[u8]) -> Vec<u8> {
 fn store(body: &[u8]) -> Vec<u8> {
     const HEADER: &[u8] = &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
     const LAST_BLOCK_STORED: &[u8] = &[1];
-    let (mut crc, length) = (Crc::new(), body.len() as u16);
+    let length = body.len() as u16;
+    let mut crc = Crc::new();
     crc.update(body);
-    let (sum, amount) = (crc.sum().to_le_bytes(), crc.amount().to_le_bytes());
-    [HEADER, LAST_BLOCK_STORED, &length.to_le_bytes(), &(!length).to_le_bytes(), body, &sum, &amount].concat()
+    let mut stored = buffer_pool::take(body.len() + 32);
+    stored.extend_from_slice(HEADER);
+    stored.extend_from_slice(LAST_BLOCK_STORED);
+    stored.extend_from_slice(&length.to_le_bytes());
+    stored.extend_from_slice(&(!length).to_le_bytes());
+    stored.extend_from_slice(body);
+    stored.extend_from_slice(&crc.sum().to_le_bytes());
+    stored.extend_from_slice(&crc.amount().to_le_bytes());
+    stored
 }

@@ -1,5 +1,7 @@
 //! Reads a user's hash, in place.
 
+use std::ops::Range;
+
 use super::caps::Counts;
 use super::keys;
 use crate::bidder::auction::Auction;
@@ -59,7 +61,11 @@ fn read_timed_segment(entry: &[u8]) -> Option<(&[u8], UnixMs)> {
 }
 
 /// A user's hash, as Redis sent it.
-pub(in crate::bidder) struct Record(Reply);
+pub(in crate::bidder) struct Record {
+    reply: Reply,
+    /// Where in the reply each field lies. One that is missing is empty.
+    fields: [Range<usize>; 3],
+}
 
 impl Record {
     /// The command that it answers.
@@ -88,8 +94,7 @@ impl Record {
     }
 
     fn field(&self, position: usize) -> &[u8] {
-        let field = self.0.value().items().and_then(|mut fields| fields.nth(position));
-        field.and_then(Value::as_bytes).unwrap_or_default()
+        &self.reply.as_wire()[self.fields[position].clone()]
     }
 }
 
@@ -102,10 +107,17 @@ fn take_old_impression<'a>(rest: &mut &'a [u8]) -> Option<(&'a [u8], UnixMs)> {
 
 impl FromReply for Record {
     fn from_value(value: Value) -> Result<Self, redis::Error> {
-        value.parse().map(Self)
+        Self::from_reply(value.parse()?)
     }
 
     fn from_reply(reply: Reply) -> Result<Self, redis::Error> {
-        Ok(Self(reply))
+        let mut fields = [0..0, 0..0, 0..0];
+        for (field, value) in fields.iter_mut().zip(reply.value().items().into_iter().flatten()) {
+            if let Some(bytes) = value.as_bytes() {
+                let start = bytes.as_ptr().addr() - reply.as_wire().as_ptr().addr();
+                *field = start..start + bytes.len();
+            }
+        }
+        Ok(Self { reply, fields })
     }
 }

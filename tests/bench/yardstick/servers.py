@@ -7,6 +7,7 @@ import re
 import socket
 import subprocess
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -118,15 +119,17 @@ def start_peer(stack: ExitStack, spec: str, load: workloads.Workload, redis_port
     return Server(Path(spec).name, start(stack, command, port, env), port)
 
 
-def start_bidloop(stack: ExitStack, dist: Path, load: workloads.Workload, redis_port: int, scratch: Path) -> Server:
-    """With default settings: only addresses and files are given."""
+def start_bidloop(
+    stack: ExitStack, dist: Path, load: workloads.Workload, redis_port: int, scratch: Path, under: Sequence[str] = ()
+) -> Server:
+    """With default settings: only addresses and files are given. `under` is a command that runs it, such as valgrind."""
     public, private = free_port(), free_port()
     if load.service == "get":
-        return Server("bidloop", start(stack, [dist / "examples/kv", public, redis_port], public), public)
+        return Server("bidloop", start(stack, [*under, dist / "examples/kv", public, redis_port], public), public)
     (scratch / "functions/demo").mkdir(parents=True, exist_ok=True)
     (scratch / "functions/demo/sum.lua").write_text(f"-- keys: 2\n{workloads.SUM_SCRIPT}\n")
     command = [
-        dist / "bidloop", "serve", "--listen", f"127.0.0.1:{public}", "--private", f"127.0.0.1:{private}",
+        *under, dist / "bidloop", "serve", "--listen", f"127.0.0.1:{public}", "--private", f"127.0.0.1:{private}",
         "--rpc", f"127.0.0.1:{free_port()}", "--redis", f"redis://127.0.0.1:{redis_port}", "--data", scratch / "data",
         "--campaigns", scratch / "campaigns.json", "--functions", scratch / "functions",
     ]
