@@ -41,14 +41,14 @@ impl Pattern {
         &self.text
     }
 
-    pub(super) fn matches(&self, path: &str) -> bool {
+    pub(super) fn matches(&self, path: &[u8]) -> bool {
         if !self.has_parameters {
-            return self.text == path;
+            return self.text.as_bytes() == path;
         }
-        let mut parts = split(path);
+        let mut parts = path.split(|byte| *byte == b'/');
         for segment in &self.segments {
             let fits = match (segment, parts.next()) {
-                (Segment::Literal(literal), Some(part)) => literal == part,
+                (Segment::Literal(literal), Some(part)) => literal.as_bytes() == part,
                 (Segment::Parameter { .. }, Some(part)) => !part.is_empty(),
                 (_, None) => false,
             };

@@ -137,6 +137,11 @@ impl Request {
         self.extensions.iter().find_map(|value| value.downcast_ref())
     }
 
+    /// As bytes, which spares the router a check that they are UTF-8.
+    pub(super) fn method_and_path(&self) -> (&[u8], &[u8]) {
+        self.bytes[..self.query_start as usize].split_at(self.path_start as usize)
+    }
+
     fn text(&self, start: u32, end: u32) -> &str {
         str::from_utf8(&self.bytes[start as usize..end as usize]).expect("these bytes were copied from a string")
     }

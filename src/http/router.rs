@@ -237,11 +237,10 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
 
     /// Notes the request's route in it, and returns that route's priority.
     pub(super) fn assign_route(&self, request: &mut Request) -> Priority {
-        let method = request.method();
-        let path = request.path();
+        let (method, path) = request.method_and_path();
         for &index in &self.search_order {
             let route = &self.routes[index];
-            let takes_method = route.method == method || (route.method == "GET" && method == "HEAD");
+            let takes_method = route.method.as_bytes() == method || (route.method == "GET" && method == b"HEAD");
             if takes_method && route.pattern.matches(path) {
                 request.route = Some(MatchedRoute { index, pattern: route.pattern });
                 return route.priority;
@@ -288,7 +287,7 @@ impl<State: Clone + Send + Sync + 'static> Router<State> {
     fn allowed_methods(&self, path: &str) -> AllowedMethods {
         let mut methods = Vec::new();
         for route in &self.routes {
-            if route.pattern.matches(path) {
+            if route.pattern.matches(path.as_bytes()) {
                 methods.push(route.method);
             }
         }

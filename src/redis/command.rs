@@ -45,6 +45,7 @@ pub(super) enum Form {
 
 impl Command {
     /// Starts a command. A subcommand, as in `CONFIG GET`, is its first argument.
+    #[inline]
     pub fn new(name: &str) -> Self {
         Self::empty(Form::Plain, catalog::effect(name.as_bytes())).arg(name)
     }
@@ -55,7 +56,7 @@ impl Command {
     }
 
     /// Appends a key or another argument.
-    #[inline]
+    #[inline(always)]
     pub fn arg(mut self, argument: impl Argument) -> Self {
         self.push(argument);
         self
@@ -70,7 +71,7 @@ impl Command {
     }
 
     /// Like [`Command::arg`], for loops.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, argument: impl Argument) {
         resp::put_string(&mut self.bytes, |output| argument.append_to(output));
         self.count += 1;

@@ -265,17 +265,23 @@ pub(super) fn put_number(output: &mut Vec<u8>, kind: u8, number: i64) {
 }
 
 /// Appends what `fill` appends, as one string. Its length is measured afterwards, so it cannot be wrong.
+#[inline(always)]
 pub(super) fn put_string(output: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
     // Room for one digit, which is enough for most strings. A longer string is moved along.
     output.extend_from_slice(b"$0\r\n");
     let start = output.len();
     fill(output);
-    let mut length = output.len() - start;
+    let length = output.len() - start;
     output.extend_from_slice(b"\r\n");
     if length < 10 {
         output[start - 3] += length as u8;
-        return;
+    } else {
+        insert_long_length(output, start, length);
     }
+}
+
+/// Replaces the one digit before the string at `start`.
+fn insert_long_length(output: &mut Vec<u8>, start: usize, mut length: usize) {
     let end = output.len();
     let more_digits = length.ilog10() as usize;
     output.resize(end + more_digits, 0);

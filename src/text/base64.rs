@@ -7,19 +7,19 @@ pub(crate) fn encode(bytes: &[u8], output: &mut Vec<u8>) {
     let (groups, rest) = bytes.as_chunks::<3>();
     let start = output.len();
     output.resize(start + groups.len() * 4, 0);
-    for (digits, &group) in output[start..].as_chunks_mut().0.iter_mut().zip(groups) {
+    for (digits, group) in output[start..].as_chunks_mut().0.iter_mut().zip(groups) {
         *digits = spell(group);
     }
     if !rest.is_empty() {
         let mut group = [0; 3];
         group[..rest.len()].copy_from_slice(rest);
-        output.extend_from_slice(&spell(group)[..=rest.len()]);
+        output.extend_from_slice(&spell(&group)[..=rest.len()]);
     }
 }
 
-fn spell([a, b, c]: [u8; 3]) -> [u8; 4] {
-    let bits = u32::from_be_bytes([0, a, b, c]) as usize;
-    [18, 12, 6, 0].map(|shift| DIGITS[bits >> shift & 63])
+fn spell(&[a, b, c]: &[u8; 3]) -> [u8; 4] {
+    let bits = usize::from(a) << 16 | usize::from(b) << 8 | usize::from(c);
+    [DIGITS[bits >> 18], DIGITS[bits >> 12 & 63], DIGITS[bits >> 6 & 63], DIGITS[bits & 63]]
 }
 
 /// Writes the bytes that `text` stands for at the start of `output`, and gives them.

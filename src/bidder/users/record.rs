@@ -70,7 +70,12 @@ pub(in crate::bidder) struct Record {
 impl Record {
     /// The command that it answers.
     pub(super) fn command(id: &str) -> Command {
-        Command::new("HMGET").arg(keys::user(id)).args([keys::SEGMENTS, keys::TIMED_SEGMENTS, keys::OLD_IMPRESSIONS])
+        let mut command = Command::new("HMGET");
+        command.push(keys::user(id));
+        command.push(keys::SEGMENTS);
+        command.push(keys::TIMED_SEGMENTS);
+        command.push(keys::OLD_IMPRESSIONS);
+        command
     }
 
     fn segments(&self) -> &[u8] {

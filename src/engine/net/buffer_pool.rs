@@ -40,10 +40,14 @@ pub(crate) fn take(bytes: usize) -> Vec<u8> {
 }
 
 /// Keeps a buffer that came from [`take`], even if it has doubled since. Others would only pile up, and are dropped.
-pub(crate) fn put(mut buffer: Vec<u8>) {
-    if buffer.capacity() > MAX_KEPT_BYTES || !buffer.capacity().is_power_of_two() {
-        return;
+#[inline]
+pub(crate) fn put(buffer: Vec<u8>) {
+    if buffer.capacity() <= MAX_KEPT_BYTES && buffer.capacity().is_power_of_two() {
+        keep(buffer);
     }
+}
+
+fn keep(mut buffer: Vec<u8>) {
     let Some(class) = CLASS_BYTES.iter().rposition(|capacity| buffer.capacity() >= *capacity) else { return };
     buffer.clear();
     with_pile(class, |pile| {
