@@ -38,9 +38,9 @@ impl Caller {
     fn start(&self, call: Call) -> Result<CallFuture, Fault> {
         let Call { name, format, arguments, mut output } = call;
         let json = arguments::to_json(name, format, arguments)?;
-        let count = count_arguments(name, &json)?;
-        let memory = Reservation::for_copying(json.len() + count * FRAMING_BYTES)?;
-        let command = self.command(name, &json, count)?;
+        let values = read_arguments(name, &json)?;
+        let memory = Reservation::for_copying(json.len() + values.len() * FRAMING_BYTES)?;
+        let command = self.command(name, &values)?;
         let reply = self.redis.call::<Reply>(command);
         Ok(Box::pin(async move {
             let reply = reply.await.map_err(fault)?;
@@ -50,7 +50,8 @@ impl Caller {
         }))
     }
 
-    fn command(&self, name: &str, json: &str, count: usize) -> Result<Command, Fault> {
+    fn command(&self, name: &str, values: &[&RawValue]) -> Result<Command, Fault> {
+        let count = values.len();
         let key_count = match self.keys {
             Keys::First(key_count) => key_count,
             Keys::All => count,
@@ -60,7 +61,7 @@ impl Caller {
             arguments::unreadable(name, &cause)
         };
         let mut command = self.script.call(key_count);
-        for (index, value) in read_list::<&RawValue>(name, json)?.into_iter().enumerate() {
+        for (index, value) in values.iter().enumerate() {
             if index < key_count && !can_be_key(value) {
                 return Err(not_a_key(index, "it is neither"));
             }
@@ -76,15 +77,14 @@ impl Caller {
     }
 }
 
-/// Counting takes no memory, so it comes before anything that does.
-fn count_arguments(name: &str, json: &str) -> Result<usize, Fault> {
-    let count = read_list::<IgnoredAny>(name, json)?.len();
-    if count > MAX_ARGUMENTS {
+fn read_arguments<'a>(name: &str, json: &'a str) -> Result<Vec<&'a RawValue>, Fault> {
+    // Counting takes no memory, so it comes first if the text is long enough to hold too many.
+    if json.len() > MAX_ARGUMENTS && read_list::<IgnoredAny>(name, json)?.len() > MAX_ARGUMENTS {
         return Err(Fault::invalid(format_args!(
             "{name}: a script takes {MAX_ARGUMENTS} arguments at most; pass a long list as one argument, or in parts"
         )));
     }
-    Ok(count)
+    read_list(name, json)
 }
 
 /// `null` stands for no arguments.
