@@ -23,6 +23,7 @@ impl Reply {
     }
 
     /// The bytes that Redis sent, in which every string of [`Reply::value`] lies.
+    #[cfg(feature = "bidder")]
     pub(crate) fn as_wire(&self) -> &[u8] {
         &self.0
     }
