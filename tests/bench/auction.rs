@@ -16,8 +16,8 @@ use flate2::bufread::GzEncoder;
 const SIZES: [(u32, u32); 5] = [(300, 250), (728, 90), (320, 50), (160, 600), (300, 600)];
 const COUNTRIES: [&str; 10] = ["USA", "CAN", "GBR", "DEU", "FRA", "JPN", "BRA", "IND", "AUS", "MEX"];
 const REQUESTS: usize = 500;
-const SHAPES: [&str; 5] =
-    ["ordinary", "gzip in", "gzip in and out", "100 KiB of unused fields", "5,000 blocked advertisers"];
+const SHAPES: [&str; 7] =
+    ["ordinary", "gzip in", "gzip in and out", "100 KiB of unused fields", "5,000 blocked advertisers", "TCF", "GPP"];
 
 /// A request's body, and its user's segments.
 type Case = (Vec<u8>, String);
@@ -55,12 +55,14 @@ fn main() {
     black_box(Book::from_parts(books[2].parts().clone()).unwrap());
     println!("\n10,000 campaigns from their stored parts: {:.1} ms", started.elapsed().as_secs_f64() * 1e3);
 
-    println!("\nrequest, at 10,000 campaigns      bytes  µs a request  to the ordinary one");
+    println!("\nrequest, at 10,000 campaigns      bytes   bids  µs a request  to the ordinary one");
     let mut baseline = None;
     for shape in SHAPES {
-        let (cases, gzip_out) = shaped(shape, 10_000, &mut random);
+        // The same seed, so that the shape is all that differs.
+        let (cases, gzip_out) = shaped(shape, 10_000, &mut Rng::with_seed(2));
         let micros = time(&books[2], &cases, gzip_out);
-        println!("{shape:30}{:9}{micros:14.2}{:20.1}x", cases[0].0.len(), micros / *baseline.get_or_insert(micros));
+        let (bytes, bids) = (cases[0].0.len(), answer_all(&books[2], &cases, false) * 100 / REQUESTS);
+        println!("{shape:30}{bytes:9}{bids:6}%{micros:14.2}{:20.1}x", micros / *baseline.get_or_insert(micros));
     }
 }
 
@@ -76,9 +78,30 @@ fn shaped(shape: &str, brands: usize, random: &mut Rng) -> (Vec<Case>, bool) {
             *body = zipped;
         } else if shape.contains("unused") {
             body.splice(1..1, format!(r#""ext":[{padding}],"#).into_bytes());
+        } else if shape == "TCF" {
+            set_regs(body, &format!(r#""gdpr":1}},"user":{{"consent":"{}""#, consent_string()));
+        } else if shape == "GPP" {
+            set_regs(body, r#""gpp":"DBABLA~CVQqAAAAAABA.QA","gpp_sid":[7]"#);
         }
     }
     (cases, shape.ends_with("out"))
+}
+
+fn set_regs(body: &mut Vec<u8>, members: &str) {
+    *body = str::from_utf8(body).unwrap().replace(r#""gdpr":0"#, members).into_bytes();
+}
+
+/// TCF 2.3 as a large publisher writes it, in 750 characters. It has a bit for each of 1,400 vendors, and allows all.
+fn consent_string() -> String {
+    const DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+    /// The fixed fields, but for their last three bits.
+    const HEAD: &str = "CQlH_MAQlH_MAAKABBENCWFoAPIAAEJAAAY";
+    let encode = |bits: String| {
+        let number = |six: &[u8]| six.iter().fold(0, |number, bit| number * 2 + usize::from(*bit == b'1'));
+        String::from_iter((bits + "00000").as_bytes().chunks_exact(6).map(|six| char::from(DIGITS[number(six)])))
+    };
+    let vendors = format!("{:016b}0{}", 1400, "1".repeat(1400));
+    format!("{HEAD}{}.{}", encode(format!("100{vendors}{vendors}{:012b}", 0)), encode(format!("001{vendors}")))
 }
 
 /// Microseconds a request, in the best of a second's rounds.
@@ -135,7 +158,7 @@ fn campaign_file(count: usize, random: &mut Rng) -> String {
 "adm": "<a href=\"https://brand{n}.example/\"><img src=\"//cdn.example/{n}.png\" width={w} height={h}></a>"}}]}}"#
         )
     }));
-    format!(r#"{{"campaigns": [{}]}}"#, campaigns.join(","))
+    format!(r#"{{"tcf": {{"vendor": 755}}, "campaigns": [{}]}}"#, campaigns.join(","))
 }
 
 fn requests(brands: usize, blocked: usize, random: &mut Rng) -> Vec<Case> {
