@@ -78,12 +78,14 @@ impl<'a> Filter<'a> {
     }
 
     /// Adds one of the user's segments. [`Self::end_segments`] must follow the last.
-    #[inline]
+    #[inline(always)]
     pub fn add_segment(&mut self, facet: &'a Facet, segment: &[u8]) {
         if !facet.wanted.is_empty() {
-            self.look_up(&facet.wanted, [segment], Step::Match);
+            facet.wanted.for_each_set(segment, |set| self.push(Step::Match(set)));
         }
-        self.exclude(facet, Reason::Segment, [segment]);
+        if !facet.excluded.is_empty() {
+            facet.excluded.for_each_set(segment, |set| self.push(Step::Exclude(set, Reason::Segment)));
+        }
     }
 
     /// The campaigns that target segments, but none of those added, drop out for `reason`.

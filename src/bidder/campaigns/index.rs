@@ -93,7 +93,7 @@ impl Values {
     }
 
     /// Calls `visit` with sets that together hold the campaigns that name `value`.
-    #[inline]
+    #[inline(always)]
     pub fn for_each_set<'v>(&'v self, value: &[u8], mut visit: impl FnMut(&'v Set)) {
         let Some(mentions) = self.find(value) else { return };
         if !mentions.direct.is_empty() {
@@ -104,6 +104,7 @@ impl Values {
         }
     }
 
+    #[inline(always)]
     fn find(&self, value: &[u8]) -> Option<&Mentions> {
         // A host of many labels is looked up once for each, so a long one must not be read each time.
         if value.len() > MAX_NAME_BYTES {
@@ -112,6 +113,11 @@ impl Values {
         if self.match_case || !may_have_capitals(value) {
             return self.mentions.get(value);
         }
+        self.find_in_lower_case(value)
+    }
+
+    #[inline(never)]
+    fn find_in_lower_case(&self, value: &[u8]) -> Option<&Mentions> {
         let mut buffer = [0; MAX_NAME_BYTES];
         let folded = &mut buffer[..value.len()];
         folded.copy_from_slice(value);

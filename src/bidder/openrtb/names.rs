@@ -73,6 +73,7 @@ pub fn advertiser(text: &str) -> Option<&str> {
     host(text).map(without_www)
 }
 
+#[inline]
 pub fn without_www(host: &str) -> &str {
     match host.split_at_checked(4) {
         Some((www, rest)) if www.eq_ignore_ascii_case("www.") && rest.contains('.') => rest,
