@@ -59,7 +59,8 @@ impl Bidder {
     async fn settle(&self, kind: Kind, request: &Request) -> Outcome {
         let ledger = &self.0.ledger;
         let [token, price, quantity, reason] = ["t", "price", "qty", "reason"].map(|name| request.query(name));
-        let mut buffer = [0; MAX_CLAIM_BYTES];
+        // A future is moved about whole, so the boxes here and below keep a loss as cheap as it is common.
+        let mut buffer = Box::new([0; MAX_CLAIM_BYTES]);
         let reject = |rejection, exchange| self.0.rejections.count(Call::Notice, rejection, exchange);
         let sealed = Sealed::decode(token.unwrap_or_default().as_bytes(), &mut buffer);
         let claim_for = |purpose| sealed.and_then(|sealed| ledger.verify(|key| key.verify(sealed, purpose)));
@@ -103,7 +104,7 @@ impl Bidder {
         if kind == Kind::Loss {
             self.lose(&notice).await;
         }
-        if (kind != Kind::Loss || self.0.config.stores_losses) && !self.commit(&notice).await {
+        if (kind != Kind::Loss || self.0.config.stores_losses) && !Box::pin(self.commit(&notice)).await {
             reject(Rejection::NotStored, Some(claim.exchange));
             return Outcome::Failed;
         }
@@ -132,7 +133,7 @@ impl Bidder {
                 is_by_url: true,
             });
             if is_final && !notice.claim.user.is_empty() {
-                self.0.users.caps.release(&notice.claim, Instant::now() + REDIS_TIMEOUT).await;
+                Box::pin(self.0.users.caps.release(&notice.claim, Instant::now() + REDIS_TIMEOUT)).await;
             }
         }
     }

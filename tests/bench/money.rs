@@ -18,6 +18,7 @@ const SCALE: usize = if cfg!(debug_assertions) { 1 } else { 20 };
 const BIDS: usize = 10 * SCALE * CONNECTIONS;
 const BUSY_CAMPAIGNS: usize = 500 * SCALE;
 const LARGE_FILE: usize = 5000 * SCALE;
+const SITES: usize = 1000;
 const INSTANCES: usize = 8;
 const WAITS: &str = "bidloop_lease_waits_total";
 const ROUNDS: &str = "bidloop_ledger_round_seconds";
@@ -84,8 +85,12 @@ fn campaigns(count: usize, budget: u32) -> String {
 }
 
 fn request(site: usize) -> String {
+    request_from(&format!("s{site}.example"))
+}
+
+fn request_from(domain: &str) -> String {
     let imp = json!({"id": "1", "banner": {"w": 300, "h": 250}});
-    json!({"id": "auction-1", "tmax": 10_000, "imp": [imp], "site": {"domain": format!("s{site}.example")}}).to_string()
+    json!({"id": "auction-1", "tmax": 10_000, "imp": [imp], "site": {"domain": domain}}).to_string()
 }
 
 fn post(path: &str, body: &str) -> String {
@@ -148,7 +153,14 @@ fn notices(server: &Bidloop) {
     {
         row(name, &Vec::from_iter(bids.iter().map(|response| notice(response, url))), 204);
     }
-    assert_eq!(server.call("campaigns/spend", json!(["c0"]))["spent_micros"], BIDS * 2000);
+    // Reports tell sites apart, so these notices share no entry.
+    let from_many_sites =
+        (0..BIDS).map(|number| post("/bid", &request_from(&format!("n{}.s0.example", number % SITES))));
+    let (responses, _) = exchange(server, &Vec::from_iter(from_many_sites), 200);
+    for (name, url) in [("wins", "nurl"), ("bills", "burl")] {
+        row(&format!("{name}, {SITES} sites"), &Vec::from_iter(responses.iter().map(|it| notice(it, url))), 204);
+    }
+    assert_eq!(server.call("campaigns/spend", json!(["c0"]))["spent_micros"], 2 * BIDS * 2000);
 }
 
 /// Every campaign bids twice a second or as fast as the machine allows, and one bid in fifty wins.
@@ -166,8 +178,9 @@ fn busy_campaigns(server: &Bidloop) {
         }
         ["_sum", "_count"].map(|part| metric(server, &format!("{ROUNDS}{part}")))
     };
-    let [sum_before, count_before] = trade(SCALE as u64 / 2 + 1);
-    let [sum, count] = trade(2 * SCALE as u64);
+    let [sum_before, count_before] = trade(SCALE as u64 / 4 + 1);
+    // Long enough for every lease to be renewed.
+    let [sum, count] = trade(SCALE as u64 * 3 / 2);
     let mean_ms = (sum - sum_before) / (count - count_before) * 1e3;
     println!("{:<34}{mean_ms:>9.1} ms on average", format!("a round, {BUSY_CAMPAIGNS} busy campaigns"));
 }

@@ -85,6 +85,11 @@ impl Charges {
         is_news
     }
 
+    /// Whether it has a notice of this kind. It never has a loss.
+    pub fn has(&self, kind: Kind) -> bool {
+        kind == Kind::Win && self.win.is_some() || kind == Kind::Bill && self.bill.is_some()
+    }
+
     /// The bid costs its bill's stated price, else its win's, else its highest estimate.
     pub fn tally(&self) -> Tally {
         let by_rank = || self.bill.into_iter().chain(self.win);

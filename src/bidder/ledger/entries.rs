@@ -1,7 +1,9 @@
-//! The table `entries`, which reports are made from. An entry is what one notice, click or conversion changed.
+//! The table `entries`, which reports are made from. An entry is what notices, clicks or conversions changed.
 //!
 //! Entries commit with the change that they describe and are never updated. So any of them simply add up, and those of
 //! one campaign and day add up to its account. They are numbered under the ledger's lock, so they commit in order.
+
+use std::collections::BTreeMap;
 
 use super::head::Head;
 use super::money::Accounts;
@@ -93,7 +95,7 @@ impl Fact {
 }
 
 /// A value for each [`Fact`].
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Facts<'a>(pub(super) [Value<'a>; Fact::ALL.len()]);
 
 impl<'a> Facts<'a> {
@@ -187,14 +189,19 @@ pub(super) fn push(input: &mut Input, id: i64, facts: Facts, figures: Figures) -
     Ok(input.push(&row)?)
 }
 
-/// Stores those that change anything. The caller holds the ledger's lock, and stores the head.
+/// Stores those that change anything, as one entry where their facts are the same. The caller holds the ledger's lock,
+/// and stores the head.
 pub(super) fn append<'a>(
     transaction: &mut Transaction,
     head: &mut Head,
     entries: impl IntoIterator<Item = (Facts<'a>, Figures)>,
 ) -> Result<(), Error> {
-    let mut input = Input::new(COLUMNS);
+    let mut sums = BTreeMap::<Facts, Figures>::new();
     for (facts, figures) in entries {
+        sums.entry(facts).or_default().add(&figures);
+    }
+    let mut input = Input::new(COLUMNS);
+    for (facts, figures) in sums {
         if figures != Figures::default() {
             head.last_entry += 1;
             push(&mut input, head.last_entry, facts, figures)?;

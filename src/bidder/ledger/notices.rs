@@ -12,7 +12,7 @@ use crate::store::sql::{Column, Connection, Input, Row, Transaction, Value};
 /// How long after its window a notice is still accepted. Rows are kept at least that long, to tell it from a repeat.
 pub const LATEST_NOTICE: Duration = Duration::from_secs(3600);
 
-const ID: &[Column] = &[Column::text("id")];
+const PREFIX: &[Column] = &[Column::text("prefix")];
 const COLUMNS: &[Column] = &[
     Column::text("id"),
     Column::text("kind"),
@@ -96,12 +96,13 @@ pub fn read_spend_since(transaction: &mut Transaction, campaign: &str, since: Un
 
 /// What is already stored of these bids.
 pub fn read_charges(transaction: &mut Transaction, bids: BTreeSet<BidId>) -> Result<BTreeMap<BidId, Charges>, Error> {
-    let mut input = Input::new(ID);
+    let mut input = Input::new(PREFIX);
     for bid in bids {
-        input.push(&[id(bid, Kind::Bill).into()])?;
-        input.push(&[id(bid, Kind::Win).into()])?;
+        input.push(&[bid.to_string().into()])?;
     }
-    let sql = "SELECT bid, kind, cost_nanos, charged, estimated, late, above_bid FROM input JOIN notices USING (id)";
+    // One look into the index finds all of a bid's ids. CROSS keeps SQLite from starting with the notices.
+    let sql = "SELECT bid, kind, cost_nanos, charged, estimated, late, above_bid
+               FROM input CROSS JOIN notices WHERE id > prefix AND id < prefix || '.'";
     let mut charges = BTreeMap::<BidId, Charges>::new();
     transaction.query_with(&input, sql, &[], |row| {
         charges.entry(bid_of(row, 0)?).or_default().add(kind_of(row, 1)?, charge_of(row, 2)?);
@@ -111,8 +112,10 @@ pub fn read_charges(transaction: &mut Transaction, bids: BTreeSet<BidId>) -> Res
 }
 
 /// Stores notices, each with what it added to the spend. One that is news replaces the estimate before it.
+/// `stored` is what [`read_charges`] found of their bids.
 pub fn insert<'a>(
     transaction: &mut Transaction,
+    stored: &BTreeMap<BidId, Charges>,
     news: impl Iterator<Item = (&'a Notice, &'a Details, Nanos)>,
 ) -> Result<(), Error> {
     let mut rows = BTreeMap::new();
@@ -120,17 +123,22 @@ pub fn insert<'a>(
         let earlier = rows.get(&(notice.bid, notice.kind)).map_or(Nanos::ZERO, |(_, _, spend)| *spend);
         rows.insert((notice.bid, notice.kind), (notice, details, earlier + spend));
     }
-    let mut input = Input::new(COLUMNS);
+    // Nearly all are known to be new, and an insert that expects no conflict is much cheaper.
+    let mut new = Input::new(COLUMNS);
+    let mut others = Input::new(COLUMNS);
     for (notice, details, spend) in rows.into_values() {
+        let may_be_stored = notice.kind == Kind::Loss || stored.get(&notice.bid).is_some_and(|it| it.has(notice.kind));
+        let input = if may_be_stored { &mut others } else { &mut new };
         input.push(&values(notice, details, spend))?;
     }
+    transaction.execute_with(&new, "INSERT INTO notices SELECT * FROM input", &[])?;
     let sql = "INSERT INTO notices SELECT * FROM input WHERE true ON CONFLICT (id) DO UPDATE SET
                    time = excluded.time, raw_price = excluded.raw_price, cost_nanos = excluded.cost_nanos,
                    charged = excluded.charged, estimated = excluded.estimated, late = excluded.late,
                    above_bid = excluded.above_bid, price_fault = excluded.price_fault,
                    spend_nanos = notices.spend_nanos + excluded.spend_nanos
                WHERE notices.estimated = 1";
-    transaction.execute_with(&input, sql, &[])?;
+    transaction.execute_with(&others, sql, &[])?;
     Ok(())
 }
 

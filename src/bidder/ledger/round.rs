@@ -35,11 +35,12 @@ pub fn run(
     leases.append(&mut money::read_leases(transaction, round.leases())?);
     let accounts = money::read_accounts(transaction, round.accounts(&leases))?;
     let bids = BTreeSet::from_iter(round.notices.iter().map(|notice| notice.bid));
+    let charges = notices::read_charges(transaction, bids)?;
     let mut state = State {
         clock: head.clock,
         proven: take(&mut head.proven),
         evidence: take(&mut head.evidence),
-        charges: notices::read_charges(transaction, bids)?,
+        charges: charges.clone(),
         leases: leases.clone(),
         accounts: accounts.clone(),
     };
@@ -61,7 +62,7 @@ pub fn run(
             news.push((notice, details, Nanos::ZERO));
         }
     }
-    notices::insert(transaction, news.into_iter())?;
+    notices::insert(transaction, &charges, news.into_iter())?;
     entries::append(transaction, head, changes)?;
     Ok((outcome, has_more_due))
 }

@@ -177,41 +177,48 @@ fn last_summed(transaction: &mut Transaction, summary: &Summary) -> Result<i64, 
     Ok(transaction.query_one(sql, &[summary.id.into()], |row| row.integer(0))?.unwrap_or(0))
 }
 
-/// Adds a batch of entries to each summary, and says whether more are waiting.
-pub(super) fn extend_summaries(connection: &mut Connection) -> Result<bool, Error> {
-    let last_entry = Head::read(&mut connection.snapshot()?)?.last_entry;
-    let mut has_more = false;
-    for summary in &SUMMARIES {
-        has_more |= extend(connection, summary, last_entry)? < last_entry;
-    }
-    Ok(has_more)
+/// How far each of [`SUMMARIES`] has got.
+fn progress(transaction: &mut Transaction) -> Result<Vec<i64>, Error> {
+    SUMMARIES.iter().map(|summary| last_summed(transaction, summary)).collect()
 }
 
-/// Gives the number of the last entry that the summary now has. The adding is done before the lock is taken.
-fn extend(connection: &mut Connection, summary: &Summary, last_entry: i64) -> Result<i64, Error> {
+/// Adds a batch of entries to the summaries that are furthest behind, and says whether more are waiting. The adding is
+/// done before the lock is taken.
+pub(super) fn extend_summaries(connection: &mut Connection) -> Result<bool, Error> {
     let mut snapshot = connection.snapshot()?;
-    let start = last_summed(&mut snapshot, summary)?;
-    let end = last_entry.min(start + BATCH);
-    if end <= start {
-        return Ok(start);
+    let last_entry = Head::read(&mut snapshot)?.last_entry;
+    let before = progress(&mut snapshot)?;
+    let start = before.iter().copied().fold(last_entry, i64::min);
+    // It stops where it catches up with another summary, and from there they advance together.
+    let end = before.iter().copied().filter(|last| *last > start).fold(last_entry.min(start + BATCH), i64::min);
+    if end == start {
+        return Ok(false);
     }
-    let mut sums = Sums::default();
-    let sql = format!("SELECT {} FROM entries WHERE id > $1 AND id <= $2", columns(summary.facts));
-    snapshot.query(&sql, &[start.into(), end.into()], |row| sums.add_row(row, summary.facts))?;
+    let behind = SUMMARIES.iter().zip(&before).filter(|(_, last)| **last == start);
+    let mut batches = Vec::from_iter(behind.map(|(summary, _)| (summary, Sums::default())));
+    let sql = format!("SELECT {} FROM entries WHERE id > $1 AND id <= $2", columns(&Fact::ALL));
+    snapshot.query(&sql, &[start.into(), end.into()], |row| {
+        let figures = Figures::read(row, Fact::ALL.len())?;
+        for (summary, sums) in &mut batches {
+            let key = Vec::from_iter(summary.facts.iter().map(|fact| row.values()[*fact as usize].clone()));
+            sums.add(&key, &figures)?;
+        }
+        Ok::<_, Error>(())
+    })?;
     drop(snapshot);
-    let rows = to_rows(summary, sums)?;
 
-    let mut transaction = connection.write(LOCK)?;
-    let current = last_summed(&mut transaction, summary)?;
-    if current != start {
-        // Another instance was quicker.
-        return Ok(current);
+    for (summary, sums) in batches {
+        let rows = to_rows(summary, sums)?;
+        let mut transaction = connection.write(LOCK)?;
+        // Another instance may have been quicker.
+        if last_summed(&mut transaction, summary)? == start {
+            store(&mut transaction, &rows)?;
+            let sql = "INSERT INTO summaries VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET last_entry = $2";
+            transaction.execute(sql, &[summary.id.into(), end.into()])?;
+            transaction.commit()?;
+        }
     }
-    store(&mut transaction, &rows)?;
-    let sql = "INSERT INTO summaries VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET last_entry = excluded.last_entry";
-    transaction.execute(sql, &[summary.id.into(), end.into()])?;
-    transaction.commit()?;
-    Ok(end)
+    Ok(end < last_entry)
 }
 
 fn to_rows(summary: &Summary, sums: Sums) -> Result<Input, Error> {
@@ -235,10 +242,7 @@ fn store(transaction: &mut Transaction, rows: &Input) -> Result<(), Error> {
 
 /// Deletes some of the entries before `day` that every summary has, and gives whether there were any.
 pub(super) fn delete_before(transaction: &mut Transaction, day: i64) -> Result<bool, Error> {
-    let mut last_id = i64::MAX;
-    for summary in &SUMMARIES {
-        last_id = last_id.min(last_summed(transaction, summary)?);
-    }
+    let last_id = progress(transaction)?.into_iter().min().unwrap_or(0);
     let sql = format!(
         "DELETE FROM entries WHERE id IN (SELECT id FROM entries WHERE day < $1 AND id + 0 <= $2 LIMIT {BATCH})
          RETURNING {}",

@@ -87,8 +87,9 @@ impl Client {
         if let Some(input) = statement.input {
             let first = parameters.len() + 1;
             parameters.extend(arrays(input));
-            let placeholders = Vec::from_iter((first..=parameters.len()).map(|number| format!("${number}")));
-            sql = input.define(&format!("SELECT * FROM unnest({})", placeholders.join(", ")), &sql);
+            // After SELECT they are read in step. After FROM, each would first be copied into a table of its own.
+            let columns = Vec::from_iter((first..=parameters.len()).map(|number| format!("unnest(${number})")));
+            sql = input.define(&format!("SELECT {}", columns.join(", ")), &sql);
         }
         let write = |parameter: &Parameter, output: &mut BytesMut| match &parameter.bytes {
             Some(bytes) => {
