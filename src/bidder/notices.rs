@@ -41,8 +41,20 @@ struct Received<'a> {
 }
 
 impl Bidder {
-    pub(super) async fn notice(self, kind: Kind, request: Request) -> Response {
-        let outcome = self.settle(kind, &request).await;
+    pub(super) async fn win(&self, request: Request) -> Response {
+        self.notice(Kind::Win, &request).await
+    }
+
+    pub(super) async fn bill(&self, request: Request) -> Response {
+        self.notice(Kind::Bill, &request).await
+    }
+
+    pub(super) async fn loss(&self, request: Request) -> Response {
+        self.notice(Kind::Loss, &request).await
+    }
+
+    async fn notice(&self, kind: Kind, request: &Request) -> Response {
+        let outcome = self.settle(kind, request).await;
         self.0.meters.notice(kind, outcome);
         match outcome {
             Outcome::Recorded | Outcome::Late | Outcome::Test => Response::empty(204),

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::budget::{Kind, Route, UnixMs};
+use super::budget::{Route, UnixMs};
 use super::campaigns::Book;
 use super::explain::Sample;
 use super::ledger::{self, Keeper, Ledger};
@@ -117,11 +117,10 @@ impl Bidder {
             .on_malformed(count_malformed)
             .route_borrowed("POST", "/bid", Self::bid)
             .priority(Priority::Perishable(BID_TIMEOUT));
-        for (kind, method) in Kind::ALL.into_iter().flat_map(|kind| [(kind, "GET"), (kind, "POST")]) {
-            let notice = move |bidder: Self, request| bidder.notice(kind, request);
-            router = router.route(method, &format!("/{}", kind.name()), notice).priority(Priority::Urgent);
-        }
         for method in ["GET", "POST"] {
+            router = router.route_borrowed(method, "/win", Self::win).priority(Priority::Urgent);
+            router = router.route_borrowed(method, "/bill", Self::bill).priority(Priority::Urgent);
+            router = router.route_borrowed(method, "/loss", Self::loss).priority(Priority::Urgent);
             router = router.route(method, "/convert", Self::convert);
         }
         router = router.route("GET", "/click", Self::click);

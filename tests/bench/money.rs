@@ -20,6 +20,7 @@ const BUSY_CAMPAIGNS: usize = 500 * SCALE;
 const LARGE_FILE: usize = 5000 * SCALE;
 const SITES: usize = 1000;
 const INSTANCES: usize = 8;
+const STARTER_REQUEST: &str = include_str!("../../src/app/starter/request.json");
 const WAITS: &str = "bidloop_lease_waits_total";
 const ROUNDS: &str = "bidloop_ledger_round_seconds";
 
@@ -146,7 +147,8 @@ fn notices(server: &Bidloop) {
         bodies
     };
     let responses = row("bids", &vec![post("/bid", &request(0)); 2 * BIDS], 200);
-    row("no-bids", &vec![post("/bid", &request(1)); BIDS], 204);
+    row("no-bids, the smallest request", &vec![post("/bid", &request(1)); BIDS], 204);
+    row("no-bids, the starter request", &vec![post("/bid", STARTER_REQUEST); BIDS], 204);
     let (won, lost) = responses.split_at(BIDS);
     for (name, bids, url) in
         [("losses", lost, "lurl"), ("wins", won, "nurl"), ("bills", won, "burl"), ("repeated bills", won, "burl")]
@@ -176,13 +178,28 @@ fn busy_campaigns(server: &Bidloop) {
             exchange(server, &Vec::from_iter(wins), 204);
             std::thread::sleep((Duration::from_millis(500) * turn as u32).saturating_sub(began.elapsed()));
         }
-        ["_sum", "_count"].map(|part| metric(server, &format!("{ROUNDS}{part}")))
+        (metric(server, &format!("{ROUNDS}_sum")), round_counts(server))
     };
-    let [sum_before, count_before] = trade(SCALE as u64 / 4 + 1);
+    let (sum_before, counts_before) = trade(SCALE as u64 / 4 + 1);
     // Long enough for every lease to be renewed.
-    let [sum, count] = trade(SCALE as u64 * 3 / 2);
-    let mean_ms = (sum - sum_before) / (count - count_before) * 1e3;
+    let (sum, counts) = trade(SCALE as u64 * 3 / 2);
+    let counts = Vec::from_iter(counts.iter().zip(counts_before).map(|(now, before)| (now.0, now.1 - before.1)));
+    let (_, rounds) = counts[counts.len() - 1];
+    let mean_ms = (sum - sum_before) / rounds * 1e3;
     println!("{:<34}{mean_ms:>9.1} ms on average", format!("a round, {BUSY_CAMPAIGNS} busy campaigns"));
+    for (seconds, count) in counts.into_iter().filter(|(seconds, _)| (0.008..0.1).contains(seconds)) {
+        println!("{:<34}{:>9.1} %", format!("rounds within {:.1} ms", seconds * 1e3), count / rounds * 100.0);
+    }
+}
+
+/// Each bound of the histogram, in seconds, with how many rounds were within it.
+fn round_counts(server: &Bidloop) -> Vec<(f64, f64)> {
+    let text = http::get(server.private, "/metrics").text();
+    let bucket = |line: &str| {
+        let (bound, count) = line.strip_prefix(ROUNDS)?.strip_prefix("_bucket{le=\"")?.split_once("\"} ")?;
+        Some((bound.parse().unwrap(), count.parse().unwrap()))
+    };
+    text.lines().filter_map(bucket).collect()
 }
 
 /// All bid for one campaign at a steady rate, and one bid in ten wins.
