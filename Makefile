@@ -12,7 +12,7 @@ ENGINE_DEPENDENCIES := crossbeam-queue httparse libc mio slab
 STATIC := CARGO_TARGET_DIR=target RUSTFLAGS="$(RUSTFLAGS) -C target-feature=+crt-static" cargo
 DIST_FLAGS := --locked --all-features --profile dist --target $(TARGET)
 
-.PHONY: all binary run test-core test lint bench fuzz consent soak players install clean help
+.PHONY: all binary run test-core test-instructions test lint bench fuzz consent soak players install clean help
 .NOTPARALLEL:
 
 all: binary ## Build the static binary and the examples into target/dist
@@ -33,7 +33,13 @@ test-core: ## Test the build with five dependencies, against Redis alone
 	cargo build --locked --no-default-features --examples
 	cargo test --locked --no-default-features --no-fail-fast --lib --test loom --test engine --test redis
 
-test: test-core ## Run every test, against a real Redis, PostgreSQL and browser
+test-instructions: binary ## Count the instructions that the static binary takes for a request, and fail if they have grown
+	@.ci/need redis-server valgrind python3
+	$(STATIC) build $(DIST_FLAGS) --example kv
+	install -D -t $(DIST)/examples $(BUILT)/examples/kv
+	python3 -B tests/bench/yardstick/instructions.py --dist $(DIST)
+
+test: test-core test-instructions ## Run every test, against a real Redis, PostgreSQL and browser
 	@.ci/need redis-server postgresql pgbouncer sqlite3 chromium chromium-driver prometheus nginx systemd curl openssl git strace util-linux bsdutils
 	cargo test --locked --all-features --no-fail-fast
 
@@ -88,4 +94,4 @@ clean: ## Delete everything that was built
 	cargo clean
 
 help: ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1\t\2/p' $(firstword $(MAKEFILE_LIST))
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1\t\2/p' $(firstword $(MAKEFILE_LIST))

@@ -6,6 +6,7 @@ Load on the machine does not change the count, so it shows steps that are too sm
 
 import argparse
 import http.client
+import platform
 import re
 import signal
 import socket
@@ -20,8 +21,9 @@ import servers
 import workloads
 from servers import Server
 
-# For x86-64. Each is about 3% above what was counted, since compilers differ.
-LIMITS = {"bid": 99_000, "bid-full": 99_000, "get": 99_000, "script": 99_000}
+# Each is a tenth above what was counted, since compilers differ. Other processors have other counts, and no limits.
+LIMITS = {"bid": 36_000, "bid-full": 46_000, "get": 11_500, "script": 17_500}
+HAS_LIMITS = platform.machine() == "x86_64"
 CONNECTIONS = 64
 BATCHES = 30
 ATTEMPTS = 10
@@ -76,7 +78,7 @@ def count(dist: Path, name: str, load: workloads.Workload, keep_in: Path | None)
             if statuses == expected:
                 control("--dump")
                 return total(list(folder.glob(f"{name}.1-*"))) // statuses.total()
-        raise SystemExit(f"{name}: expected the statuses {dict(expected)}, got {dict(statuses)}")
+    raise SystemExit(f"{name}: expected the statuses {dict(expected)}, got {dict(statuses)}")
 
 
 def main() -> None:
@@ -92,7 +94,7 @@ def main() -> None:
             request["tmax"] = TMAX_MS
         instructions = count(options.dist, name, workloads.WORKLOADS[name](market), options.keep)
         print(f"{name}: {instructions} instructions a request")
-        if instructions > LIMITS.get(name, instructions):
+        if HAS_LIMITS and instructions > LIMITS.get(name, instructions):
             grown.append(f"{name} is over its limit of {LIMITS[name]}")
     if grown:
         raise SystemExit("\n".join(grown))
