@@ -142,6 +142,7 @@ mod tests {
             "gdpr_consent=${GDPR_CONSENT_10}",
             "gpp_sid=${GPP_SID}",
             "us_privacy=1YYN",
+            "us_privacy=none",
             "coppa=1",
             &format!("gpp=DBACNY~{TCF}~1YYN&gpp_sid=2,6"),
             "gpp=DBABLA~CVQpAAAAAABA.QA&gpp_sid=7",
