@@ -46,6 +46,7 @@ class CampaignView {
   #left;
   #pause;
   #changesWanted = FIRST_CHANGES;
+  #latestStanding = 0;
   /** @type {Figures | undefined} */
   #total;
 
@@ -81,6 +82,7 @@ class CampaignView {
   }
 
   async refreshStanding() {
+    const turn = ++this.#latestStanding;
     /** @type {Campaign} */
     let campaign;
     try {
@@ -91,7 +93,8 @@ class CampaignView {
       announce('campaign-fault', describe(failure));
       return;
     }
-    if (this.#left.aborted) return;
+    // An answer that was overtaken may be from before a pause or an edit.
+    if (this.#left.aborted || turn !== this.#latestStanding) return;
     showStanding(campaign, this.#total);
     showAmounts(campaign, campaign.currency);
     this.#pause.update(campaign);

@@ -13,6 +13,7 @@ export class Pause {
   button = element('button', '');
   outcome = Object.assign(element('span', 'outcome'), {role: 'status'});
   #id;
+  #name = '';
   #onDone;
   /** @type {boolean | undefined} */
   #isPaused;
@@ -41,8 +42,8 @@ export class Pause {
   /** @param {Campaign} campaign */
   update(campaign) {
     if (this.#isAsking) return;
+    this.#name = campaign.name ?? campaign.id;
     this.#label(campaign.paused);
-    this.button.ariaLabel = `${this.button.textContent} ${campaign.name ?? campaign.id}`;
     if (this.#unconfirmed === undefined || campaign.spent_micros === null) return;
     if (this.#unconfirmed === campaign.paused) {
       this.#conclude(campaign.paused ? 'Paused.' : 'Resumed.', 'good');
@@ -84,7 +85,9 @@ export class Pause {
       }, REST_MS);
     }
     this.#isPaused = paused;
-    write(this.button, paused ? 'Resume' : 'Pause');
+    const word = paused ? 'Resume' : 'Pause';
+    write(this.button, word);
+    this.button.ariaLabel = `${word} ${this.#name}`;
     this.#showReadiness();
   }
 
