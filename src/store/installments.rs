@@ -19,7 +19,7 @@ const NOTES: &str = "unfinished_batch";
 pub(super) fn insert(connection: &mut Connection, rows: &Rows) -> Result<u64, Error> {
     let mut added = 0;
     for input in rows.input.chunks(MAX_ROWS) {
-        let mut transaction = connection.write("journal")?;
+        let mut transaction = connection.batch()?;
         // Rowids start again when forwarding empties a table, so a note holds only once a row of ours follows it.
         if added == 0 {
             note_start(&mut transaction, rows.table)?;

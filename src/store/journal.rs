@@ -98,7 +98,7 @@ impl Journal {
     /// Counts the new rows of each table.
     fn commit_at_once(&mut self, tables: &[Rows]) -> Result<Vec<u64>, sql::Error> {
         let mut added = Vec::new();
-        let mut transaction = self.connection.write("journal")?;
+        let mut transaction = self.connection.batch()?;
         for rows in tables {
             added.push(rows.table.insert(&mut transaction, &rows.input)?);
         }
@@ -112,7 +112,7 @@ impl Journal {
         for rows in tables {
             added.push(installments::insert(&mut self.connection, rows)?);
         }
-        let mut transaction = self.connection.write("journal")?;
+        let mut transaction = self.connection.batch()?;
         installments::finish(&mut transaction)?;
         measure_and_commit(transaction, self.room.as_deref())?;
         self.must_undo = false;

@@ -52,6 +52,8 @@ pub(super) enum Access<'a> {
     Write {
         lock: &'a str,
     },
+    /// The batcher's write, whose statements each change few pages.
+    Batch,
     /// A write that depends on nothing that it reads, and so needs no lock.
     Append,
     /// A write that deletes rows, and may therefore use the disk space that SQLite keeps back.

@@ -78,6 +78,11 @@ impl Connection {
         self.begin(Access::Write { lock }, WRITE_TIMEOUT)
     }
 
+    /// Begins the write of a batch to `events.db`.
+    pub(in crate::store) fn batch(&mut self) -> Result<Transaction<'_>, Error> {
+        self.begin(Access::Batch, WRITE_TIMEOUT)
+    }
+
     /// Begins a durable write that only adds rows. In PostgreSQL it waits for no other writer.
     pub fn append(&mut self) -> Result<Transaction<'_>, Error> {
         self.begin(Access::Append, WRITE_TIMEOUT)
@@ -94,7 +99,7 @@ impl Connection {
     }
 
     fn begin(&mut self, access: Access, default_timeout: Duration) -> Result<Transaction<'_>, Error> {
-        let health = matches!(access, Access::Write { .. }).then_some(&*self.database.write_failure);
+        let health = matches!(access, Access::Write { .. } | Access::Batch).then_some(&*self.database.write_failure);
         let mut transaction = Transaction::new(&mut *self.session, self.database.backend.dialect(), health);
         transaction.begin(access, self.timeout.unwrap_or(default_timeout))?;
         Ok(transaction)

@@ -122,7 +122,7 @@ fn begin(client: &mut Client, access: Access, timeout: Duration) -> Result<(), F
     );
     let script = match access {
         Access::Write { lock } => return begin_with_lock(client, &begin_write, lock, timeout),
-        Access::Append | Access::Cleanup => begin_write,
+        Access::Batch | Access::Append | Access::Cleanup => begin_write,
         // An export may go on for as long as its rows keep coming.
         Access::Snapshot => format!("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; {settings}"),
     };

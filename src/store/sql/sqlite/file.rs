@@ -105,14 +105,14 @@ impl FileSession {
         self.script("BEGIN")
     }
 
-    fn begin_write(&mut self, is_cleanup: bool, timeout: Duration) -> Result<(), Error> {
+    fn begin_write(&mut self, access: Access, timeout: Duration) -> Result<(), Error> {
         let Some(mut guard) = self.file.writer.acquire(timeout) else {
             return Err(Error::new(Cause::Busy, format!("other writes have kept {FILE_NAME} busy for {timeout:?}")));
         };
         let Some(writer) = guard.as_mut() else {
             return Err(Error::new(Cause::Away, format!("{FILE_NAME} is not open for writing")));
         };
-        let outcome = self.file.check().and_then(|()| writer.begin(is_cleanup));
+        let outcome = self.file.check().and_then(|()| writer.begin(access));
         self.writer = Some(guard);
         outcome
     }
@@ -138,8 +138,7 @@ impl Session for FileSession {
         self.found_disk_full = false;
         match access {
             Access::Snapshot => self.begin_snapshot(),
-            Access::Write { .. } | Access::Append => self.begin_write(false, timeout),
-            Access::Cleanup => self.begin_write(true, timeout),
+            _ => self.begin_write(access, timeout),
         }
     }
 
