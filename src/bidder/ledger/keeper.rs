@@ -26,7 +26,7 @@ use crate::telemetry::metrics::Histogram;
 
 const ROUND_INTERVAL: Duration = Duration::from_millis(250);
 /// The most asks in one round, which keeps the ledger's lock short. The rest go into the next, at once.
-const MAX_ASKS: usize = 500;
+const MAX_ASKS: usize = 250;
 /// How often the data folder notes how far PostgreSQL has got.
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -10,7 +10,7 @@ use crate::bidder::budget::{Account, AccountId, Lease, LeaseId, LedgerTime, Rout
 use crate::store::sql::{Column, Input, Row, Transaction};
 
 /// The most leases that one round looks at because they are due.
-pub const MAX_DUE: usize = 1000;
+pub const MAX_DUE: usize = 250;
 
 const LEASE: &[Column] =
     &[Column::integer("id"), Column::integer("route"), Column::integer("due"), Column::text("state")];
