@@ -1,4 +1,4 @@
-//! Reading the ledger without a server, for `report` and `export`.
+//! Reading the ledger without a server, for `report`, `export` and `save`.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! The two servers of `serve`: one for the exchanges' port, and one for the operators' and RPC ports.
+//! The two servers of `serve`: one for the exchanges' port, and one for the private and RPC ports.
 //!
 //! They share no thread, queue or memory allowance. So whatever an operator calls, and however large its arguments
 //! and result are, no bid waits behind it.

@@ -55,12 +55,12 @@ impl Bidding {
         if self.bidder.stop_bidding() { LAST_NOTICES } else { Duration::ZERO }
     }
 
-    /// Registers `campaigns/`, `users/` and `bidder/`.
+    /// Registers `campaigns/`, `ledger/`, `users/`, `audience/` and `bidder/`.
     pub fn register(&self, functions: &Functions) {
         functions::register(functions, &self.bidder, &self.file);
     }
 
-    /// `/bid` and the notices.
+    /// The bidder's routes, for the exchanges' port.
     pub fn routes(&self) -> Router<Bidder> {
         self.bidder.routes()
     }

@@ -42,7 +42,7 @@ const UNSUPPORTED: &[(&str, &str)] = &[
     ("sslpassword", ""),
 ];
 
-/// These tune what we do in another way: every exchange has a timeout, and text is always UTF-8.
+/// These tune what we do in another way: every round trip has a timeout, and text is always UTF-8.
 const IGNORED: &[&str] = &[
     "client_encoding",
     "gssdelegation",
