@@ -1,6 +1,7 @@
 //! `/win`, `/bill` and `/loss`. They run on a business thread.
 //!
-//! A win or a bill is answered 204 only once the ledger has committed it. A loss is counted, and answered at once.
+//! A win or a bill is answered 204 only once the ledger has committed it. A loss is counted, and waits for the
+//! ledger only where losses are stored.
 //!
 //! Whoever sees an ad can call its tracker, so a tracker never lowers what the exchange itself has said: it can only
 //! report a bill, and its price is an estimate unless the exchange has signed it.

@@ -22,7 +22,7 @@ use crate::store::Store;
 use crate::store::sql::Connection;
 use crate::telemetry::log;
 
-/// No exchange waits longer for a bid.
+/// How long a bid request may wait for a thread. By then most exchanges have given up on it.
 const BID_TIMEOUT: Duration = Duration::from_millis(500);
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 

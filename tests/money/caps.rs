@@ -229,7 +229,7 @@ fn caps_and_segments_work_on_a_cluster_without_dangerous_commands() {
     }
 }
 
-/// Writes one impression of `capped` for a user, as version 1 did.
+/// Writes one impression of `capped` for a user, as bidloop 0.1 did.
 fn write_old_impression(redis: &Redis, id: &str, expiry_s: u64) {
     let script =
         "redis.call('HSET', KEYS[1], 'caps:1', struct.pack('>I4c28Bc0', ARGV[1], string.rep('0', 28), 6, 'capped'))";

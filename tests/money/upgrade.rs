@@ -239,7 +239,7 @@ fn sums_whose_notices_retention_has_deleted_are_kept_through_the_upgrade_and_a_m
     let mut server = serve_old(program, 1000, &flags);
     take_bids::<2>(&server).iter().for_each(|bid| assert_eq!(server.notify(bid, "nurl", "2"), 204));
     server.stop();
-    // One of the two is made years old, and the old release then folds and deletes it.
+    // One of the two is made years old, and the old release then adds it to its totals and deletes it.
     let ledger = rusqlite::Connection::open(server.folder.path().join("bidloop-data/events.db")).unwrap();
     let age = "UPDATE notices SET id = '60000000' || substr(id, 9), bid = '60000000' || substr(bid, 9), time = 0,
                day = 18641 WHERE id = (SELECT min(id) FROM notices)";

@@ -1,7 +1,7 @@
 //! The ledger's tables, which are alike in both databases. Each list has one script for each version.
 //!
-//! A `state` column is the JSON of a Rust type: `Head`, `Account` or `Lease`. Only a round reads and writes those, and
-//! always whole, so a new field needs no migration.
+//! A `state` column is the JSON of a Rust type: `Head`, `Account` or `Lease`. Each is always read and written whole,
+//! so a new field needs no migration.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -180,7 +180,7 @@ impl Caps {
         }
     }
 
-    /// All that counts against a user's caps, apart from the impressions of version 1.
+    /// All that counts against a user's caps, apart from the impressions that bidloop 0.1 counted.
     pub async fn entries(&self, user: &str, now: UnixMs, deadline: Instant) -> Result<Vec<Entry>, redis::Error> {
         let command = Command::new("ZRANGEBYSCORE").arg(keys::caps(user)).arg(("(", now.0)).arg("+inf");
         let members: Vec<String> = self.redis.call(command.deadline(deadline)).await?;

@@ -6,7 +6,7 @@ use crate::redis::Argument;
 pub const SEGMENTS: &str = "segments";
 /// In a user's hash: the segments that expire, separated by commas, each as `UNIX_SECOND:NAME`.
 pub const TIMED_SEGMENTS: &str = "timed:1";
-/// In a user's hash: the impressions that version 1 counted, which only expire now. Each has four bytes for the Unix
+/// In a user's hash: the impressions that bidloop 0.1 counted, which only expire now. Each has four bytes for the Unix
 /// second of its expiry, 28 for its bid, one for the length of its campaign's id, and that id.
 pub const OLD_IMPRESSIONS: &str = "caps:1";
 

@@ -86,7 +86,7 @@ impl Record {
         self.field(1)
     }
 
-    /// The impressions from version 1 that still count.
+    /// The impressions from bidloop 0.1 that still count.
     pub fn old_impressions(&self, now: UnixMs) -> Counts {
         let mut counts = Counts::default();
         let mut rest = self.field(2);

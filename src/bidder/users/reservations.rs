@@ -44,7 +44,7 @@ pub(in crate::bidder) struct Reservations<'a> {
     auction: &'a Auction<'a>,
     /// Those that Redis has granted, or may have.
     own: Vec<Reservation<'a>>,
-    /// What else counts against the user, as far as is known: from version 1, and in Redis's last refusal.
+    /// What else counts against the user, as far as is known: from bidloop 0.1, and in Redis's last refusal.
     old: Counts,
     others: Counts,
     calls: u32,

@@ -1,5 +1,7 @@
 //! Bringing older money into the ledger, apart from the rounds. Each step is one transaction, or may be repeated.
 //!
+//! *Version 1* is the ledger that bidloop 0.1 kept.
+//!
 //! `version1.rs` upgrades a database where it lies, `redis.rs` takes over what version 1 kept in Redis, and `merge.rs`
 //! adds a data folder's ledger to the one in PostgreSQL when `--database` is first given.
 
