@@ -51,10 +51,16 @@ pub fn read_budgets<'a>(
     }
     let budgets = transaction.query_with(&input, "SELECT text FROM input JOIN campaigns USING (id)", &[], |row| {
         let Campaign { id, budget } = from_json(row.text(0)?)?;
-        let amount = |key| budget.get(key).map(|amount| Nanos::from_micros(parse_micros(amount.get()).unwrap_or(0)));
+        let amount = |key| budget_micros(budget.get(key)?).map(Nanos::from_micros);
         Ok::<_, Error>((id, ["total", "daily"].map(amount)))
     })?;
     Ok(HashMap::from_iter(budgets))
+}
+
+/// One amount of a stored budget, which may be in quotes. `null` is no limit.
+pub fn budget_micros(amount: &RawValue) -> Option<i64> {
+    let text = amount.get();
+    (text != "null").then(|| parse_micros(text.trim_matches('"').trim()).unwrap_or(0))
 }
 
 /// The rows that an edit writes.
@@ -319,4 +325,16 @@ pub(super) fn record_pause(
     transaction.execute("INSERT INTO pauses VALUES ($1, $2, $3, $4)", &row)?;
     head.revisions.pauses += 1;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_budget_is_read_in_every_form_that_the_file_allows() {
+        let amounts: Vec<&RawValue> = serde_json::from_str(r#"[2.5, "2.5", " 50 ", null]"#).unwrap();
+        let read = Vec::from_iter(amounts.into_iter().map(budget_micros));
+        assert_eq!(read, [Some(2_500_000), Some(2_500_000), Some(50_000_000), None]);
+    }
 }

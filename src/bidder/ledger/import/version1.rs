@@ -19,7 +19,7 @@ use crate::bidder::ledger::history::Source;
 use crate::bidder::ledger::money::{Accounts, Leases};
 use crate::bidder::ledger::notices;
 use crate::bidder::ledger::schema::{from_json, to_json};
-use crate::bidder::openrtb::{parse_micros, write_micros};
+use crate::bidder::openrtb::write_micros;
 use crate::store::sql::{Column, Input, Row, Transaction};
 use crate::telemetry::log;
 
@@ -213,7 +213,7 @@ pub fn apply_limits(transaction: &mut Transaction, head: &mut Head) -> Result<()
             let mut campaign: Object = from_json(&text.json)?;
             let mut budget: Object = from_json(campaign["budget"].get())?;
             for (key, micros) in [("total", limit.total_micros), ("daily", limit.daily_micros)] {
-                let in_file = budget.get(key).and_then(|amount| parse_micros(amount.get()));
+                let in_file = budget.get(key).and_then(|amount| campaigns::budget_micros(amount));
                 let Some(micros) = micros.filter(|micros| in_file.is_none_or(|in_file| *micros < in_file)) else {
                     continue;
                 };
