@@ -219,7 +219,7 @@ impl Ledger {
     /// Succeeds once the notice is committed.
     pub fn record(&self, record: Record) -> Promise<(), Abandoned> {
         let (resolver, committed) = promise();
-        self.inbox.post(true, |mail| {
+        self.inbox.post_awaited(|mail| {
             if mail.records.len() < MAX_WAITING {
                 mail.records.push(record);
                 mail.observers.push(resolver);
@@ -231,8 +231,9 @@ impl Ledger {
     /// Succeeds once the click or the conversion is committed, now or earlier.
     pub fn record_action(&self, id: ActionId, action: Action) -> Promise<(), Abandoned> {
         let (resolver, committed) = promise();
-        self.inbox.post(true, |mail| {
-            if mail.actions.len() < MAX_WAITING_ACTIONS {
+        self.inbox.post_awaited(|mail| {
+            // One click may be repeated without end, and each repeat waits too.
+            if mail.actions.len() < MAX_WAITING_ACTIONS && mail.observers.len() < MAX_WAITING {
                 mail.actions.entry(id).or_insert(action);
                 mail.observers.push(resolver);
             }

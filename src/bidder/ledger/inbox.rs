@@ -1,7 +1,7 @@
 //! What the other threads leave for the next round. A bid comes here only when it needs a new lease.
 
 use std::mem::take;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use super::actions::Actions;
@@ -15,6 +15,9 @@ pub const MAX_WAITING: usize = 100_000;
 
 /// Anyone can send clicks, so they have a smaller bound of their own.
 pub const MAX_WAITING_ACTIONS: usize = 10_000;
+
+/// So many callers that wait for a commit are worth a round at once.
+const FULL_ROUND: usize = 64;
 
 pub type Waiter = Resolver<(), Abandoned>;
 
@@ -54,9 +57,24 @@ impl Inbox {
         result
     }
 
-    /// Takes the mail after `timeout`, or as soon as `is_ready` says so.
-    pub fn take(&self, timeout: Duration, is_ready: impl Fn(&Mail) -> bool) -> Mail {
-        let waited = self.hurried.wait_timeout_while(lock(&self.mail), timeout, |mail| !is_ready(mail));
-        take(&mut waited.unwrap_or_else(PoisonError::into_inner).0)
+    /// For a notice or a click, whose `leave` adds an observer. The next round begins once the keeper has rested.
+    pub fn post_awaited(&self, leave: impl FnOnce(&mut Mail)) {
+        let mut mail = lock(&self.mail);
+        leave(&mut mail);
+        let observers = mail.observers.len();
+        mail.is_urgent |= observers >= FULL_ROUND;
+        drop(mail);
+        if observers == 1 || observers == FULL_ROUND {
+            self.hurried.notify_one();
+        }
+    }
+
+    /// Waits for `timeout`, or until `is_ready` says so.
+    pub fn wait(&self, timeout: Duration, is_ready: impl Fn(&Mail) -> bool) {
+        drop(self.hurried.wait_timeout_while(lock(&self.mail), timeout, |mail| !is_ready(mail)));
+    }
+
+    pub fn take(&self) -> Mail {
+        take(&mut lock(&self.mail))
     }
 }

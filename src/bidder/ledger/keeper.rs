@@ -25,6 +25,10 @@ use crate::telemetry::log;
 use crate::telemetry::metrics::Histogram;
 
 const ROUND_INTERVAL: Duration = Duration::from_millis(250);
+/// A commit costs much more than a notice. So while notices overlap, the keeper rests for this many times as long as
+/// its last round took, and more of them share the next. A bid that waits ends the rest.
+const REST_PER_ROUND: u32 = 4;
+const MAX_REST: Duration = Duration::from_millis(5);
 /// The most asks in one round, which keeps the ledger's lock short. The rest go into the next, at once.
 const MAX_ASKS: usize = 250;
 /// How often the data folder notes how far PostgreSQL has got.
@@ -86,14 +90,17 @@ impl Keeper {
 
     pub fn run(mut self) {
         let mut has_failed = false;
+        let mut rest = Duration::ZERO;
         loop {
-            // A ledger that is failing is not hurried.
-            let mail = self.ledger.inbox.take(ROUND_INTERVAL, |mail| mail.is_last || mail.is_urgent && !has_failed);
+            let mail = self.next_mail(rest, has_failed);
+            let began = Instant::now();
             let is_last = mail.is_last;
+            let is_busy = mail.observers.len() > 1;
             if is_last {
-                self.leaseholder.reset(|_| true, Instant::now());
+                self.leaseholder.reset(|_| true, began);
             }
             has_failed = self.work(mail).is_err();
+            rest = if is_busy { MAX_REST.min(began.elapsed() * REST_PER_ROUND) } else { Duration::ZERO };
             if is_last || self.saved.elapsed() >= SAVE_INTERVAL {
                 self.save_progress();
             }
@@ -101,6 +108,18 @@ impl Keeper {
                 return;
             }
         }
+    }
+
+    fn next_mail(&self, rest: Duration, has_failed: bool) -> Mail {
+        let inbox = &self.ledger.inbox;
+        if has_failed {
+            // A ledger that is failing is not hurried.
+            inbox.wait(ROUND_INTERVAL, |mail| mail.is_last);
+        } else {
+            inbox.wait(rest, |mail| mail.is_urgent);
+            inbox.wait(ROUND_INTERVAL - rest, |mail| mail.is_urgent || !mail.observers.is_empty());
+        }
+        inbox.take()
     }
 
     /// Runs a round for this mail, and answers everyone who waits for it.
