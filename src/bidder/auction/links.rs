@@ -29,7 +29,7 @@ impl NoticeBase {
             /// Requests nearly all name the same host.
             static LATEST: RefCell<Option<Arc<NoticeBase>>> = const { RefCell::new(None) };
         }
-        let scheme = if self.0.starts_with("https://") { "https://" } else { "http://" };
+        let scheme = if self.is_https() { "https://" } else { "http://" };
         LATEST.with_borrow_mut(|latest| {
             let latest_host = latest.as_ref().and_then(|base| base.0.strip_prefix(scheme));
             if latest_host.map(str::as_bytes) != Some(host) {
