@@ -5,6 +5,7 @@
 //! the same on any number of cores.
 //!
 //! A rule's worth was measured on two cores, by the yardstick of `docs/performance.md`, against a build without it.
+//! The helpers' worth is instead that of two cores against one, in the engine's benchmark.
 //!
 //! | Rule | Where | Worth |
 //! |---|---|---|
