@@ -2,6 +2,8 @@
 
 use super::resp::Items;
 
+const MAX_NAME_BYTES: usize = 24;
+
 /// How a command may use a connection that everyone shares.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub(super) enum Effect {
@@ -12,18 +14,23 @@ pub(super) enum Effect {
     Suspect,
 }
 
-/// Calls `judge` with the word in capitals, or with nothing if it is longer than any command's name.
-fn in_capitals<T>(word: &[u8], judge: impl FnOnce(&[u8]) -> T) -> T {
-    let mut buffer = [0; 24];
-    let Some(capitals) = buffer.get_mut(..word.len()) else { return judge(b"?") };
+/// The word in capitals. One that must be changed, and is longer than any command's name, becomes a question mark.
+#[inline(always)]
+fn in_capitals<'a>(word: &'a [u8], buffer: &'a mut [u8; MAX_NAME_BYTES]) -> &'a [u8] {
+    if !word.iter().any(u8::is_ascii_lowercase) {
+        return word;
+    }
+    let Some(capitals) = buffer.get_mut(..word.len()) else { return b"?" };
     capitals.copy_from_slice(word);
     capitals.make_ascii_uppercase();
-    judge(capitals)
+    capitals
 }
 
+/// It is inlined so that, for a name in the source, the compiler finds the answer.
+#[inline(always)]
 #[rustfmt::skip]
 pub(super) fn effect(name: &[u8]) -> Effect {
-    in_capitals(name, |name| match name {
+    match in_capitals(name, &mut [0; _]) {
         b"GET" | b"MGET" | b"GETRANGE" | b"STRLEN" | b"GETBIT" | b"BITCOUNT" | b"EXISTS" | b"TYPE" | b"TTL" | b"PTTL"
         | b"HGET" | b"HMGET" | b"HGETALL" | b"HKEYS" | b"HVALS" | b"HLEN" | b"HEXISTS" | b"HSCAN"
         | b"LRANGE" | b"LINDEX" | b"LLEN" | b"SMEMBERS" | b"SISMEMBER" | b"SMISMEMBER" | b"SCARD" | b"SSCAN"
@@ -31,9 +38,9 @@ pub(super) fn effect(name: &[u8]) -> Effect {
         | b"ZSCAN" | b"XRANGE" | b"XREVRANGE" | b"XLEN" | b"PFCOUNT" | b"SCAN" | b"DBSIZE"
         | b"PING" | b"ECHO" | b"INFO" | b"TIME" | b"ROLE" | b"EVAL_RO" | b"EVALSHA_RO" | b"FCALL_RO" => Effect::Reads,
         b"XREAD" | b"XREADGROUP" | b"CLIENT" | b"SCRIPT" => Effect::Suspect,
-        _ if objection_to(name).is_some() => Effect::Suspect,
+        name if objection_to(name).is_some() => Effect::Suspect,
         _ => Effect::Writes,
-    })
+    }
 }
 
 #[rustfmt::skip]
@@ -65,14 +72,14 @@ pub(super) fn objection(command: Items) -> Option<String> {
     let mut words = words(command);
     let name = words.next()?;
     let second_is = |word: &[u8]| words.clone().next().is_some_and(|second| second.eq_ignore_ascii_case(word));
-    let why = in_capitals(name, |name| match name {
+    let why = match in_capitals(name, &mut [0; _]) {
         b"CLIENT" if second_is(b"REPLY") => Some("REPLY would shift every caller's replies; drop the promise instead"),
         b"SCRIPT" if second_is(b"DEBUG") => Some("DEBUG would take over the shared connection; use redis-cli --ldb"),
         b"XREAD" | b"XREADGROUP" if stream_options(words.clone()).blocks => {
             Some("with BLOCK would block the shared connection; leave BLOCK out, and try again later")
         }
-        _ => objection_to(name),
-    })?;
+        name => objection_to(name),
+    }?;
     Some(format!("the command {} {why}", name.escape_ascii()))
 }
 
@@ -98,7 +105,7 @@ fn stream_options<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> StreamOption
 #[rustfmt::skip]
 pub(super) fn first_key(command: Items<'_>) -> Option<&[u8]> {
     let mut words = words(command);
-    in_capitals(words.next()?, |name| match name {
+    match in_capitals(words.next()?, &mut [0; _]) {
         b"PING" | b"ECHO" | b"INFO" | b"SCAN" | b"KEYS" | b"CONFIG" | b"CLIENT" | b"CLUSTER" | b"SCRIPT" | b"FUNCTION"
         | b"COMMAND" | b"ACL" | b"SLOWLOG" | b"FLUSHALL" | b"FLUSHDB" => None,
         b"BITOP" | b"OBJECT" | b"MEMORY" | b"XGROUP" | b"XINFO" | b"LMPOP" | b"ZMPOP" | b"SINTERCARD" | b"ZINTERCARD"
@@ -109,7 +116,7 @@ pub(super) fn first_key(command: Items<'_>) -> Option<&[u8]> {
         }
         b"XREAD" | b"XREADGROUP" => stream_options(words).first_stream,
         _ => words.next(),
-    })
+    }
 }
 
 /// The first key of a script's call, given the count of keys and what follows it.

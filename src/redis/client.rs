@@ -86,7 +86,13 @@ impl Client {
 
     /// Sends any command or script call. Commands from one thread reach a node in the order of their calls.
     pub fn call<T: FromReply>(&self, command: Command) -> Pending<T> {
-        self.submit(command.check().map(|()| command))
+        if let Err(error) = command.check() {
+            return Self::refuse(error);
+        }
+        // The pool is gone if the thread is ending.
+        let (resolver, reply) = PROMISES.try_with(|pool| pool.borrow_mut().promise()).unwrap_or_else(|_| promise());
+        self.send(Call::Single(command, resolver));
+        reply.decoded(T::from_reply)
     }
 
     /// GET.
@@ -120,7 +126,7 @@ impl Client {
     /// running undoes nothing; ask for a `Vec<Result<_, Error>>` to see the others' replies. The block has the
     /// earliest of the commands' deadlines, and is idempotent if all of them are.
     pub fn transaction<T: FromReply>(&self, commands: impl IntoIterator<Item = Command>) -> Pending<T> {
-        self.submit(Command::transaction(commands))
+        Command::transaction(commands).map_or_else(Self::refuse, |block| self.call(block))
     }
 
     /// Has Redis compile a script without running it. A fault in it comes as [`Error::Server`].
@@ -141,16 +147,12 @@ impl Client {
         self.0.status.trouble(Instant::now())
     }
 
-    fn submit<T: FromReply>(&self, command: Result<Command, Error>) -> Pending<T> {
-        // The pool is gone if the thread is ending.
-        let (resolver, reply) = PROMISES.try_with(|pool| pool.borrow_mut().promise()).unwrap_or_else(|_| promise());
-        match command {
-            Ok(command) => self.send(Call::Single(command, resolver)),
-            Err(error) => resolver.resolve(Err(error)),
-        }
-        reply.decoded(T::from_reply)
+    /// The reply to a command that is not sent.
+    pub(crate) fn refuse<T: FromReply>(error: Error) -> Pending<T> {
+        Promise::ready(Err(error)).decoded(T::from_reply)
     }
 
+    #[inline]
     fn send(&self, call: Call) {
         if call.bytes() > MAX_BYTES {
             call.refuse(Error::Invalid("a command or pipeline for Redis is over 256 MiB; send it in parts".into()));

@@ -45,11 +45,12 @@ pub(super) enum Form {
 
 impl Command {
     /// Starts a command. A subcommand, as in `CONFIG GET`, is its first argument.
-    #[inline]
+    #[inline(always)]
     pub fn new(name: &str) -> Self {
         Self::empty(Form::Plain, catalog::effect(name.as_bytes())).arg(name)
     }
 
+    #[inline(always)]
     fn empty(form: Form, effect: Effect) -> Self {
         let bytes = buffer_pool::take(USUAL_BYTES);
         Self { bytes, form, count: 0, effect, slot: None, idempotent: effect == Effect::Reads, deadline: None }
@@ -73,12 +74,13 @@ impl Command {
     /// Like [`Command::arg`], for loops.
     #[inline(always)]
     pub fn push(&mut self, argument: impl Argument) {
-        resp::put_string(&mut self.bytes, |output| argument.append_to(output));
+        resp::put_string(&mut self.bytes, argument);
         self.count += 1;
     }
 
     /// Fails the command at this time, instead of after the client's timeout. If it is still
     /// queued then, it is never sent.
+    #[inline]
     pub fn deadline(mut self, deadline: Instant) -> Self {
         self.deadline = Some(deadline);
         self
@@ -121,6 +123,7 @@ impl Command {
     }
 
     /// Refuses a command that cannot share a pipeline.
+    #[inline]
     pub(super) fn check(&self) -> Result<(), Error> {
         if self.effect == Effect::Suspect
             && let Some(why) = catalog::objection(self.words())
@@ -190,6 +193,7 @@ pub trait Argument {
 macro_rules! arguments {
     ($($($type:ty),* => |$value:ident, $output:ident| $append:expr;)*) => {$($(
         impl Argument for $type {
+            #[inline(always)]
             fn append_to(&self, $output: &mut Vec<u8>) {
                 let $value = self;
                 $append
@@ -210,17 +214,21 @@ arguments! {
 /// Leaves room for what follows, so that a large value is not moved again for two more bytes.
 #[inline(always)]
 fn put_bytes(output: &mut Vec<u8>, bytes: &[u8]) {
-    output.reserve(bytes.len() + 32);
+    if bytes.len() > USUAL_BYTES {
+        output.reserve(bytes.len() + 32);
+    }
     output.extend_from_slice(bytes);
 }
 
 impl<const N: usize> Argument for [u8; N] {
+    #[inline(always)]
     fn append_to(&self, output: &mut Vec<u8>) {
         output.extend_from_slice(self);
     }
 }
 
 impl<T: Argument + ?Sized> Argument for &T {
+    #[inline(always)]
     fn append_to(&self, output: &mut Vec<u8>) {
         T::append_to(self, output);
     }
@@ -229,6 +237,7 @@ impl<T: Argument + ?Sized> Argument for &T {
 macro_rules! tuples {
     ($($($type:ident $index:tt)*;)*) => {$(
         impl<$($type: Argument),*> Argument for ($($type),*) {
+            #[inline(always)]
             fn append_to(&self, output: &mut Vec<u8>) {
                 $(self.$index.append_to(output);)*
             }

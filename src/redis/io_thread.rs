@@ -76,7 +76,7 @@ impl IoThread {
     pub fn run(mut self) {
         while !(self.tracker.is_idle() && self.inbox.has_ended()) {
             self.wait();
-            self.tracker.now = Instant::now();
+            self.tracker.read_clock();
             self.take_calls();
             self.topology.read_and_write(&mut self.tracker);
             self.fail_expired_jobs();
@@ -113,9 +113,9 @@ impl IoThread {
             Call::Single(command, resolver) => self.start_job(command, Recipient::Caller(resolver), true),
             Call::Group(commands, resolver) => {
                 self.groups += 1;
-                let length = commands.len();
+                let length = commands.len() as u32;
                 let results = GroupResults::new(self.groups, length, resolver);
-                for (index, command) in commands.into_iter().enumerate() {
+                for (index, command) in (0..).zip(commands) {
                     self.start_job(command, Recipient::Group(results.clone(), index), index + 1 == length);
                 }
             }
@@ -129,8 +129,9 @@ impl IoThread {
         if self.sweep_at.is_none_or(|sweep_at| deadline < sweep_at) {
             self.sweep_at = earliest(self.sweep_at, Some(deadline.max(now + MIN_SWEEP_INTERVAL)));
         }
-        let load = Load { calls: is_last_of_call.into(), bytes: call::bytes_of(&command) as u32 };
-        self.topology.route(Job::new(command, recipient, load, now));
+        let bytes = call::bytes_of(&command) as u32;
+        let load = Load { calls: is_last_of_call.into(), bytes, since_nanos: self.tracker.now_nanos };
+        self.topology.route(Job::new(command, recipient, load));
     }
 
     fn fail_expired_jobs(&mut self) {

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::mem;
-use std::ops::Range;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -18,14 +17,15 @@ use crate::engine::{Abandoned, Resolver};
 /// A larger command's buffer does not carry the reply back, because it would keep much memory in use.
 const MAX_REUSED_BYTES: usize = 4096;
 
+/// It is moved from queue to queue, so it is kept to 128 bytes, which are copied without a call.
 pub(super) struct Job {
     pub command: Command,
     pub recipient: Recipient,
     /// Its share of what is outstanding, which the tracker takes back when the job is finished.
     pub load: Load,
-    pub accepted_at: Instant,
-    /// Where it lies among the bytes of the connection that it was last written to.
-    pub span: Range<u64>,
+    /// Where it starts among the bytes of the connection that it was last written to, and how many it takes.
+    pub start: u64,
+    pub length: u32,
     /// Replies still to come. Only a transaction and a redirected command get more than one.
     pub replies_owed: u32,
     /// What earlier attempts have shown. Most jobs never have any.
@@ -36,13 +36,15 @@ pub(super) struct Job {
 pub(super) struct Load {
     pub calls: u32,
     pub bytes: u32,
+    /// When it was admitted, by the tracker's clock.
+    pub since_nanos: u64,
 }
 
 /// Who gets a job's reply.
 pub(super) enum Recipient {
     Caller(Resolver<Reply, Error>),
     /// One place in the results of a group.
-    Group(Rc<GroupResults>, usize),
+    Group(Rc<GroupResults>, u32),
     /// The client itself asked, to log in or to find servers.
     Topology,
     /// The caller has given up. The job keeps its place in line, or the next caller would get its reply.
@@ -71,8 +73,13 @@ pub(super) enum EarlyError {
 }
 
 impl Job {
-    pub fn new(command: Command, recipient: Recipient, load: Load, accepted_at: Instant) -> Self {
-        Self { command, recipient, load, accepted_at, span: 0..0, replies_owed: 0, history: None }
+    pub fn new(command: Command, recipient: Recipient, load: Load) -> Self {
+        Self { command, recipient, load, start: 0, length: 0, replies_owed: 0, history: None }
+    }
+
+    /// Where it ends among the connection's bytes.
+    pub fn end(&self) -> u64 {
+        self.start + u64::from(self.length)
     }
 
     /// Whether a caller waits for it.
@@ -126,6 +133,7 @@ impl Job {
     }
 
     /// Copies a reply into the command's buffer, which so returns to the thread that it came from.
+    #[inline]
     pub fn make_reply(&mut self, bytes: &[u8]) -> Reply {
         let mut buffer = mem::take(&mut self.command.bytes);
         if !(bytes.len()..=MAX_REUSED_BYTES).contains(&buffer.capacity()) {
@@ -145,13 +153,13 @@ pub(super) struct GroupResults {
 }
 
 impl GroupResults {
-    pub fn new(id: u64, length: usize, resolver: Resolver<Vec<Outcome>, Error>) -> Rc<Self> {
-        let outcomes = vec![Err(Error::OutcomeUnknown(String::new())); length];
+    pub fn new(id: u64, length: u32, resolver: Resolver<Vec<Outcome>, Error>) -> Rc<Self> {
+        let outcomes = vec![Err(Error::OutcomeUnknown(String::new())); length as usize];
         Rc::new(Self { id, outcomes: RefCell::new(outcomes), resolver: Some(resolver) })
     }
 
-    pub fn set(&self, index: usize, outcome: Outcome) {
-        self.outcomes.borrow_mut()[index] = outcome;
+    pub fn set(&self, index: u32, outcome: Outcome) {
+        self.outcomes.borrow_mut()[index as usize] = outcome;
     }
 }
 

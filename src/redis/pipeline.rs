@@ -65,6 +65,7 @@ impl Pipeline {
         }
     }
 
+    #[inline]
     pub fn push(&mut self, job: Job) {
         self.waiting.push_back(job);
     }
@@ -90,20 +91,25 @@ impl Pipeline {
     pub fn send(&mut self, tracker: &mut Tracker) {
         let mut commands = 0;
         while self.can_send() {
-            let mut job = self.waiting.pop_front().expect("a job is waiting");
+            let job = self.waiting.front_mut().expect("a job is waiting");
             if job.has_expired(tracker.now) {
-                tracker.give_up(job, TOO_LATE);
+                tracker.give_up(self.take_waiting(), TOO_LATE);
                 continue;
             }
-            job.span.start = self.link.appended();
+            job.start = self.link.appended();
             job.encode(self.link.output(), &mut self.scripts);
-            job.span.end = self.link.appended();
+            job.length = (self.link.appended() - job.start) as u32;
             if job.is_awaited() {
                 commands += u64::from(job.command.replies());
             }
+            let job = self.take_waiting();
             self.in_flight.push_back(job);
         }
         tracker.count_write(commands);
+    }
+
+    fn take_waiting(&mut self) -> Job {
+        self.waiting.pop_front().expect("a job is waiting")
     }
 
     /// Reads until the socket is empty, and hands out each whole reply. Says whether any bytes came.
@@ -181,7 +187,7 @@ impl Pipeline {
 
         let mut to_send_again = Vec::new();
         for mut job in mem::take(&mut self.in_flight) {
-            let was_sent = job.span.start < written;
+            let was_sent = job.start < written;
             if was_sent {
                 job.history().may_have_run = true;
                 job.history().rejection = None;

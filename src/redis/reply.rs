@@ -29,6 +29,7 @@ impl Reply {
     }
 
     /// Looks inside.
+    #[inline]
     pub fn value(&self) -> Value<'_> {
         Value::of(&self.0)
     }

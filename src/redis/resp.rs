@@ -2,8 +2,9 @@
 //!
 //! The IO thread only finds where a reply ends, with a [`Scanner`]. The caller's thread looks inside.
 
-use std::fmt;
+use std::{fmt, mem};
 
+use super::command::Argument;
 use crate::text::digits;
 
 const MAX_REPLY_BYTES: usize = 512 << 20;
@@ -40,12 +41,9 @@ pub struct Items<'a> {
 
 impl<'a> Value<'a> {
     /// `bytes` are one whole value, which a [`Scanner`] has passed.
+    #[inline]
     pub(super) fn of(bytes: &'a [u8]) -> Self {
-        let (mut value, length) = head(bytes).ok().flatten().expect("scanned bytes");
-        if let Self::Array(items) = &mut value {
-            items.bytes = &bytes[length..];
-        }
-        value
+        head(bytes).expect("scanned bytes").0
     }
 
     pub(super) fn encode(self, output: &mut Vec<u8>) {
@@ -53,7 +51,7 @@ impl<'a> Value<'a> {
             Self::Nil => put_number(output, b'$', -1),
             Self::NilArray => put_number(output, b'*', -1),
             Self::Integer(number) => put_number(output, b':', number),
-            Self::Bytes(bytes) => put_string(output, |output| output.extend_from_slice(bytes)),
+            Self::Bytes(bytes) => put_string(output, bytes),
             Self::Status(line) => output.extend([b"+", line, b"\r\n"].concat()),
             Self::Error(line) => output.extend([b"-", line, b"\r\n"].concat()),
             Self::Array(items) => {
@@ -73,20 +71,14 @@ impl<'a> Items<'a> {
 impl<'a> Iterator for Items<'a> {
     type Item = Value<'a>;
 
+    #[inline(always)]
     fn next(&mut self) -> Option<Value<'a>> {
         self.left = self.left.checked_sub(1)?;
-        let (mut value, mut end) = head(self.bytes).ok()??;
+        let (mut value, mut rest) = head(self.bytes).ok()?;
         if let Value::Array(items) = &mut value {
-            let start = end;
-            let mut owed = items.left;
-            while owed > 0 {
-                let (inner, length) = head(&self.bytes[end..]).ok()??;
-                owed = owed - 1 + elements(inner);
-                end += length;
-            }
-            items.bytes = &self.bytes[start..end];
+            items.bytes = rest.split_off(..length_of(items.left, rest)?)?;
         }
-        self.bytes = &self.bytes[end..];
+        self.bytes = rest;
         Some(value)
     }
 
@@ -96,6 +88,18 @@ impl<'a> Iterator for Items<'a> {
 }
 
 impl ExactSizeIterator for Items<'_> {}
+
+/// How many bytes the first `count` values of `input` take.
+#[inline(never)]
+fn length_of(mut count: usize, input: &[u8]) -> Option<usize> {
+    let mut rest = input;
+    while count > 0 {
+        let (value, after) = head(rest).ok()?;
+        count = count - 1 + elements(value);
+        rest = after;
+    }
+    Some(input.len() - rest.len())
+}
 
 impl fmt::Debug for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -122,6 +126,13 @@ pub(super) type Malformed = &'static str;
 
 const TOO_LARGE: Malformed = "a reply is over 512 MiB";
 
+/// Why there is no value at the front of some bytes.
+#[derive(Debug)]
+enum Stop {
+    Unfinished,
+    Malformed(Malformed),
+}
+
 /// Finds where replies end. It resumes where it stopped, so a reply that comes in pieces is read once.
 #[derive(Default)]
 pub(super) struct Scanner {
@@ -131,7 +142,7 @@ pub(super) struct Scanner {
     seen: usize,
     /// Values still to come after the next one.
     owed: usize,
-    /// For each open array, what will be owed once it is complete.
+    /// For the latest array and those around it, what is owed once each is complete.
     open: Vec<usize>,
     too_deep: bool,
 }
@@ -150,42 +161,56 @@ impl Scanner {
         // A long status or error has no stated length, so only its new bytes are searched for its end.
         let in_line = self.seen > self.at && matches!(input[self.at], b'+' | b'-');
         if !in_line || input[self.seen..].contains(&b'\n') {
-            while let Some((value, length)) = head(&input[self.at..])? {
-                self.at += length;
-                if self.at > MAX_REPLY_BYTES {
-                    return Err(TOO_LARGE);
-                }
-                if self.enter(value) {
-                    let scanned = Scanned { length: self.at, too_deep: self.too_deep };
-                    self.at = 0;
-                    self.seen = 0;
-                    self.too_deep = false;
-                    return Ok(Some(scanned));
-                }
+            match self.pass_values(input) {
+                Ok(length) if length > MAX_REPLY_BYTES => return Err(TOO_LARGE),
+                Ok(length) => return Ok(Some(self.finish(length))),
+                Err(Stop::Malformed(why)) => return Err(why),
+                Err(Stop::Unfinished) => {}
             }
         }
         self.seen = input.len();
         if self.seen > MAX_REPLY_BYTES { Err(TOO_LARGE) } else { Ok(None) }
     }
 
-    /// Counts a value, and says whether it was the reply's last.
-    fn enter(&mut self, value: Value) -> bool {
-        match elements(value) {
-            0 => {
-                while self.open.last() == Some(&self.owed) {
-                    self.open.pop();
-                }
+    /// Passes over values up to the reply's last, and returns where that ends.
+    fn pass_values(&mut self, input: &[u8]) -> Result<usize, Stop> {
+        let mut rest = &input[self.at..];
+        loop {
+            let (value, after) = head(rest).inspect_err(|_| self.at = input.len() - rest.len())?;
+            rest = after;
+            if elements(value) > 0 {
+                self.open_array(elements(value));
             }
-            _ if self.open.len() == MAX_NESTING => self.too_deep = true,
-            _ => self.open.push(self.owed),
+            if self.owed == 0 {
+                return Ok(input.len() - rest.len());
+            }
+            self.owed -= 1;
         }
-        let owed = self.owed + elements(value);
-        self.owed = owed.saturating_sub(1);
-        owed == 0
+    }
+
+    fn open_array(&mut self, elements: usize) {
+        // Only an array can add to the depth, so only here are those that have ended taken off.
+        while self.open.last().is_some_and(|owed_after| *owed_after > self.owed) {
+            self.open.pop();
+        }
+        if self.open.len() == MAX_NESTING {
+            self.too_deep = true;
+        } else {
+            self.open.push(self.owed);
+        }
+        self.owed += elements;
+    }
+
+    fn finish(&mut self, length: usize) -> Scanned {
+        self.at = 0;
+        self.seen = 0;
+        self.open.clear();
+        Scanned { length, too_deep: mem::take(&mut self.too_deep) }
     }
 }
 
 /// The message of a whole reply, if it is an error.
+#[inline]
 pub(super) fn error_message(reply: &[u8]) -> Option<String> {
     let line = reply.strip_prefix(b"-")?.strip_suffix(b"\r\n")?;
     Some(String::from_utf8_lossy(line).into_owned())
@@ -195,41 +220,66 @@ fn elements(value: Value) -> usize {
     if let Value::Array(items) = value { items.left } else { 0 }
 }
 
-/// The scalar or the array header at the front of `input`, and its length.
+/// The scalar or the array header at the front of `input`, and the bytes after it. An array is given all of those.
 #[inline(always)]
-fn head(input: &[u8]) -> Result<Option<(Value<'_>, usize)>, Malformed> {
-    let Some((&kind, rest)) = input.split_first() else { return Ok(None) };
-    if let b'+' | b'-' = kind {
-        let Some(end) = rest.iter().position(|byte| *byte == b'\n') else { return Ok(None) };
-        let line = rest[..end].strip_suffix(b"\r").ok_or("a line does not end in CRLF")?;
-        return Ok(Some((if kind == b'+' { Value::Status(line) } else { Value::Error(line) }, end + 2)));
-    }
-    if !matches!(kind, b':' | b'$' | b'*') {
-        return Err("a value is of no known type");
-    }
-    let Some((number, length)) = number(rest)? else { return Ok(None) };
-    let rest = &rest[length..];
-    let size = number as usize;
-    let (value, body) = match (kind, number) {
-        (b':', _) => (Value::Integer(number), 0),
-        (b'$', -1) => (Value::Nil, 0),
-        (_, -1) => (Value::NilArray, 0),
-        (_, ..0) => return Err("a length is negative"),
-        _ if size > MAX_REPLY_BYTES => return Err(TOO_LARGE),
-        (b'*', _) => (Value::Array(Items { left: size, bytes: &[] }), 0),
-        _ => match rest.get(size..size + 2) {
-            Some(b"\r\n") => (Value::Bytes(&rest[..size]), size + 2),
-            Some(_) => return Err("a string is longer than its stated length"),
-            None => return Ok(None),
+fn head(input: &[u8]) -> Result<(Value<'_>, &[u8]), Stop> {
+    match input {
+        [b'$', rest @ ..] => match size(rest)? {
+            (Some(size), rest) => string(size, rest).map(|(bytes, rest)| (Value::Bytes(bytes), rest)),
+            (None, rest) => Ok((Value::Nil, rest)),
         },
-    };
-    Ok(Some((value, 1 + length + body)))
+        [b'*', rest @ ..] => match size(rest)? {
+            (Some(size), rest) => Ok((Value::Array(Items::new(size, rest)), rest)),
+            (None, rest) => Ok((Value::NilArray, rest)),
+        },
+        [b':', rest @ ..] => number(rest).map(|(number, rest)| (Value::Integer(number), rest)),
+        [b'+', rest @ ..] => line(rest).map(|(line, rest)| (Value::Status(line), rest)),
+        [b'-', rest @ ..] => line(rest).map(|(line, rest)| (Value::Error(line), rest)),
+        [] => Err(Stop::Unfinished),
+        _ => Err(Stop::Malformed("a value is of no known type")),
+    }
 }
 
-/// The number on the line at the front of `input`, and the line's length.
-#[inline]
-fn number(input: &[u8]) -> Result<Option<(i64, usize)>, Malformed> {
-    const BROKEN: Malformed = "a number is malformed";
+/// The size of a string or an array, which is `None` for a missing one.
+#[inline(always)]
+fn size(input: &[u8]) -> Result<(Option<usize>, &[u8]), Stop> {
+    let digit = |byte: &u8| usize::from(byte - b'0');
+    // Nearly all sizes have one or two characters, and need no loop.
+    if let Some(rest) = input.strip_prefix(b"-1\r\n") {
+        return Ok((None, rest));
+    }
+    match input {
+        [ones @ b'0'..=b'9', b'\r', b'\n', rest @ ..] => Ok((Some(digit(ones)), rest)),
+        [tens @ b'0'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', rest @ ..] => {
+            Ok((Some(10 * digit(tens) + digit(ones)), rest))
+        }
+        _ => match number(input)? {
+            (-1, rest) => Ok((None, rest)),
+            (..0, _) => Err(Stop::Malformed("a length is negative")),
+            (size, _) if size > MAX_REPLY_BYTES as i64 => Err(Stop::Malformed(TOO_LARGE)),
+            (size, rest) => Ok((Some(size as usize), rest)),
+        },
+    }
+}
+
+#[inline(always)]
+fn string(size: usize, input: &[u8]) -> Result<(&[u8], &[u8]), Stop> {
+    let (bytes, rest) = input.split_at_checked(size).ok_or(Stop::Unfinished)?;
+    match rest.split_first_chunk() {
+        Some((b"\r\n", rest)) => Ok((bytes, rest)),
+        Some(_) => Err(Stop::Malformed("a string is longer than its stated length")),
+        None => Err(Stop::Unfinished),
+    }
+}
+
+fn line(input: &[u8]) -> Result<(&[u8], &[u8]), Stop> {
+    let end = input.iter().position(|byte| *byte == b'\n').ok_or(Stop::Unfinished)?;
+    let line = input[..end].strip_suffix(b"\r").ok_or(Stop::Malformed("a line does not end in CRLF"))?;
+    Ok((line, &input[end + 1..]))
+}
+
+fn number(input: &[u8]) -> Result<(i64, &[u8]), Stop> {
+    const BROKEN: Stop = Stop::Malformed("a number is malformed");
     let is_negative = input.first() == Some(&b'-');
     let mut rest = &input[usize::from(is_negative)..];
     let mut magnitude = 0u64;
@@ -242,11 +292,11 @@ fn number(input: &[u8]) -> Result<Option<(i64, usize)>, Malformed> {
         rest = after;
     }
     match rest {
-        [b'\r', b'\n', ..] if digits > 0 => {
+        [b'\r', b'\n', rest @ ..] if digits > 0 => {
             let number = if is_negative { 0i64.checked_sub_unsigned(magnitude) } else { magnitude.try_into().ok() };
-            Ok(Some((number.ok_or(BROKEN)?, input.len() - rest.len() + 2)))
+            Ok((number.ok_or(BROKEN)?, rest))
         }
-        [] | [b'\r'] => Ok(None),
+        [] | [b'\r'] => Err(Stop::Unfinished),
         _ => Err(BROKEN),
     }
 }
@@ -258,25 +308,33 @@ pub(super) fn put_signed(output: &mut Vec<u8>, number: i64) {
     digits::put(output, number.unsigned_abs());
 }
 
+#[inline]
 pub(super) fn put_number(output: &mut Vec<u8>, kind: u8, number: i64) {
-    output.push(kind);
-    put_signed(output, number);
-    output.extend_from_slice(b"\r\n");
+    if let 0..10 = number {
+        output.extend_from_slice(&[kind, b'0' + number as u8, b'\r', b'\n']);
+    } else {
+        output.push(kind);
+        put_signed(output, number);
+        output.extend_from_slice(b"\r\n");
+    }
 }
 
-/// Appends what `fill` appends, as one string. Its length is measured afterwards, so it cannot be wrong.
+/// Appends `argument` as one string. Its length is measured afterwards, so it cannot be wrong.
 #[inline(always)]
-pub(super) fn put_string(output: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
+pub(super) fn put_string(output: &mut Vec<u8>, argument: impl Argument) {
     // Room for one digit, which is enough for most strings. A longer string is moved along.
     output.extend_from_slice(b"$0\r\n");
     let start = output.len();
-    fill(output);
+    argument.append_to(output);
     let length = output.len() - start;
     output.extend_from_slice(b"\r\n");
-    if length < 10 {
-        output[start - 3] += length as u8;
-    } else {
-        insert_long_length(output, start, length);
+    match length {
+        ..10 => output[start - 3] = b'0' + length as u8,
+        10..100 => {
+            output[start - 3] = b'0' + length as u8 / 10;
+            output.insert(start - 2, b'0' + length as u8 % 10);
+        }
+        _ => insert_long_length(output, start, length),
     }
 }
 
@@ -295,6 +353,14 @@ fn insert_long_length(output: &mut Vec<u8>, start: usize, mut length: usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_arrays_within_one_another_count_as_depth() {
+        let is_too_deep = |reply: String| Scanner::default().scan(reply.as_bytes()).unwrap().unwrap().too_deep;
+        let nested = |depth: usize| "*1\r\n".repeat(depth) + ":1\r\n";
+        assert!(!is_too_deep(format!("*200\r\n{}", nested(MAX_NESTING - 1).repeat(200))));
+        assert!(is_too_deep(format!("*2\r\n{}{}", nested(1), nested(MAX_NESTING))));
+    }
 
     #[test]
     fn hostile_bytes_scan_alike_whole_and_one_at_a_time() {

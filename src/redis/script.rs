@@ -10,7 +10,8 @@ use super::sha1::sha1;
 const MAX_LOCAL_HANDLES: usize = 256;
 
 thread_local! {
-    static LOCAL_HANDLES: RefCell<BTreeMap<Digest, Arc<Script>>> = const { RefCell::new(BTreeMap::new()) };
+    /// By the address of what they share, which no other script can have while the handle lives.
+    static LOCAL_HANDLES: RefCell<BTreeMap<usize, Arc<Script>>> = const { RefCell::new(BTreeMap::new()) };
 }
 
 /// A Lua script. Clones share it.
@@ -58,7 +59,7 @@ impl Script {
             if handles.len() > MAX_LOCAL_HANDLES {
                 handles.clear();
             }
-            handles.entry(self.digest()).or_insert_with(|| Arc::new(self.clone())).clone()
+            handles.entry(Arc::as_ptr(&self.0).addr()).or_insert_with(|| Arc::new(self.clone())).clone()
         });
         // The table is gone if the thread is ending.
         found.unwrap_or_else(|_| Arc::new(self.clone()))

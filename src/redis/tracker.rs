@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::call::{MAX_BYTES, MAX_CALLS, Outcome};
 use super::error::Error;
@@ -16,6 +16,9 @@ use crate::telemetry::metrics::{Counter, Histogram};
 pub(super) struct Tracker {
     /// The clock, which is read once in each turn.
     pub now: Instant,
+    /// The same since `started_at`. Each job is timed, and whole numbers are much quicker to subtract than instants.
+    pub now_nanos: u64,
+    started_at: Instant,
     calls: usize,
     bytes: usize,
     stage_seconds: Histogram,
@@ -26,14 +29,22 @@ pub(super) struct Tracker {
 impl Tracker {
     pub fn new() -> Self {
         let per_write_help = "Commands in one write to Redis.";
+        let now = Instant::now();
         Self {
-            now: Instant::now(),
+            now,
+            now_nanos: 0,
+            started_at: now,
             calls: 0,
             bytes: 0,
             stage_seconds: Histogram::of_times("bidloop_stage_seconds", STAGE_HELP, &[("stage", "redis")]),
             commands_per_write: Histogram::of_sizes("bidloop_redis_pipeline_commands", per_write_help, &[]),
             commands_total: Counter::new("bidloop_redis_commands_total", "Commands sent to Redis for callers.", &[]),
         }
+    }
+
+    pub fn read_clock(&mut self) {
+        self.now = Instant::now();
+        self.now_nanos = (self.now - self.started_at).as_nanos() as u64;
     }
 
     /// Calls that are queued or in flight.
@@ -63,16 +74,18 @@ impl Tracker {
     }
 
     /// Gives the caller its outcome, unless it has had one. The job lives on.
+    #[inline]
     pub fn answer(&self, job: &mut Job, outcome: Outcome) {
         match mem::replace(&mut job.recipient, Recipient::Nobody) {
             Recipient::Caller(resolver) => resolver.resolve(outcome),
             Recipient::Group(results, index) => results.set(index, outcome),
             Recipient::Topology | Recipient::Nobody => return,
         }
-        self.stage_seconds.record_time(self.now - job.accepted_at);
+        self.stage_seconds.record_time(Duration::from_nanos(self.now_nanos - job.load.since_nanos));
     }
 
     /// Answers a job and ends it.
+    #[inline]
     pub fn finish(&mut self, mut job: Job, outcome: Outcome) {
         self.calls = self.calls.checked_sub(job.load.calls as usize).expect("the job was admitted");
         self.bytes = self.bytes.checked_sub(job.load.bytes as usize).expect("the job was admitted");

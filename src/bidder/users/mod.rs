@@ -14,7 +14,7 @@ use std::time::Instant;
 use super::Error;
 use super::budget::UnixMs;
 use super::campaigns::Campaign;
-use crate::redis::{self, Client, Command};
+use crate::redis::{self, Client, Command, Pending};
 
 pub(super) use caps::{Caps, Counts, ReservationId};
 pub(super) use record::Record;
@@ -50,11 +50,11 @@ impl Users {
     }
 
     /// One plain read. While Redis is known to be away it fails at once, so that other campaigns can bid.
-    pub(super) async fn look_up(&self, id: &str, deadline: Instant) -> Result<Record, redis::Error> {
+    pub(super) fn look_up(&self, id: &str, deadline: Instant) -> Pending<Record> {
         if !self.redis.is_connected() {
-            return Err(redis::Error::NotRun("it is away".into()));
+            return Client::refuse(redis::Error::NotRun("it is away".into()));
         }
-        self.redis.call(Record::command(id).deadline(deadline)).await
+        self.redis.call(Record::command(id).deadline(deadline))
     }
 
     /// What counts against each of the user's caps. The record is that user's.

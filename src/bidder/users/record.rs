@@ -25,6 +25,7 @@ impl<'a> User<'a> {
     }
 
     /// The auction's user, with the segments left out where the request's privacy signals bar them.
+    #[inline]
     pub(in crate::bidder) fn in_auction(auction: &'a Auction, record: Option<&'a Record>, now: UnixMs) -> Self {
         Self::new(auction.user_id(), record.filter(|_| auction.may_use_segments()), now)
     }
@@ -64,7 +65,7 @@ fn read_timed_segment(entry: &[u8]) -> Option<(&[u8], UnixMs)> {
 pub(in crate::bidder) struct Record {
     reply: Reply,
     /// Where in the reply each field lies. One that is missing is empty.
-    fields: [Range<usize>; 3],
+    fields: [Range<u32>; 3],
 }
 
 impl Record {
@@ -87,6 +88,7 @@ impl Record {
     }
 
     /// The impressions from bidloop 0.1 that still count.
+    #[inline]
     pub fn old_impressions(&self, now: UnixMs) -> Counts {
         let mut counts = Counts::default();
         let mut rest = self.field(2);
@@ -99,7 +101,8 @@ impl Record {
     }
 
     fn field(&self, position: usize) -> &[u8] {
-        &self.reply.as_wire()[self.fields[position].clone()]
+        let Range { start, end } = self.fields[position];
+        &self.reply.as_wire()[start as usize..end as usize]
     }
 }
 
@@ -117,10 +120,11 @@ impl FromReply for Record {
 
     fn from_reply(reply: Reply) -> Result<Self, redis::Error> {
         let mut fields = [0..0, 0..0, 0..0];
-        for (field, value) in fields.iter_mut().zip(reply.value().items().into_iter().flatten()) {
-            if let Some(bytes) = value.as_bytes() {
+        let Some(mut values) = reply.value().items() else { return Ok(Self { reply, fields }) };
+        for field in &mut fields {
+            if let Some(bytes) = values.next().and_then(Value::as_bytes) {
                 let start = bytes.as_ptr().addr() - reply.as_wire().as_ptr().addr();
-                *field = start..start + bytes.len();
+                *field = start as u32..(start + bytes.len()) as u32;
             }
         }
         Ok(Self { reply, fields })

@@ -51,6 +51,7 @@ struct Claim<Raw, E> {
 
 impl<Raw, E> Drop for Claim<Raw, E> {
     /// A [`PromisePool`] may keep the state for long, so an unwanted result or waker must not stay in it.
+    #[inline]
     fn drop(&mut self) {
         if !self.is_settled {
             let unwanted = mem::replace(&mut *lock(&self.shared), State::Taken);
@@ -61,7 +62,7 @@ impl<Raw, E> Drop for Claim<Raw, E> {
 
 struct Decoder<T, E, Raw> {
     /// The steps before the last. `None` until [`Promise::decoded`] gives a step.
-    earlier: Option<Vec<Decode<Raw, Raw, E>>>,
+    earlier: Option<Box<[Decode<Raw, Raw, E>]>>,
     last: Decode<Raw, T, E>,
 }
 
@@ -114,6 +115,7 @@ impl<T, E: From<Abandoned>> PromisePool<T, E> {
 
 impl<Raw, E: From<Abandoned>> Resolver<Raw, E> {
     /// Completes the promise. A callback runs here and now.
+    #[inline]
     pub fn resolve(mut self, result: Result<Raw, E>) {
         let shared = self.0.take().expect("a resolver is used once");
         complete(&shared, result);
@@ -121,6 +123,7 @@ impl<Raw, E: From<Abandoned>> Resolver<Raw, E> {
 }
 
 impl<Raw, E: From<Abandoned>> Drop for Resolver<Raw, E> {
+    #[inline]
     fn drop(&mut self) {
         if let Some(shared) = self.0.take() {
             complete(&shared, Err(Abandoned.into()));
@@ -157,12 +160,12 @@ impl<T, E> Promise<T, E> {
     }
 
     /// Converts the result when it is received, after any conversion that was given before.
+    #[inline]
     pub fn decoded<U>(self, convert: fn(T) -> Result<U, E>) -> Promise<U, E, T> {
-        let mut earlier = Vec::new();
-        if let Some(steps) = self.decoder.earlier {
-            earlier = steps;
-            earlier.push(self.decoder.last);
-        }
+        let earlier = match self.decoder.earlier {
+            Some(steps) => steps.into_iter().chain([self.decoder.last]).collect(),
+            None => Box::default(),
+        };
         Promise { state: self.state, decoder: Decoder { earlier: Some(earlier), last: convert } }
     }
 }
@@ -170,7 +173,7 @@ impl<T, E> Promise<T, E> {
 impl<T, E, Raw> Decoder<T, E, Raw> {
     fn decode(&self, result: Result<Raw, E>) -> Result<T, E> {
         let mut raw = result?;
-        for step in self.earlier.iter().flatten() {
+        for step in self.earlier.as_deref().unwrap_or_default() {
             raw = step(raw)?;
         }
         (self.last)(raw)
@@ -210,17 +213,19 @@ impl<T, E, Raw> Promise<T, E, Raw> {
 impl<T, E, Raw> Future for Promise<T, E, Raw> {
     type Output = Result<T, E>;
 
+    #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
         let this = self.get_mut();
         let mut state = lock(&this.state.shared);
-        match mem::replace(&mut *state, State::Taken) {
-            State::Done(result) => {
+        match &mut *state {
+            State::Done(_) => {
+                let State::Done(result) = mem::replace(&mut *state, State::Taken) else { unreachable!() };
                 drop(state);
                 this.state.is_settled = true;
                 return Poll::Ready(this.decoder.decode(result));
             }
-            State::Awaited(waker) if waker.will_wake(context.waker()) => *state = State::Awaited(waker),
-            _ => *state = State::Awaited(context.waker().clone()),
+            State::Awaited(waker) => waker.clone_from(context.waker()),
+            state => *state = State::Awaited(context.waker().clone()),
         }
         Poll::Pending
     }

@@ -98,7 +98,7 @@ impl Cluster {
         }
         let ready = Vec::from_iter(nodes.slab.iter().filter(|(_, node)| node.is_ready()).map(|(key, _)| key));
         if !ready.is_empty() {
-            nodes.slab[ready[self.refreshes % ready.len()]].ask(now);
+            nodes.slab[ready[self.refreshes % ready.len()]].ask();
         }
     }
 

@@ -66,9 +66,9 @@ impl Node {
     }
 
     /// Repeats the question, if the node is ready.
-    pub fn ask(&mut self, now: Instant) {
+    pub fn ask(&mut self) {
         if self.is_ready() {
-            self.push_own(self.handshake.question(), Recipient::Topology, now);
+            self.push_own(self.handshake.question(), Recipient::Topology);
         }
     }
 
@@ -154,7 +154,7 @@ impl Node {
             }
             _ if self.pipeline.is_empty() => {
                 self.pipeline.shrink();
-                self.push_own(Command::new("PING"), Recipient::Nobody, now);
+                self.push_own(Command::new("PING"), Recipient::Nobody);
             }
             _ => {}
         }
@@ -168,7 +168,7 @@ impl Node {
         let written_before = self.pipeline.link.written();
         self.pipeline.link.flush().map_err(Fault::of_socket)?;
         // The silence counts from when the oldest command is sent in full. Later ones prove nothing.
-        let oldest_was_unsent = self.pipeline.oldest_in_flight().is_some_and(|job| job.span.end > written_before);
+        let oldest_was_unsent = self.pipeline.oldest_in_flight().is_some_and(|job| job.end() > written_before);
         if oldest_was_unsent && self.pipeline.link.written() > written_before {
             self.quiet_since = tracker.now;
         }
@@ -216,10 +216,10 @@ impl Node {
     fn push_handshake_step(&mut self, now: Instant) {
         self.state = State::Handshaking;
         self.quiet_since = now;
-        self.push_own(self.handshake.command(), Recipient::Topology, now);
+        self.push_own(self.handshake.command(), Recipient::Topology);
     }
 
-    fn push_own(&mut self, command: Command, recipient: Recipient, now: Instant) {
-        self.pipeline.push(Job::new(command, recipient, Load::default(), now));
+    fn push_own(&mut self, command: Command, recipient: Recipient) {
+        self.pipeline.push(Job::new(command, recipient, Load::default()));
     }
 }

@@ -73,7 +73,7 @@ impl SentinelGroup {
         match self.sentinel {
             Some(key) if self.awaits_answer && has_had_its_time => return Some(key),
             Some(_) if self.awaits_answer => {}
-            Some(key) => nodes.slab[key].ask(now),
+            Some(key) => nodes.slab[key].ask(),
             None => {
                 let question = Command::new("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(&self.name);
                 self.sentinel = Some(nodes.add_sentinel(self.addresses[0].clone(), question));
