@@ -60,8 +60,9 @@ pub fn is_loopback(ip: IpAddr) -> bool {
 
 /// Whether `host` or `host:port` can only mean this machine.
 pub fn is_loopback_host(host: &str) -> bool {
-    split_host_port(host)
-        .is_some_and(|(name, _)| name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(is_loopback))
+    let Some((name, _)) = split_host_port(host) else { return false };
+    // The usual address needs no parsing.
+    name == "127.0.0.1" || name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(is_loopback)
 }
 
 /// Compares in a time that does not tell how much of a guess was right.

@@ -3,10 +3,9 @@
 //! A look-up holds the read lock for one search, and never while a function runs.
 
 use std::any::Any;
-use std::collections::BTreeMap;
 use std::future::{Future, poll_fn};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::task::Poll;
@@ -14,13 +13,40 @@ use std::task::Poll;
 use super::arguments::{self, Arguments, Callable};
 use super::fault::Fault;
 use super::format::Format;
+use super::lua::Caller;
 use super::outcome::Outcome;
 use crate::engine::unblock;
 
 /// A call under way. It ends with the buffer that it was given, and the result appended.
 pub(super) type CallFuture = Pin<Box<dyn Future<Output = Result<Vec<u8>, Fault>> + Send>>;
 type Start = Box<dyn Fn(Call) -> Result<CallFuture, Fault> + Send + Sync>;
-type Table = BTreeMap<String, Arc<Function>>;
+
+/// Sorted by [`order_of`] their names.
+#[derive(Default)]
+struct Table(Vec<Arc<Function>>);
+
+/// The length comes first, so that a search seldom has to compare any text.
+fn order_of(name: &str) -> (usize, &str) {
+    (name.len(), name)
+}
+
+impl Table {
+    /// Where the function is, or else where it belongs.
+    fn position(&self, name: &str) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&order_of(name), |function| order_of(&function.name))
+    }
+
+    fn get(&self, name: &str) -> Option<&Arc<Function>> {
+        self.position(name).ok().map(|position| &self.0[position])
+    }
+
+    fn insert(&mut self, function: Arc<Function>) {
+        match self.position(&function.name) {
+            Ok(position) => self.0[position] = function,
+            Err(position) => self.0.insert(position, function),
+        }
+    }
+}
 
 /// Functions by name. Clones share one registry, which may change while it is being served.
 ///
@@ -50,7 +76,14 @@ pub(super) struct Function {
     pub(super) doc: String,
     pub(super) kind: Kind,
     read_only: AtomicBool,
-    start: Start,
+    body: Body,
+}
+
+/// What runs when a function is called.
+pub(super) enum Body {
+    /// Each has a future of its own type, which must therefore be boxed.
+    Rust(Start),
+    Lua(Caller),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -118,14 +151,15 @@ impl Functions {
         kind: Kind,
         start: impl Fn(Call) -> Result<CallFuture, Fault> + Send + Sync + 'static,
     ) -> Registered {
-        let mut function = Function::new(signature, doc, kind, start).unwrap_or_else(|fault| panic!("{fault}"));
+        let body = Body::Rust(Box::new(start));
+        let mut function = Function::new(signature, doc, kind, body).unwrap_or_else(|fault| panic!("{fault}"));
         for index in function.parameters.len()..parameter_count {
             function.parameters.push(format!("arg{}", index + 1));
         }
         let function = Arc::new(function);
         let mut table = self.write();
-        assert!(!table.contains_key(&function.name), "there is already a function {}", function.name);
-        table.insert(function.name.clone(), function.clone());
+        assert!(table.get(&function.name).is_none(), "there is already a function {}", function.name);
+        table.insert(function.clone());
         Registered(function)
     }
 
@@ -136,14 +170,18 @@ impl Functions {
         if let Some(function) = functions.iter().find(is_taken) {
             return Err(format!("{}.lua has the name of a built-in function; rename it", function.name));
         }
-        table.retain(|_, function| function.kind != Kind::Lua);
-        table.extend(functions.into_iter().map(|function| (function.name.clone(), Arc::new(function))));
+        table.0.retain(|function| function.kind != Kind::Lua);
+        for function in functions {
+            table.insert(Arc::new(function));
+        }
         Ok(())
     }
 
     /// Every function's name, in order.
     pub fn names(&self) -> Vec<String> {
-        self.read().keys().cloned().collect()
+        let mut names = Vec::from_iter(self.read().0.iter().map(|function| function.name.clone()));
+        names.sort();
+        names
     }
 
     pub(super) fn find(&self, name: &str) -> Option<Arc<Function>> {
@@ -167,12 +205,7 @@ impl Registered {
 }
 
 impl Function {
-    pub(super) fn new(
-        signature: &str,
-        doc: &str,
-        kind: Kind,
-        start: impl Fn(Call) -> Result<CallFuture, Fault> + Send + Sync + 'static,
-    ) -> Result<Self, String> {
+    pub(super) fn new(signature: &str, doc: &str, kind: Kind, body: Body) -> Result<Self, String> {
         let mut words = signature.split_whitespace().map(str::to_owned);
         let name = words.next().unwrap_or_default();
         let parameters: Vec<String> = words.collect();
@@ -184,7 +217,7 @@ impl Function {
         for parameter in &parameters {
             check_word(parameter)?;
         }
-        Ok(Self { name, parameters, doc: doc.into(), kind, read_only: AtomicBool::new(false), start: Box::new(start) })
+        Ok(Self { name, parameters, doc: doc.into(), kind, read_only: AtomicBool::new(false), body })
     }
 
     pub(super) fn declare_read_only(&self, read_only: bool) {
@@ -197,7 +230,13 @@ impl Function {
 
     /// Runs the function, and appends its result to `output`.
     pub(super) async fn call(&self, format: Format, arguments: &[u8], output: Vec<u8>) -> Result<Vec<u8>, Fault> {
-        let mut running = unless_it_panics(|| (self.start)(Call { name: &self.name, format, arguments, output }))??;
+        let call = Call { name: &self.name, format, arguments, output };
+        let mut running = pin!(async {
+            match &self.body {
+                Body::Rust(start) => start(call)?.await,
+                Body::Lua(caller) => caller.call(call).await,
+            }
+        });
         poll_fn(|context| match unless_it_panics(|| running.as_mut().poll(context)) {
             Ok(poll) => poll,
             Err(fault) => Poll::Ready(Err(fault)),

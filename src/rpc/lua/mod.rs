@@ -5,12 +5,14 @@
 
 mod call;
 mod header;
+mod plain;
 mod source;
 
 use std::fmt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+pub(super) use self::call::Caller;
 use self::source::Source;
 use super::functions::Functions;
 use crate::redis;
