@@ -65,10 +65,10 @@ pub(super) struct Wish<'a> {
     pub campaign: &'a str,
     /// It is refused if the campaign has this many entries.
     pub limit: u32,
-    pub until: UnixMs,
+    pub lifetime: Duration,
 }
 
-/// What Redis answers to wishes. Both lists are empty if it has granted all.
+/// What Redis answers to wishes, unless it grants all.
 pub(super) struct Refusals {
     pub refused: Vec<ReservationId>,
     pub entries: Vec<Entry>,
@@ -117,12 +117,13 @@ impl Caps {
         wishes: impl Iterator<Item = Wish<'w>>,
         now: UnixMs,
         deadline: Instant,
-    ) -> Pending<Refusals> {
+    ) -> Pending<Option<Refusals>> {
         let mut command = self.reserve.call(1).arg(keys::caps(user)).arg(now.0).arg(MAX_ENTRIES);
         for wish in wishes {
             command.push(reservation_member(wish.id, wish.campaign));
             command.push(wish.limit);
-            command.push(wish.until.0);
+            command.push((now + wish.lifetime).0);
+            command.push(wish.lifetime.as_millis() as u64);
         }
         self.redis.call(command.deadline(deadline))
     }

@@ -122,7 +122,7 @@ impl<'a> Reservations<'a> {
             id: own.id,
             campaign: own.campaign.id(),
             limit: self.limit(own.campaign),
-            until: now + TIME_TO_BID + Duration::from_secs(own.window_s.into()),
+            lifetime: TIME_TO_BID + Duration::from_secs(own.window_s.into()),
         });
         let outcome = self.caps.reserve(user, wishes, now, deadline).await;
         self.calls += 1;
@@ -130,7 +130,8 @@ impl<'a> Reservations<'a> {
             self.obstacle = Some(Reason::UserUnavailable);
         }
         match outcome {
-            Ok(refusals) => self.note_refusals(&refusals),
+            Ok(None) => {}
+            Ok(Some(refusals)) => self.note_refusals(&refusals),
             Err(error) => {
                 if error.may_have_run() {
                     self.give_back(&self.own[granted..]);
@@ -167,9 +168,6 @@ impl<'a> Reservations<'a> {
     }
 
     fn note_refusals(&mut self, refusals: &Refusals) {
-        if refusals.refused.is_empty() {
-            return;
-        }
         self.own.retain(|own| !refusals.refused.contains(&own.id));
         self.others = Counts::default();
         for entry in &refusals.entries {
