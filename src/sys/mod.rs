@@ -2,6 +2,9 @@
 
 #![allow(unsafe_code)]
 
+mod atomic_box;
+#[cfg(feature = "bidder")]
+pub(crate) mod base64;
 mod calendar;
 mod errno;
 mod exit;
@@ -20,6 +23,7 @@ mod sockets;
 
 use errno::check;
 
+pub(crate) use atomic_box::AtomicBox;
 #[cfg(feature = "store")]
 pub(crate) use calendar::from_civil;
 pub(crate) use calendar::{Civil, to_civil};

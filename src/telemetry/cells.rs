@@ -51,15 +51,26 @@ impl Drop for OwnedShard {
     }
 }
 
-/// Does nothing for a cell past [`MAX_CELLS`], or while the thread is ending.
+/// Where a series of `count` cells starts, when the first `used` are taken. No series is split between two pages.
+pub(super) fn place_series(used: usize, count: usize) -> usize {
+    let fits_in_page = used % CELLS_PER_PAGE + count <= CELLS_PER_PAGE;
+    if fits_in_page { used } else { used.next_multiple_of(CELLS_PER_PAGE) }
+}
+
+/// Adds to the series that starts at `first_cell`. Each amount comes after its cell's place in the series.
+///
+/// Does nothing for a series past [`MAX_CELLS`], or while the thread is ending.
 #[inline]
-pub(super) fn add(cell: usize, amount: u64) {
-    let Ok(Some(page)) = OWN_SHARD.try_with(|owned| owned.0.pages.get(cell / CELLS_PER_PAGE)) else {
+pub(super) fn add<const N: usize>(first_cell: usize, amounts: [(usize, u64); N]) {
+    let Ok(Some(page)) = OWN_SHARD.try_with(|owned| owned.0.pages.get(first_cell / CELLS_PER_PAGE)) else {
         return;
     };
-    let count = &page.get_or_init(new_page).0[cell % CELLS_PER_PAGE];
-    // Only this thread writes here, so it needs no atomic addition.
-    count.store(count.load(Relaxed).wrapping_add(amount), Relaxed);
+    let Page(cells) = &**page.get_or_init(new_page);
+    for (place, amount) in amounts {
+        let count = &cells[(first_cell + place) % CELLS_PER_PAGE];
+        // Only this thread writes here, so it needs no atomic addition.
+        count.store(count.load(Relaxed).wrapping_add(amount), Relaxed);
+    }
 }
 
 #[cold]

@@ -77,12 +77,13 @@ impl Registry {
         }
         let labels = format_labels(labels);
         if !family.by_labels.contains_key(&labels) {
-            if self.used_cells + kind.cell_count() > MAX_CELLS {
+            let first_cell = cells::place_series(self.used_cells, kind.cell_count());
+            if first_cell + kind.cell_count() > MAX_CELLS {
                 log::error("metric_dropped", format_args!("there are too many series, so one of {name} is not shown"));
                 return None;
             }
-            family.by_labels.insert(labels.clone(), Series { first_cell: self.used_cells, samplers: Vec::new() });
-            self.used_cells += kind.cell_count();
+            family.by_labels.insert(labels.clone(), Series { first_cell, samplers: Vec::new() });
+            self.used_cells = first_cell + kind.cell_count();
         }
         family.by_labels.get_mut(&labels)
     }
@@ -107,7 +108,7 @@ impl Counter {
 
     /// Counts on this thread.
     pub fn add(self, amount: u64) {
-        cells::add(self.cell, amount);
+        cells::add(self.cell, [(0, amount)]);
     }
 }
 
@@ -132,8 +133,7 @@ impl Histogram {
     pub fn record(self, value: u64) {
         // The logarithm, rounded up.
         let bucket = (u64::BITS - value.saturating_sub(1).leading_zeros()) as usize;
-        cells::add(self.first_cell + bucket.min(BUCKETS), 1);
-        cells::add(self.first_cell + SUM_CELL, value);
+        cells::add(self.first_cell, [(bucket.min(BUCKETS), 1), (SUM_CELL, value)]);
     }
 
     /// Adds one duration.
@@ -226,6 +226,15 @@ mod tests {
         {
             assert!(text.lines().any(|found| found == line), "{line} is missing from {text}");
         }
+    }
+
+    #[test]
+    fn histograms_that_fill_several_pages_each_keep_their_own_sum() {
+        for number in 0..100 {
+            Histogram::of_sizes("test_paged", "Help.", &[("n", &number.to_string())]).record(number);
+        }
+        let text = render();
+        assert!((0..100).all(|number| text.contains(&format!("test_paged_sum{{n=\"{number}\"}} {number}\n"))));
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! URL-safe Base64, without padding.
 
+use crate::sys::base64::spell_leading_groups;
+
 const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
 /// Appends `bytes` as text.
@@ -7,13 +9,15 @@ pub(crate) fn encode(bytes: &[u8], output: &mut Vec<u8>) {
     let (groups, rest) = bytes.as_chunks::<3>();
     let start = output.len();
     output.resize(start + groups.len() * 4, 0);
-    for (digits, group) in output[start..].as_chunks_mut().0.iter_mut().zip(groups) {
+    let digits = &mut output[start..];
+    let spelt = spell_leading_groups(bytes, digits);
+    for (digits, group) in digits.as_chunks_mut().0[spelt..].iter_mut().zip(&groups[spelt..]) {
         *digits = spell(group);
     }
-    if !rest.is_empty() {
-        let mut group = [0; 3];
-        group[..rest.len()].copy_from_slice(rest);
-        output.extend_from_slice(&spell(&group)[..=rest.len()]);
+    match *rest {
+        [a] => output.extend_from_slice(&spell(&[a, 0, 0])[..2]),
+        [a, b] => output.extend_from_slice(&spell(&[a, b, 0])[..3]),
+        _ => {}
     }
 }
 
@@ -63,6 +67,19 @@ pub(crate) const fn value(digit: u8) -> Option<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn bytes_of_any_length_are_spelt_as_their_groups_are_one_by_one() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for length in 0..300 {
+            let bytes = Vec::from_iter((0..length).map(|_| random.u8(..)));
+            let mut together = b"before".to_vec();
+            let mut one_by_one = together.clone();
+            encode(&bytes, &mut together);
+            bytes.chunks(3).for_each(|group| encode(group, &mut one_by_one));
+            assert_eq!(together, one_by_one);
+        }
+    }
 
     #[test]
     fn bytes_have_exactly_one_spelling() {

@@ -66,6 +66,28 @@ pub mod thread {
     }
 }
 
+/// A flag stands for the pointer, and has its orderings. The box waits beside it, where loom does not look.
+pub struct AtomicBox<T> {
+    is_full: AtomicBool,
+    value: std::sync::Mutex<Option<Box<T>>>,
+}
+
+impl<T> AtomicBox<T> {
+    pub fn empty() -> Self {
+        Self { is_full: AtomicBool::new(false), value: std::sync::Mutex::new(None) }
+    }
+
+    pub fn take(&self) -> Option<Box<T>> {
+        self.is_full.swap(false, Acquire).then(|| self.value.lock().unwrap().take().unwrap())
+    }
+
+    pub fn put(&self, value: Box<T>) {
+        assert!(self.value.lock().unwrap().replace(value).is_none());
+        // A swap for the store, since loom cannot order a plain store after another thread's swap.
+        self.is_full.swap(true, Release);
+    }
+}
+
 /// As weak as a queue may be: looking at its length orders nothing that a missing fence could hide behind.
 pub struct ArrayQueue<T> {
     items: Mutex<VecDeque<T>>,

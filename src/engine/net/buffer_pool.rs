@@ -26,14 +26,18 @@ thread_local! {
 }
 
 /// An empty buffer with room for at least `bytes`. Ask for the size that it will usually reach.
+#[inline]
 pub(crate) fn take(bytes: usize) -> Vec<u8> {
     let Some(class) = CLASS_BYTES.iter().position(|capacity| bytes <= *capacity) else {
         return Vec::with_capacity(bytes);
     };
+    with_pile(class, Vec::pop).flatten().unwrap_or_else(|| take_from_depot(class))
+}
+
+#[cold]
+fn take_from_depot(class: usize) -> Vec<u8> {
     let kept = with_pile(class, |pile| {
-        if pile.is_empty() {
-            pile.extend(DEPOT[class].pop()?);
-        }
+        pile.extend(DEPOT[class].pop()?);
         pile.pop()
     });
     kept.flatten().unwrap_or_else(|| Vec::with_capacity(CLASS_BYTES[class]))
@@ -52,14 +56,20 @@ fn keep(mut buffer: Vec<u8>) {
     buffer.clear();
     with_pile(class, |pile| {
         if pile.len() == PILE_BUNDLES[class] * BUNDLE {
-            let bundle = std::array::from_fn(|_| pile.pop().expect("a full pile holds a bundle"));
-            drop(DEPOT[class].push(bundle));
+            send_to_depot(class, pile);
         }
         pile.push(buffer);
     });
 }
 
+#[cold]
+fn send_to_depot(class: usize, pile: &mut Vec<Vec<u8>>) {
+    let bundle = std::array::from_fn(|_| pile.pop().expect("a full pile holds a bundle"));
+    drop(DEPOT[class].push(bundle));
+}
+
 /// `None` on a thread that is ending, whose piles have gone.
+#[inline]
 fn with_pile<T>(class: usize, work: impl FnOnce(&mut Vec<Vec<u8>>) -> T) -> Option<T> {
     PILES.try_with(|piles| work(&mut piles.borrow_mut()[class])).ok()
 }

@@ -18,7 +18,7 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed, SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use super::notifier::Notifier;
-use super::sync::{ArrayQueue, AtomicBool, AtomicUsize, Mutex, fence, lock, thread_local};
+use super::sync::{ArrayQueue, AtomicBool, AtomicBox, AtomicUsize, Mutex, fence, lock, thread_local};
 
 const LANES: usize = 256;
 /// The lane of every thread that has none of its own, such as a user's. Those threads take turns under a lock.
@@ -57,11 +57,14 @@ struct Shared<T> {
     notifier: Arc<Notifier>,
 }
 
+/// Boxed, to be one pointer, which can be swapped atomically.
+type Batch<T> = Box<Vec<T>>;
+
 struct Lane<T> {
-    /// Whoever pops the batch owns it, so neither side waits for the other.
-    open: ArrayQueue<Vec<T>>,
+    /// Whoever takes the batch owns it, so neither side waits for the other.
+    open: AtomicBox<Vec<T>>,
     /// Emptied batches on their way back, so that a warm lane does not allocate.
-    spare: ArrayQueue<Vec<T>>,
+    spare: ArrayQueue<Batch<T>>,
     /// Whether the receiver is sure to visit this lane again.
     is_announced: AtomicBool,
     sent: AtomicUsize,
@@ -139,6 +142,7 @@ impl<T> Drop for Receiver<T> {
 }
 
 impl<T> Shared<T> {
+    #[cold]
     fn announce(&self, lane: usize) {
         self.ready.push(lane).expect("a lane is announced once, so there is room for it");
         self.notifier.notify();
@@ -156,7 +160,7 @@ impl<T> Shared<T> {
         // A swap, because a plain store reads nothing and so cannot acquire the sender's batch.
         lane.is_announced.swap(false, AcqRel);
         // The sender may be holding the batch, to add to it. It will then announce the lane again.
-        let Some(mut batch) = lane.open.pop() else { return };
+        let Some(mut batch) = lane.open.take() else { return };
         lane.received.fetch_add(batch.len(), Relaxed);
         messages.extend(batch.drain(..));
         if batch.capacity() <= MAX_SPARE_MESSAGES {
@@ -174,7 +178,7 @@ impl<T> Shared<T> {
 impl<T> Lane<T> {
     fn new() -> Box<Self> {
         Box::new(Self {
-            open: ArrayQueue::new(1),
+            open: AtomicBox::empty(),
             spare: ArrayQueue::new(2),
             is_announced: AtomicBool::new(false),
             sent: AtomicUsize::new(0),
@@ -184,7 +188,7 @@ impl<T> Lane<T> {
 
     /// Only one thread at a time may call this.
     fn add(&self, message: T, capacity: usize) -> Result<(), T> {
-        let mut batch = self.open.pop().or_else(|| self.spare.pop()).unwrap_or_default();
+        let mut batch = self.open.take().unwrap_or_else(|| self.empty_batch());
         let outcome = if batch.len() < capacity {
             batch.push(message);
             self.sent.store(self.sent.load(Relaxed) + 1, Relaxed);
@@ -192,9 +196,13 @@ impl<T> Lane<T> {
         } else {
             Err(message)
         };
-        let put_back = self.open.push(batch);
-        assert!(put_back.is_ok(), "two threads sent in one lane at once");
+        self.open.put(batch);
         outcome
+    }
+
+    #[cold]
+    fn empty_batch(&self) -> Batch<T> {
+        self.spare.pop().unwrap_or_default()
     }
 }
 

@@ -99,10 +99,11 @@ impl Executor {
     /// Makes tasks whose home is thread `home`, modulo the number of threads.
     ///
     /// `start` turns a job into its future.
-    pub(crate) fn spawner<J, F>(&self, home: usize, start: fn(J) -> F) -> Spawner<J, F> {
+    pub(crate) fn spawner<J, F>(&self, home: usize, start: impl Fn(J) -> F + Send + Sync + 'static) -> Spawner<J, F> {
         let inbox = self.threads[home % self.threads.len()].inbox.clone();
         // Nobody sleeps on this notifier: a spawner looks for finished tasks when it needs one.
         let (finished, returned) = channel(MAX_SPARE_TASKS, Notifier::for_thread());
+        let start = Box::new(move |work: &mut Work<J, F>| work.start(&start));
         Spawner { home: Arc::new(Home { inbox, finished, start }), returned, spare: VecDeque::new() }
     }
 
@@ -219,8 +220,11 @@ pub(crate) struct Spawner<J, F> {
 struct Home<J, F> {
     inbox: Inbox,
     finished: Sender<Arc<Task<J, F>>>,
-    start: fn(J) -> F,
+    start: Starter<J, F>,
 }
+
+/// Makes a future where it will stay. A function that returned it would have all its room copied, used or not.
+type Starter<J, F> = Box<dyn Fn(&mut Work<J, F>) + Send + Sync>;
 
 /// Only its wakers and a queue keep a task alive. So a future that nothing can wake is dropped.
 struct Task<J, F> {
@@ -235,6 +239,14 @@ struct Task<J, F> {
 struct Work<J, F> {
     job: Option<J>,
     future: Pin<Box<Option<F>>>,
+}
+
+impl<J, F> Work<J, F> {
+    fn start(&mut self, start: impl Fn(J) -> F) {
+        if let Some(job) = self.job.take() {
+            self.future.set(Some(start(job)));
+        }
+    }
 }
 
 /// The task waits for a wake, and is in no queue.
@@ -303,8 +315,8 @@ impl<J: Send + 'static, F: Future<Output = ()> + Send + 'static> Task<J, F> {
     fn poll(self: &Arc<Self>) -> Poll<()> {
         let waker = Waker::from(self.clone());
         let mut work = lock(&self.work);
-        if let Some(job) = work.job.take() {
-            work.future.set(Some((self.home.start)(job)));
+        if work.job.is_some() {
+            (self.home.start)(&mut work);
         }
         let future = work.future.as_mut().as_pin_mut().expect("a queued task has a future");
         let outcome = panics::catch(|| future.poll(&mut Context::from_waker(&waker)));

@@ -8,4 +8,4 @@ pub(super) use std::{thread, thread_local};
 
 pub(super) use crossbeam_queue::ArrayQueue;
 
-pub(super) use crate::sys::lock;
+pub(super) use crate::sys::{AtomicBox, lock};

@@ -139,6 +139,8 @@ pub(super) struct Connection<S> {
     stream: S,
     pub(super) readiness: Readiness,
     port: Rc<dyn Port>,
+    /// The port's, which each message consults several times.
+    order: Order,
     state: State,
     /// When the state was entered or, in `Ready`, when the last reply came or left.
     since: Instant,
@@ -177,6 +179,7 @@ impl<S: Stream> Connection<S> {
         Self {
             stream,
             readiness: Readiness::FRESH,
+            order: port.rules().order,
             port,
             state: State::Opened,
             since: now,
@@ -335,7 +338,7 @@ impl<S: Stream> Connection<S> {
     }
 
     fn has_room(&self) -> bool {
-        let max_in_flight = match self.port.rules().order {
+        let max_in_flight = match self.order {
             Order::Request => 1,
             Order::Completion { max_in_flight } => max_in_flight,
         };
@@ -343,7 +346,7 @@ impl<S: Stream> Connection<S> {
     }
 
     fn is_ordered(&self) -> bool {
-        self.port.rules().order == Order::Request
+        self.order == Order::Request
     }
 
     /// Whether small replies are due, and further requests are waiting for their turn.
@@ -354,7 +357,8 @@ impl<S: Stream> Connection<S> {
             && self.is_ordered()
     }
 
-    /// Writes until all is sent or the stream is full.
+    /// Writes until all is sent or the stream is full. Most calls find nothing to write.
+    #[inline(always)]
     fn write(&mut self, now: Instant) -> io::Result<()> {
         while let Some(count) = self.readiness.write(&mut self.stream, self.output.as_slice())? {
             self.output.consume(count);
