@@ -9,6 +9,7 @@ use std::time::Instant;
 use super::body::BodyReader;
 use super::request::Request;
 use super::response::Persistence;
+use super::span::Span;
 use super::syntax::{MAX_HEAD_BYTES, Malformed, parse_number};
 use super::target::{LONG_TARGET, Target};
 use crate::text::url;
@@ -37,6 +38,7 @@ impl Head {
 ///
 /// An earlier call found no end of a head in the first `searched` bytes, so one that trickles in is not parsed
 /// again for each byte.
+#[inline]
 pub(super) fn decode(
     input: &mut &[u8],
     searched: usize,
@@ -44,7 +46,7 @@ pub(super) fn decode(
     peer: SocketAddr,
     now: Instant,
 ) -> Result<Option<Head>, Malformed> {
-    let window = &input[..input.len().min(MAX_HEAD_BYTES)];
+    let mut window = &input[..input.len().min(MAX_HEAD_BYTES)];
     // One empty line may come first. httparse would skip any number.
     if matches!(window, [b'\n', ..] | [b'\r', b'\n', b'\r' | b'\n', ..]) {
         return Err(Malformed(400, "empty lines stand where a request should"));
@@ -60,7 +62,8 @@ pub(super) fn decode(
     let mut outcome = parsed.parse_with_uninit_headers(window, &mut headers);
     if outcome == Err(httparse::Error::Version) {
         downgraded = as_version_1_1(window)?;
-        outcome = parsed.parse_with_uninit_headers(&downgraded, &mut spare_headers);
+        window = &downgraded;
+        outcome = parsed.parse_with_uninit_headers(window, &mut spare_headers);
     }
     let length = match outcome {
         Ok(httparse::Status::Complete(length)) => length,
@@ -68,7 +71,8 @@ pub(super) fn decode(
         Err(httparse::Error::TooManyHeaders) => return Err(LONG_HEAD),
         Err(_) => return Err(BAD_SYNTAX),
     };
-    if has_bare_line_feed(&window[..length]) {
+    let text = &window[..length];
+    if has_bare_line_feed(text, parsed.headers) {
         return Err(Malformed(400, "lines must end in CRLF"));
     }
 
@@ -79,11 +83,9 @@ pub(super) fn decode(
 
     // A declared length alone reserves nothing: the room is at most twice what has arrived.
     let body_room = framing.content_length.unwrap_or(0).min(2 * (input.len() - length));
-    let mut request = Request::start(method, &target, length + body_room, peer, now);
+    let mut request = Request::of_head(text, (method, &target, parsed.headers), body_room, peer, now);
+    request.take_host_from(&target);
     request.framing.persistence = framing.persistence();
-    for header in parsed.headers.iter() {
-        request.push_header(header.name, header.value);
-    }
     *input = &input[length..];
     Ok(Some(Head { request, body, expects_continue: framing.expects_continue && !framing.is_version_1_0 }))
 }
@@ -102,13 +104,11 @@ fn has_empty_line(bytes: &[u8]) -> bool {
     bytes.windows(3).any(|three| matches!(three, [b'\n', b'\r', b'\n'] | [_, b'\n', b'\n']))
 }
 
-fn has_bare_line_feed(head: &[u8]) -> bool {
-    // No early exit and no short circuit, so that the compiler can vectorise the loop.
-    let mut found = false;
-    for (&before, &byte) in head.iter().zip(&head[1..]) {
-        found |= (byte == b'\n') & (before != b'\r');
-    }
-    found
+/// Every line ends just before a header's name, or else before the empty line.
+fn has_bare_line_feed(head: &[u8], headers: &[httparse::Header]) -> bool {
+    let follows_crlf =
+        |header: &httparse::Header| Span::of(header.name.as_bytes(), head).before(head).ends_with(b"\r\n");
+    !(head.ends_with(b"\r\n\r\n") && headers.iter().all(follows_crlf))
 }
 
 /// A later minor version is to be served as the latest that we know (RFC 9110, 2.5), but httparse refuses it.
@@ -155,19 +155,19 @@ impl FramingHeaders {
     }
 
     fn note(&mut self, name: &str, value: &[u8]) -> Result<(), Malformed> {
-        if name.eq_ignore_ascii_case("host") {
+        if is_named(name, b"host") {
             self.hosts += 1;
-            if str::from_utf8(value).ok().and_then(url::split_host_port).is_none() {
+            if url::find_host_and_port(value).is_none() {
                 return Err(Malformed(400, "Host is not a host and port"));
             }
-        } else if name.eq_ignore_ascii_case("content-length") {
+        } else if is_named(name, b"content-length") {
             let length = parse_number(value, 10);
             let contradicts = self.content_length.is_some() && self.content_length != length;
             if length.is_none() || contradicts {
                 return Err(Malformed(400, "Content-Length is not one whole number"));
             }
             self.content_length = length;
-        } else if name.eq_ignore_ascii_case("transfer-encoding") {
+        } else if is_named(name, b"transfer-encoding") {
             self.has_transfer_encoding = true;
             for coding in list_items(value) {
                 self.ends_chunked = coding.eq_ignore_ascii_case(b"chunked");
@@ -177,10 +177,10 @@ impl FramingHeaders {
                     self.has_unknown_coding = true;
                 }
             }
-        } else if name.eq_ignore_ascii_case("connection") {
+        } else if is_named(name, b"connection") {
             self.asks_to_close |= list_has(value, b"close");
             self.asks_to_keep_alive |= list_has(value, b"keep-alive");
-        } else if name.eq_ignore_ascii_case("expect") {
+        } else if is_named(name, b"expect") {
             self.expects_continue |= list_has(value, b"100-continue");
         }
         Ok(())
@@ -211,6 +211,12 @@ impl FramingHeaders {
             Persistence::Close
         }
     }
+}
+
+/// Compares in any case, with a word of small letters and dashes. Of the bytes that a name may have, only a capital
+/// becomes one of those by gaining the bit 0x20.
+fn is_named<const N: usize>(name: &str, word: &[u8; N]) -> bool {
+    <[u8; N]>::try_from(name.as_bytes()).is_ok_and(|name| name.map(|byte| byte | 0x20) == *word)
 }
 
 fn list_items(value: &[u8]) -> impl Iterator<Item = &[u8]> {

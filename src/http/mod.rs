@@ -25,6 +25,7 @@ mod pattern;
 mod request;
 mod response;
 mod router;
+mod span;
 mod syntax;
 mod target;
 

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use super::pattern::Pattern;
 use super::response::{Persistence, ResponseFraming};
+use super::span::Span;
 use super::syntax::Malformed;
 use super::target::Target;
 use crate::engine::net::buffer_pool;
@@ -15,17 +16,17 @@ use crate::text::url;
 
 /// What a handler is asked.
 pub struct Request {
-    /// The method, the path and the query; then each header's name and value, after its length in two bytes; then
-    /// the body.
+    /// The head as it came; then a [`Span`] for each header's name and for its value; then the body.
     pub(super) bytes: Vec<u8>,
-    path_start: u32,
-    query_start: u32,
-    headers_start: u32,
+    spans_start: u32,
     body_start: u32,
+    method: Span,
+    path: Span,
+    query: Span,
     peer: SocketAddr,
     received: Instant,
-    /// Not a vector, which would take a request past the 128 bytes that the compiler moves without a call.
-    extensions: Box<[Box<dyn Any + Send + Sync>]>,
+    #[expect(clippy::box_collection, reason = "few requests have any, and a request is moved often")]
+    extensions: Option<Box<Vec<Box<dyn Any + Send + Sync>>>>,
     pub(super) framing: ResponseFraming,
     pub(super) route: Option<MatchedRoute>,
 }
@@ -40,17 +41,17 @@ pub(super) struct MatchedRoute {
 impl Request {
     /// Such as `GET`.
     pub fn method(&self) -> &str {
-        self.text(0, self.path_start)
+        self.text(self.method)
     }
 
     /// The path, still percent-encoded, without the query.
     pub fn path(&self) -> &str {
-        self.text(self.path_start, self.query_start)
+        self.text(self.path)
     }
 
     /// What follows the `?`, as it came.
     pub fn query_string(&self) -> &str {
-        self.text(self.query_start, self.headers_start)
+        self.text(self.query)
     }
 
     /// The decoded path segment that `{name}` matched.
@@ -80,18 +81,16 @@ impl Request {
 
     /// Every header, in order. Values need not be UTF-8.
     pub fn headers(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let mut rest = &self.bytes[self.headers_start as usize..self.body_start as usize];
-        std::iter::from_fn(move || {
-            let name = take_field(&mut rest)?;
-            let value = take_field(&mut rest)?;
-            Some((name, value))
-        })
+        self.header_spans().map(|[name, value]| (name.within(&self.bytes), value.within(&self.bytes)))
     }
 
     /// The first header of this name, in any case. An absolute request target overrides `Host`.
+    #[inline]
     pub fn header(&self, name: &str) -> Option<&[u8]> {
-        let (_, value) = self.headers().find(|(found, _)| found.eq_ignore_ascii_case(name.as_bytes()))?;
-        Some(value)
+        let mut same_length = self.header_spans().filter(|[found, _]| found.len() == name.len());
+        let [_, value] =
+            same_length.find(|[found, _]| found.within(&self.bytes).eq_ignore_ascii_case(name.as_bytes()))?;
+        Some(value.within(&self.bytes))
     }
 
     /// The token of an `Authorization: Bearer` header.
@@ -126,24 +125,82 @@ impl Request {
 
     /// Attaches a value for the handler, in place of any other of the same type.
     pub fn set_extension<T: Send + Sync + 'static>(&mut self, value: T) {
-        let mut extensions = Vec::from(mem::take(&mut self.extensions));
+        let extensions = self.extensions.get_or_insert_default();
         extensions.retain(|old| !old.is::<T>());
         extensions.push(Box::new(value));
-        self.extensions = extensions.into();
     }
 
     /// The value of this type that middleware has attached.
     pub fn extension<T: 'static>(&self) -> Option<&T> {
-        self.extensions.iter().find_map(|value| value.downcast_ref())
+        self.extensions.as_ref()?.iter().find_map(|value| value.downcast_ref())
     }
 
     /// As bytes, which spares the router a check that they are UTF-8.
     pub(super) fn method_and_path(&self) -> (&[u8], &[u8]) {
-        self.bytes[..self.query_start as usize].split_at(self.path_start as usize)
+        (self.method.within(&self.bytes), self.path.within(&self.bytes))
     }
 
-    fn text(&self, start: u32, end: u32) -> &str {
-        str::from_utf8(&self.bytes[start as usize..end as usize]).expect("these bytes were copied from a string")
+    fn text(&self, span: Span) -> &str {
+        str::from_utf8(span.within(&self.bytes)).expect("these bytes were copied from a string")
+    }
+
+    fn header_spans(&self) -> impl Iterator<Item = [Span; 2]> {
+        let (spans, _) = self.bytes[self.spans_start as usize..self.body_start as usize].as_chunks();
+        spans.as_chunks().0.iter().map(|[name, value]| [Span::from_bytes(*name), Span::from_bytes(*value)])
+    }
+
+    /// A request without its body, for which it has `body_room`. The parts of the head must be slices of `head`.
+    #[inline]
+    pub(super) fn of_head(
+        head: &[u8],
+        (method, target, headers): (&str, &Target, &[httparse::Header]),
+        body_room: usize,
+        peer: SocketAddr,
+        received: Instant,
+    ) -> Self {
+        let mut bytes = buffer_pool::take(head.len() + headers.len() * 2 * Span::BYTES + body_room);
+        bytes.extend_from_slice(head);
+        for header in headers {
+            let spans = [Span::of(header.name.as_bytes(), head).to_bytes(), Span::of(header.value, head).to_bytes()];
+            bytes.extend_from_slice(spans.as_flattened());
+        }
+        Self {
+            spans_start: head.len() as u32,
+            body_start: bytes.len() as u32,
+            bytes,
+            method: Span::of(method.as_bytes(), head),
+            path: Span::of(target.path.as_bytes(), head),
+            query: Span::of(target.query.as_bytes(), head),
+            peer,
+            received,
+            extensions: None,
+            framing: ResponseFraming { is_head: method == "HEAD", persistence: Persistence::Implied },
+            route: None,
+        }
+    }
+
+    /// If the target is a whole URL, its host comes first, so `header` finds it before the client's own.
+    pub(super) fn take_host_from(&mut self, target: &Target) {
+        if let Some(authority) = target.authority {
+            self.insert_header(0, "host", authority.as_bytes());
+        }
+    }
+
+    /// Adds a header that was not in the head, after `position` others.
+    #[cold]
+    fn insert_header(&mut self, position: usize, name: &str, value: &[u8]) {
+        let after_head = self.bytes.split_off(self.spans_start as usize);
+        self.bytes.extend_from_slice(name.as_bytes());
+        self.bytes.extend_from_slice(value);
+        assert!(self.bytes.len() <= u16::MAX.into(), "a request's head is shorter than 64 KiB");
+        let (name, value) = self.bytes[self.spans_start as usize..].split_at(name.len());
+        let spans = [name, value].map(|part| Span::of(part, &self.bytes).to_bytes());
+
+        let body_length = after_head.len() - (self.body_start - self.spans_start) as usize;
+        let (earlier_spans, rest) = after_head.split_at(position * 2 * Span::BYTES);
+        self.spans_start = self.bytes.len() as u32;
+        self.bytes.extend([earlier_spans, spans.as_flattened(), rest].concat());
+        self.body_start = (self.bytes.len() - body_length) as u32;
     }
 }
 
@@ -154,21 +211,26 @@ impl Request {
     /// # Panics
     /// If a server would refuse the target.
     pub fn new(method: &str, target: &str) -> Self {
-        match Target::parse(method, target) {
-            Ok(target) => Self::start(method, &target, 0, (Ipv4Addr::LOCALHOST, 0).into(), Instant::now()),
-            Err(Malformed(_, cause)) => panic!("{method} {target}: {cause}"),
-        }
+        let head = [method, target].concat();
+        assert!(head.len() <= u16::MAX.into(), "a request's head is shorter than 64 KiB");
+        let (method, text) = head.split_at(method.len());
+        let target =
+            Target::parse(method, text).unwrap_or_else(|Malformed(_, cause)| panic!("{method} {text}: {cause}"));
+        let peer = (Ipv4Addr::LOCALHOST, 0).into();
+        let mut request = Self::of_head(head.as_bytes(), (method, &target, &[]), 0, peer, Instant::now());
+        request.take_host_from(&target);
+        request
     }
 
     /// Adds a header.
     ///
     /// # Panics
-    /// If its name or its value has 64 KiB or more.
+    /// If that brings the head to 64 KiB, which is twice what a server takes.
     #[must_use]
     pub fn with_header(mut self, name: &str, value: impl AsRef<[u8]>) -> Self {
-        let body = self.bytes.split_off(self.body_start as usize);
-        self.push_header(name, value.as_ref());
-        self.with_body(body)
+        let position = self.header_spans().count();
+        self.insert_header(position, name, value.as_ref());
+        self
     }
 
     /// Replaces the body.
@@ -185,57 +247,10 @@ impl Request {
         self.peer = peer;
         self
     }
-
-    /// A request with room for `capacity` bytes. Its headers are pushed next, and its body is appended last.
-    pub(super) fn start(method: &str, target: &Target, capacity: usize, peer: SocketAddr, received: Instant) -> Self {
-        let mut bytes = buffer_pool::take(capacity);
-        bytes.extend_from_slice(method.as_bytes());
-        let path_start = bytes.len() as u32;
-        bytes.extend_from_slice(target.path.as_bytes());
-        let query_start = bytes.len() as u32;
-        bytes.extend_from_slice(target.query.as_bytes());
-        let headers_start = bytes.len() as u32;
-        let mut request = Self {
-            bytes,
-            path_start,
-            query_start,
-            headers_start,
-            body_start: headers_start,
-            peer,
-            received,
-            extensions: Box::default(),
-            framing: ResponseFraming { is_head: method == "HEAD", persistence: Persistence::Implied },
-            route: None,
-        };
-        if let Some(authority) = target.authority {
-            // It comes first, so `header` finds it before the client's own.
-            request.push_header("host", authority.as_bytes());
-        }
-        request
-    }
-
-    pub(super) fn push_header(&mut self, name: &str, value: &[u8]) {
-        push_field(&mut self.bytes, name.as_bytes());
-        push_field(&mut self.bytes, value);
-        self.body_start = self.bytes.len() as u32;
-    }
 }
 
 impl Drop for Request {
     fn drop(&mut self) {
         buffer_pool::put(mem::take(&mut self.bytes));
     }
-}
-
-fn push_field(bytes: &mut Vec<u8>, field: &[u8]) {
-    let length = u16::try_from(field.len()).expect("a header is shorter than 64 KiB");
-    bytes.extend_from_slice(&length.to_le_bytes());
-    bytes.extend_from_slice(field);
-}
-
-fn take_field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let (length, after_length) = bytes.split_first_chunk()?;
-    let (field, rest) = after_length.split_at(u16::from_le_bytes(*length).into());
-    *bytes = rest;
-    Some(field)
 }

@@ -1,6 +1,6 @@
 //! What a handler answers, and its bytes. The server alone writes the headers that frame it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::fmt::{self, Display};
 use std::mem;
 use std::ops::Deref;
@@ -15,12 +15,13 @@ const SERVER_HEADERS: [&str; 5] = ["content-length", "transfer-encoding", "conne
 /// Enough for the status line and the headers that the server writes.
 const USUAL_HEAD_BYTES: usize = 192;
 const USUAL_RESPONSE_BYTES: usize = 2 << 10;
+const DATE_LINE_BYTES: usize = "date: Sun, 06 Nov 1994 08:49:37 GMT\r\n".len();
 
 thread_local! {
     /// The length of the last head that this thread put in front of a [`BodyBuffer`].
     static LAST_HEAD_BYTES: Cell<usize> = const { Cell::new(USUAL_HEAD_BYTES) };
-    /// The `Date` header's value, and when it stops being true.
-    static DATE: RefCell<Option<(String, Instant)>> = const { RefCell::new(None) };
+    /// The `Date` header, and when it stops being true.
+    static DATE: Cell<Option<([u8; DATE_LINE_BYTES], Instant)>> = const { Cell::new(None) };
 }
 
 /// A status, headers and a body.
@@ -202,22 +203,25 @@ impl Response {
             return output;
         }
 
-        let mut head = buffer_pool::take(USUAL_HEAD_BYTES);
-        self.write_head(&mut head, framing, now);
+        // The head is written behind the body, and then moved in front of it.
+        let body_length = self.body.len();
         let mut output = mem::take(&mut self.body.bytes);
-        if head.len() == head_room {
-            output[..head_room].copy_from_slice(&head);
+        let body_end = output.len();
+        self.write_head(&mut output, body_length, framing, now);
+        if output.len() - body_end == head_room {
+            output.copy_within(body_end.., 0);
+            output.truncate(body_end);
         } else {
+            let head = output.split_off(body_end);
             LAST_HEAD_BYTES.set(head.len());
-            output.splice(..head_room, head.iter().copied());
+            output.splice(..head_room, head);
         }
-        buffer_pool::put(head);
         buffer_pool::put(self.headers);
         output
     }
 
     pub(super) fn append_to(self, output: &mut Vec<u8>, framing: ResponseFraming, now: Instant) {
-        self.write_head(output, framing, now);
+        self.write_head(output, self.body.len(), framing, now);
         if self.sends_body(framing) {
             output.extend_from_slice(&self.body);
         }
@@ -232,17 +236,12 @@ impl Response {
         self.may_have_body() && !framing.is_head
     }
 
-    fn write_head(&self, output: &mut Vec<u8>, framing: ResponseFraming, now: Instant) {
-        output.extend_from_slice(b"HTTP/1.1 ");
-        digits::put(output, self.status.into());
-        output.push(b' ');
-        output.extend_from_slice(reason_phrase(self.status).as_bytes());
-        output.extend_from_slice(b"\r\n");
-
+    fn write_head(&self, output: &mut Vec<u8>, body_length: usize, framing: ResponseFraming, now: Instant) {
+        write_status_line(output, self.status);
         write_date(output, now);
         if self.may_have_body() {
             output.extend_from_slice(b"content-length: ");
-            digits::put(output, self.body.len() as u64);
+            digits::put(output, body_length as u64);
             output.extend_from_slice(b"\r\n");
         }
         if let Some(content_type) = self.content_type {
@@ -253,7 +252,9 @@ impl Response {
             Persistence::ConfirmKeepAlive => write_header(output, "connection", "keep-alive"),
             Persistence::Close => write_header(output, "connection", "close"),
         }
-        output.extend_from_slice(&self.headers);
+        if !self.headers.is_empty() {
+            output.extend_from_slice(&self.headers);
+        }
         output.extend_from_slice(b"\r\n");
     }
 }
@@ -273,7 +274,7 @@ fn is_header_value(text: &str) -> bool {
     text.as_bytes().iter().all(is_value_byte)
 }
 
-#[inline]
+#[inline(always)]
 fn write_header(output: &mut Vec<u8>, name: &str, value: &str) {
     output.extend_from_slice(name.as_bytes());
     output.extend_from_slice(b": ");
@@ -281,17 +282,33 @@ fn write_header(output: &mut Vec<u8>, name: &str, value: &str) {
     output.extend_from_slice(b"\r\n");
 }
 
+fn write_status_line(output: &mut Vec<u8>, status: u16) {
+    let mut start = *b"HTTP/1.1 000 ";
+    for (digit, value) in start["HTTP/1.1 ".len()..].iter_mut().zip([status / 100, status / 10 % 10, status % 10]) {
+        *digit += value as u8;
+    }
+    output.extend_from_slice(&start);
+    output.extend_from_slice(reason_phrase(status).as_bytes());
+    output.extend_from_slice(b"\r\n");
+}
+
 /// Reads the wall clock, and formats it, only once a second.
 fn write_date(output: &mut Vec<u8>, now: Instant) {
-    DATE.with_borrow_mut(|cached| {
-        cached.take_if(|(_, expires)| now >= *expires);
-        let (date, _) = cached.get_or_insert_with(|| {
-            let now_ms = time::now_ms();
-            let rest_of_second = Duration::from_millis(1000 - now_ms.rem_euclid(1000) as u64);
-            (time::format_http_date(now_ms), now + rest_of_second)
-        });
-        write_header(output, "date", date);
-    });
+    let line = match DATE.get() {
+        Some((line, expires)) if now < expires => line,
+        _ => renew_date(now),
+    };
+    output.extend_from_slice(&line);
+}
+
+#[cold]
+fn renew_date(now: Instant) -> [u8; DATE_LINE_BYTES] {
+    let now_ms = time::now_ms();
+    let rest_of_second = Duration::from_millis(1000 - now_ms.rem_euclid(1000) as u64);
+    let line = format!("date: {}\r\n", time::format_http_date(now_ms));
+    let line = line.as_bytes().try_into().expect("a year has four digits");
+    DATE.set(Some((line, now + rest_of_second)));
+    line
 }
 
 /// The phrase is for people, and may be empty.

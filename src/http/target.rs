@@ -8,7 +8,7 @@ const MAX_TARGET_BYTES: usize = 16 << 10;
 pub(super) const LONG_TARGET: Malformed = Malformed(414, "the request target is longer than 16 KiB");
 const NOT_A_TARGET: Malformed = Malformed(400, "the request target is not a path or an http URL");
 
-/// A target in its parts, each still percent-encoded.
+/// A target in its parts. Each is a slice of its text, and still percent-encoded.
 pub(super) struct Target<'a> {
     /// The host and port, if the target is a whole URL.
     pub(super) authority: Option<&'a str>,
@@ -17,6 +17,7 @@ pub(super) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
+    #[inline]
     pub(super) fn parse(method: &str, text: &'a str) -> Result<Self, Malformed> {
         if text.len() > MAX_TARGET_BYTES {
             return Err(LONG_TARGET);
@@ -24,9 +25,14 @@ impl<'a> Target<'a> {
         if method == "CONNECT" {
             return Err(Malformed(501, "this server is not a proxy, so it does not serve CONNECT"));
         }
-        let has_escapes = check_characters(text.as_bytes())?;
+        // No early exit, so that the compiler can vectorise the search of a long query.
+        let needs_check = text.bytes().fold(false, |found, byte| found | matches!(byte, b'%' | b'#' | 0x80..));
+        let has_escapes = needs_check && check_characters(text.as_bytes())?;
 
-        let (before_query, query) = text.split_once(['?']).unwrap_or((text, ""));
+        let (before_query, query) = match text.bytes().position(|byte| byte == b'?') {
+            Some(mark) => (&text[..mark], &text[mark + 1..]),
+            None => text.split_at(text.len()),
+        };
         let mut target = Self { authority: None, path: before_query, query };
         let asks_about_server = method == "OPTIONS" && text == "*";
         if !before_query.starts_with('/') && !asks_about_server {
@@ -64,6 +70,7 @@ fn check_characters(text: &[u8]) -> Result<bool, Malformed> {
 }
 
 /// The authority and the path of an `http` or `https` URL.
+#[cold]
 fn split_url(text: &str) -> Option<(&str, &str)> {
     let (scheme, rest) = text.split_once("://")?;
     if !scheme.eq_ignore_ascii_case("http") && !scheme.eq_ignore_ascii_case("https") {
@@ -71,7 +78,8 @@ fn split_url(text: &str) -> Option<(&str, &str)> {
     }
     let (authority, path) = match rest.find('/') {
         Some(slash) => rest.split_at(slash),
-        None => (rest, "/"),
+        // The path is `/`, which the text has after its scheme.
+        None => (rest, &text[scheme.len() + 1..][..1]),
     };
     let (host, _port) = url::split_host_port(authority)?;
     if host.is_empty() { None } else { Some((authority, path)) }

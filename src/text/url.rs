@@ -1,10 +1,12 @@
 //! Percent-encoding, query strings, and the URLs that name servers.
 
 use std::borrow::Cow;
+use std::net::Ipv6Addr;
+use std::ops::Range;
 
 /// Decodes each `%XX` once. `None` for a broken escape, or a result that is not UTF-8.
 pub fn percent_decode(text: &str) -> Option<Cow<'_, str>> {
-    if !text.contains('%') {
+    if !text.as_bytes().contains(&b'%') {
         return Some(Cow::Borrowed(text));
     }
     let mut pieces = text.as_bytes().split(|byte| *byte == b'%');
@@ -31,7 +33,7 @@ pub(crate) fn form_decode(text: &str) -> Option<Cow<'_, str>> {
 pub fn percent_encode(bytes: &[u8], output: &mut Vec<u8>) {
     const HEX: &[u8; 16] = b"0123456789ABCDEF";
     for &byte in bytes {
-        if byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b'~') {
+        if is_unreserved(byte) {
             output.push(byte);
         } else {
             output.extend([b'%', HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 15)]]);
@@ -46,18 +48,48 @@ pub fn query_pairs(query: &str) -> impl Iterator<Item = (&str, &str)> {
 
 /// Splits `host`, `host:port` or `[v6]:port`. The host comes without brackets, and may be empty.
 pub fn split_host_port(text: &str) -> Option<(&str, Option<u16>)> {
-    let (host, rest) = match text.strip_prefix('[') {
-        Some(bracketed) => bracketed.split_once(']').filter(|(ip, _)| ip.parse::<std::net::Ipv6Addr>().is_ok())?,
-        None => {
-            let in_name = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b'~');
-            text.split_at(text.bytes().position(|byte| !in_name(byte)).unwrap_or(text.len()))
-        }
+    let (host, port) = find_host_and_port(text.as_bytes())?;
+    Some((&text[host], port))
+}
+
+/// Like [`split_host_port`], for bytes that need not be text. It gives the host's place.
+#[inline]
+pub(crate) fn find_host_and_port(text: &[u8]) -> Option<(Range<usize>, Option<u16>)> {
+    let (host, rest) = if text.starts_with(b"[") {
+        let bracket = text.iter().position(|byte| *byte == b']')?;
+        str::from_utf8(&text[1..bracket]).ok()?.parse::<Ipv6Addr>().ok()?;
+        (1..bracket, &text[bracket + 1..])
+    } else {
+        let length = text.iter().take_while(|byte| is_unreserved(**byte)).count();
+        (0..length, &text[length..])
     };
-    match rest.as_bytes() {
+    match rest {
         [] | [b':'] => Some((host, None)),
-        [b':', b'0'..=b'9', ..] => Some((host, Some(rest[1..].parse().ok()?))),
+        [b':', digits @ ..] => Some((host, Some(parse_port(digits)?))),
         _ => None,
     }
+}
+
+fn parse_port(digits: &[u8]) -> Option<u16> {
+    let mut port = 0;
+    for &digit in digits {
+        port = u16::try_from(u32::from(port) * 10 + char::from(digit).to_digit(10)?).ok()?;
+    }
+    Some(port)
+}
+
+/// Whether `byte` means only itself anywhere in a URL: letters, digits and `-._~`.
+pub(crate) fn is_unreserved(byte: u8) -> bool {
+    const TABLE: [bool; 256] = {
+        let mut table = [false; 256];
+        let mut byte: u8 = 0;
+        while byte.is_ascii() {
+            table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b'~');
+            byte += 1;
+        }
+        table
+    };
+    TABLE[usize::from(byte)]
 }
 
 /// `scheme://user:password@hosts/path?query`. It has no `Debug`, to keep the password out of logs.

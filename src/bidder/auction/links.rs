@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::bidder::campaigns::markup::Blank;
 use crate::bidder::exchanges::Exchange;
-use crate::text::url::percent_encode;
+use crate::text::url::{is_unreserved, percent_encode};
 
 /// Where notices are sent: the start of every `nurl`, `burl` and `lurl`.
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ impl NoticeBase {
     pub fn new(url: &str) -> Result<Self, BadNoticeBase> {
         let url = url.trim_end_matches('/');
         let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://")).ok_or(BadNoticeBase)?;
-        let is_plain = rest.bytes().all(|byte| is_url_safe(byte) || b":/%[]".contains(&byte));
+        let is_plain = rest.bytes().all(|byte| is_unreserved(byte) || b":/%[]".contains(&byte));
         if is_plain && !rest.starts_with('/') { Ok(Self(url.into())) } else { Err(BadNoticeBase) }
     }
 
@@ -64,10 +64,6 @@ impl fmt::Display for BadNoticeBase {
 
 impl std::error::Error for BadNoticeBase {}
 
-fn is_url_safe(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'~')
-}
-
 /// What names one bid. Each is copied as it is, so it must consist of ASCII letters, digits and `-_.~`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tokens<'t> {
@@ -100,7 +96,7 @@ impl Tokens<'_> {
         [self.bid_id, self.notice, self.tracker, self.click, self.vast, self.feedback]
             .into_iter()
             .flatten()
-            .all(|&byte| is_url_safe(byte))
+            .all(|&byte| is_unreserved(byte))
     }
 }
 
