@@ -75,12 +75,11 @@ impl Bidder {
         if !request.feedback().is_empty() {
             self.take_feedback(request.feedback(), exchange, self.0.ledger.cached_snapshot().book.exchange(exchange));
         }
-        let mut json = BodyBuffer::new();
-        match self.run_auction(request, exchange, *route, &http, json.as_vec()).await {
-            Ok(()) if accepts_gzip(&http) => {
+        match self.run_auction(request, exchange, *route, &http).await {
+            Ok(json) if accepts_gzip(&http) => {
                 Response::new(200, "application/json", gzip::compress(&json)).header("content-encoding", "gzip")
             }
-            Ok(()) => Response::from_buffer(200, "application/json", json),
+            Ok(json) => Response::from_buffer(200, "application/json", json),
             Err(reason) => {
                 self.0.meters.no_bid(reason);
                 Response::empty(204)
@@ -99,8 +98,7 @@ impl Bidder {
         exchange: &str,
         route: Route,
         http: &Request,
-        json: &mut Vec<u8>,
-    ) -> Result<(), Reason> {
+    ) -> Result<BodyBuffer, Reason> {
         let parts = &*self.0;
         let Parts { config, ledger, .. } = parts;
         let tmax = request.tmax().map_or(config.default_tmax, |ms| Duration::from_millis(ms.into())).min(MAX_TMAX);
@@ -114,7 +112,7 @@ impl Bidder {
         let at_host = config.notice_base_for(http);
         let notice_base = at_host.as_deref().unwrap_or(&config.notice_base);
         let auction = Auction::for_exchange(exchange, &snapshot.book, request, notice_base, now.unix.0);
-        let bidding = Bidding {
+        let mut bidding = Bidding {
             parts,
             snapshot: &snapshot,
             auction: &auction,
@@ -125,34 +123,26 @@ impl Bidder {
             deadline,
             now,
         };
-        bidding.search(json).await
+        bidding.search().await
     }
 }
 
 impl<'a> Bidding<'a> {
-    async fn search(mut self, json: &'a mut Vec<u8>) -> Result<(), Reason> {
+    async fn search(&mut self) -> Result<BodyBuffer, Reason> {
         let mut reservations = Reservations::new(&self.parts.users.caps, self.auction);
-        // A pricing function is shown every user.
-        let shows_every_user = self.parts.config.pricing.is_some();
-        if shows_every_user {
+        if self.shows_every_user() {
             self.look_up_user(&mut reservations).await;
         }
-        let mut response = BidResponse::new(self.auction, json);
         let mut search = self.auction.search();
-        loop {
-            let candidate = match search.step() {
-                Step::Offer(candidate) => candidate,
-                Step::End => break,
-                Step::NeedsUser => {
-                    if !shows_every_user {
-                        self.look_up_user(&mut reservations).await;
-                    }
-                    if self.record.is_some() {
-                        search.set_segment_names(self.user().segment_names());
-                    }
-                    continue;
-                }
-            };
+        let mut offer = self.next_offer(&mut search, &mut reservations).await;
+        if offer.is_none() {
+            return Err(search.reason());
+        }
+
+        // Only now, so that no request holds a second buffer while it waits for its user.
+        let mut json = BodyBuffer::new();
+        let mut response = BidResponse::new(self.auction, json.as_vec());
+        while let Some(candidate) = offer {
             let funded = match response.has_room(&candidate, |candidate| self.max_token_bytes(candidate)) {
                 Ok(()) => self.fund(candidate, &search, &mut reservations).await,
                 Err(reason) => Err(reason),
@@ -172,8 +162,35 @@ impl<'a> Bidding<'a> {
                     }
                 }
             }
+            offer = self.next_offer(&mut search, &mut reservations).await;
         }
-        if response.finish() { Ok(()) } else { Err(search.reason()) }
+        if response.finish() { Ok(json) } else { Err(search.reason()) }
+    }
+
+    /// The best bid that is left. The user is looked up when that depends on who it is.
+    async fn next_offer(
+        &mut self,
+        search: &mut Search<'a>,
+        reservations: &mut Reservations<'a>,
+    ) -> Option<Candidate<'a>> {
+        loop {
+            match search.step() {
+                Step::Offer(candidate) => return Some(candidate),
+                Step::End => return None,
+                Step::NeedsUser => {}
+            }
+            if !self.shows_every_user() {
+                self.look_up_user(reservations).await;
+            }
+            if self.record.is_some() {
+                search.set_segment_names(self.user().segment_names());
+            }
+        }
+    }
+
+    /// A pricing function is shown every user.
+    fn shows_every_user(&self) -> bool {
+        self.parts.config.pricing.is_some()
     }
 
     async fn look_up_user(&mut self, reservations: &mut Reservations<'a>) {

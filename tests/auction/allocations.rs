@@ -1,4 +1,4 @@
-//! The auction allocates nothing, and a book's memory grows in step with it.
+//! Once a thread is warm the auction allocates nothing, and a book's memory grows in step with it.
 
 use bidloop::bidder::openrtb::Request;
 use serde_json::json;
@@ -10,8 +10,9 @@ use crate::fixtures::*;
 fn an_ordinary_bid_allocates_nothing_from_the_requests_bytes_to_the_responses() {
     let (book, notices) = (book(&serde_json::from_str(STARTER_FILE).unwrap()), notices());
     let mut json = Vec::with_capacity(4096);
-    let (answer, usage) =
-        measure(|| answer_into(&mut json, &book, &Request::parse(STARTER_REQUEST.as_bytes()).unwrap(), &notices));
+    let (answer, usage) = measure_when_warm(|| {
+        answer_into(&mut json, &book, &Request::parse(STARTER_REQUEST.as_bytes()).unwrap(), &notices)
+    });
     assert!(answer.is_ok() && usage.allocations == 0, "{usage:?}");
 }
 
@@ -23,7 +24,7 @@ fn matching_a_request_and_writing_its_bid_allocate_nothing_under_any_preset() {
     for preset in ["openrtb", "google", "openx", "index", "applovin", "unity", "bidswitch", "xandr", "prebid"] {
         let book = book(&with(file(campaign.clone()), json!({"exchanges.default.preset": preset})));
         let mut json = Vec::with_capacity(4096);
-        let (answer, usage) = measure(|| answer_into(&mut json, &book, &request, &notices));
+        let (answer, usage) = measure_when_warm(|| answer_into(&mut json, &book, &request, &notices));
         assert!(answer.is_ok() && usage.allocations == 0, "{preset}: {answer:?}, {usage:?}");
     }
 }

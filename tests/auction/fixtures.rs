@@ -78,6 +78,7 @@ pub fn answer_bytes(book: &Book, request: &Request, notices: &NoticeBase) -> Res
 }
 
 pub fn answer_into(json: &mut Vec<u8>, book: &Book, request: &Request, notices: &NoticeBase) -> Result<(), Reason> {
+    json.clear();
     let auction = Auction::new(book, request, notices, NOW_MS);
     let mut response = BidResponse::new(&auction, json);
     let mut search = auction.search();
@@ -146,4 +147,10 @@ pub fn expect_outcomes(campaign: &Value, request: &Value, rows: Value) {
         let reasons: Option<Vec<_>> = auction.explain(&book.campaigns()[0]).map(|it| it.outcome.err()).collect();
         assert_eq!(reasons.map_or("bid", |all| all.iter().max().unwrap().name()), row[2], "explaining {row}");
     }
+}
+
+/// What `work` allocates when it runs for the second time.
+pub fn measure_when_warm<T>(mut work: impl FnMut() -> T) -> (T, crate::allocator::Usage) {
+    work();
+    crate::allocator::measure(work)
 }

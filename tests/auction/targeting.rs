@@ -6,7 +6,6 @@ use bidloop::bidder::auction::Auction;
 use bidloop::bidder::openrtb::Request;
 use serde_json::{Value, json};
 
-use crate::allocator::measure;
 use crate::fixtures::*;
 
 #[track_caller]
@@ -138,6 +137,7 @@ fn matching_allocates_nothing() {
         request(json!({"device.geo": geo, "imp.0.tagid": "top", "site.cat": "IAB17", "bcat": "IAB1"})).to_string();
     let request = Request::parse(body.as_bytes()).unwrap();
     let notices = notices();
-    let (candidates, usage) = measure(|| Auction::new(&book, &request, &notices, NOW_MS).markets().flatten().count());
+    let (candidates, usage) =
+        measure_when_warm(|| Auction::new(&book, &request, &notices, NOW_MS).markets().flatten().count());
     assert_eq!((candidates, usage.allocations), (1, 0));
 }

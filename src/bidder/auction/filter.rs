@@ -4,6 +4,7 @@
 //! after another, for as long as the auction wants more candidates.
 
 use super::Reason;
+use super::steps::{Step, Steps};
 use crate::bidder::campaigns::Book;
 use crate::bidder::campaigns::index::{Block, Facet, Index, Set, Values};
 use crate::bidder::campaigns::rule::{Trait, two_digits};
@@ -11,24 +12,9 @@ use crate::bidder::document::MAX_NAME_BYTES;
 use crate::bidder::exchanges;
 use crate::bidder::openrtb::{Imp, Request, names};
 
-/// How many steps fit without an allocation. Each takes a value of the request that some campaign names.
-const INLINE_STEPS: usize = 24;
-
-#[derive(Clone, Copy)]
-enum Step<'a> {
-    /// These campaigns want one of the request's values.
-    Match(&'a Set),
-    /// These campaigns drop out, unless they are in a `Match` since the last `Require`.
-    Require(&'a Set, Reason),
-    /// These campaigns drop out.
-    Exclude(&'a Set, Reason),
-}
-
 #[derive(Clone, Default)]
 pub(super) struct Filter<'a> {
-    first_steps: [Option<Step<'a>>; INLINE_STEPS],
-    further_steps: Vec<Step<'a>>,
-    steps: usize,
+    steps: Steps<'a>,
 }
 
 impl<'a> Filter<'a> {
@@ -41,7 +27,7 @@ impl<'a> Filter<'a> {
             let facet = book.index.facet(about);
             match about {
                 Trait::Exchange => filter.add(facet, Reason::Exchange, || [exchange]),
-                Trait::Country => filter.add(facet, Reason::Country, || request.country()),
+                Trait::Country => filter.add(facet, Reason::Country, || country_in_small_letters(request)),
                 Trait::Region => filter.add_region(facet, request),
                 Trait::City => filter.add(facet, Reason::City, || request.city()),
                 Trait::Metro => filter.add(facet, Reason::Metro, || request.metro()),
@@ -81,24 +67,24 @@ impl<'a> Filter<'a> {
     #[inline(always)]
     pub fn add_segment(&mut self, facet: &'a Facet, segment: &[u8]) {
         if !facet.wanted.is_empty() {
-            facet.wanted.for_each_set(segment, |set| self.push(Step::Match(set)));
+            facet.wanted.for_each_set(segment, |set| self.steps.push(Step::Match(set)));
         }
         if !facet.excluded.is_empty() {
-            facet.excluded.for_each_set(segment, |set| self.push(Step::Exclude(set, Reason::Segment)));
+            facet.excluded.for_each_set(segment, |set| self.steps.push(Step::Exclude(set, Reason::Segment)));
         }
     }
 
     /// The campaigns that target segments, but none of those added, drop out for `reason`.
     pub fn end_segments(&mut self, facet: &'a Facet, reason: Reason) {
         if !facet.wanted.is_empty() {
-            self.push(Step::Require(&facet.constrained, reason));
+            self.steps.push(Step::Require(&facet.constrained, reason));
         }
     }
 
     /// Takes these campaigns out.
     pub fn add_bar(&mut self, campaigns: &'a Set, reason: Reason) {
         if !campaigns.is_empty() {
-            self.push(Step::Exclude(campaigns, reason));
+            self.steps.push(Step::Exclude(campaigns, reason));
         }
     }
 
@@ -153,7 +139,7 @@ impl<'a> Filter<'a> {
     fn target(&mut self, facet: &'a Facet, reason: Reason, values: impl IntoIterator<Item: AsRef<[u8]>>) {
         if !facet.wanted.is_empty() {
             self.look_up(&facet.wanted, values, Step::Match);
-            self.push(Step::Require(&facet.constrained, reason));
+            self.steps.push(Step::Require(&facet.constrained, reason));
         }
     }
 
@@ -173,32 +159,22 @@ impl<'a> Filter<'a> {
         step: impl Fn(&'a Set) -> Step<'a>,
     ) {
         for value in values {
-            named.for_each_set(value.as_ref(), |set| self.push(step(set)));
+            named.for_each_set(value.as_ref(), |set| self.steps.push(step(set)));
         }
     }
 
     pub fn steps(&self) -> usize {
-        self.steps
-    }
-
-    fn push(&mut self, step: Step<'a>) {
-        match self.first_steps.get_mut(self.steps) {
-            Some(free) => *free = Some(step),
-            None => self.further_steps.push(step),
-        }
-        self.steps += 1;
+        self.steps.len()
     }
 
     /// Removes from `alive`, which is block `number`, the campaigns that fail. An error names what removed the last.
     pub fn sift(&self, alive: &mut Block, number: usize) -> Result<(), Reason> {
         let mut matched = Block::default();
-        for step in self.first_steps.iter().map_while(Option::as_ref).chain(&self.further_steps) {
+        for step in self.steps.iter() {
             match *step {
                 Step::Match(set) => set.add_to(&mut matched, number),
                 Step::Require(constrained, reason) => {
-                    matched.merge(alive, |matched, alive| matched & alive);
-                    constrained.remove_from(alive, number);
-                    reason.unless(alive.merge(&matched, |alive, matched| alive | matched))?;
+                    reason.unless(constrained.remove_unless(&matched, alive, number))?;
                     matched = Block::default();
                 }
                 Step::Exclude(set, reason) => bar(alive, set, number, reason)?,
@@ -218,6 +194,12 @@ pub(super) fn sift_by_placement(index: &Index, imp: &Imp, alive: &mut Block, num
     let mut filter = Filter::default();
     filter.add(facet, Reason::Placement, || imp.tagid().map(str::trim));
     filter.sift(alive, number)
+}
+
+/// Spelt as the index has it, which spares that its slower way with capitals.
+fn country_in_small_letters(request: &Request) -> Option<[u8; 3]> {
+    let capitals: [u8; 3] = request.country()?.as_bytes().try_into().ok()?;
+    Some(capitals.map(|letter| letter.to_ascii_lowercase()))
 }
 
 /// A postal code, and its first part if it has two: `02134-1234` and `02134`, or `SW1A 1AA` and `SW1A`.

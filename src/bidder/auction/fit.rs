@@ -112,9 +112,9 @@ fn check_banner(request: &Request, imp: &Imp, slot: &Banner, ad: &BannerAd) -> R
         imp.instl.0 && !names_a_size(slot) && ad.w <= w && ad.h <= h
     };
     Reason::Size.unless(has_exact_size(slot, ad) || flexible_size(slot, ad).is_some() || fits_screen())?;
-    let loads_are_listed = !ad.mimes.is_empty() && ad.mimes.iter().all(|mime| slot.mimes.contains(mime));
+    let loads_are_listed = || !ad.mimes.is_empty() && ad.mimes.iter().all(|mime| slot.mimes.contains(mime));
     Reason::Mime
-        .unless(slot.mimes.is_absent() || loads_are_listed || ad.is_html && slot.mimes.contains("text/html"))?;
+        .unless(slot.mimes.is_absent() || loads_are_listed() || ad.is_html && slot.mimes.contains("text/html"))?;
     Reason::BannerType.unless(!slot.btype.meets(ad.kinds))
 }
 

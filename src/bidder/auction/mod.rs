@@ -54,6 +54,7 @@ mod reason;
 mod response;
 mod rotation;
 mod search;
+mod steps;
 mod terms;
 mod viewer;
 

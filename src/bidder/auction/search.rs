@@ -25,6 +25,7 @@ pub struct Search<'a> {
 
 impl<'a> Auction<'a> {
     /// Starts the search for bids.
+    #[inline]
     pub fn search(&'a self) -> Search<'a> {
         let viewer = (!self.is_looked_up).then_some(Viewer::Pending);
         let mut markets = Markets::new(self);

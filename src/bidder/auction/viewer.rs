@@ -58,7 +58,6 @@ impl<'a> Person<'a> {
 }
 
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost each bid an allocation")]
 pub(super) enum Viewer<'a> {
     /// Looking the user up is put off until a campaign that needs it is next in line.
     Pending,

@@ -83,6 +83,8 @@ pub(super) struct OpenLease {
     pub amount: Nanos,
     pub drawn: Nanos,
     pub opened: Instant,
+    /// When three quarters of its life are over.
+    pub renews: Instant,
     pub expires: Instant,
     /// By when all its bids so far have reached their exchange.
     pub last_deadline: Instant,
@@ -256,14 +258,14 @@ impl OpenLease {
         self.drawn + price <= self.amount && now < self.expires && self.next.bid.index < MAX_BIDS_PER_LEASE
     }
 
-    /// The next lease is fetched when half of this one is drawn, or three quarters of its life are over.
+    /// The next lease is fetched when half of this one is drawn, or most of its life is over.
     fn renewal(&self, now: Instant) -> Option<Urgency> {
-        let age = now - self.opened;
-        let life_left = self.expires - now;
         let is_half_drawn = self.drawn + self.drawn >= self.amount || self.next.bid.index >= MAX_BIDS_PER_LEASE / 2;
-        if !is_half_drawn && age < life_left * 3 {
+        if !is_half_drawn && now < self.renews {
             return None;
         }
+        let age = now - self.opened;
+        let life_left = self.expires - now;
         let lasts = if is_half_drawn { age.min(life_left) } else { life_left };
         Some(if lasts < HURRY { Urgency::Now } else { Urgency::NextRound })
     }

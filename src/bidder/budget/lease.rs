@@ -35,7 +35,11 @@ impl BidId {
     pub fn to_hex(self) -> [u8; 28] {
         let mut hex = [0; 28];
         for (pair, byte) in hex.chunks_exact_mut(2).zip(self.to_bytes()) {
-            pair.copy_from_slice(&[byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]));
+            pair.copy_from_slice(&[byte >> 4, byte & 15]);
+        }
+        // A loop of its own, and no table, so that the compiler can vectorise it.
+        for digit in &mut hex {
+            *digit += if *digit < 10 { b'0' } else { b'a' - 10 };
         }
         hex
     }

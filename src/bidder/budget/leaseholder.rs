@@ -116,6 +116,7 @@ impl Leaseholder {
                 amount: grant.amount,
                 drawn: Nanos::ZERO,
                 opened: now,
+                renews: now + (expires - now) * 3 / 4,
                 expires,
                 last_deadline: now,
             });

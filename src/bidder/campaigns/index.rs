@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::calendar::{Schedule, Zone};
 use super::campaign::Campaign;
 use super::creative::{Media, MediaType};
+use super::key::Key;
 use super::rule::{Rule, Side, Trait};
 pub(crate) use super::set::{Block, Set};
 use crate::bidder::document::MAX_NAME_BYTES;
@@ -74,7 +75,7 @@ struct Mentions {
 /// For each value of a [`Trait`], the campaigns that name it.
 #[derive(Default)]
 pub(crate) struct Values {
-    mentions: QuickMap<Box<[u8]>, Mentions>,
+    mentions: QuickMap<Key, Mentions>,
     /// For each list that several campaigns share, those campaigns. So a list is indexed once, not once for each.
     lists: Vec<Set>,
     match_case: bool,
@@ -126,10 +127,8 @@ impl Values {
     }
 
     fn entry(&mut self, value: &str) -> &mut Mentions {
-        let mut key: Box<[u8]> = value.as_bytes().into();
-        if !self.match_case {
-            key.make_ascii_lowercase();
-        }
+        let key =
+            if self.match_case { Key::new(value.as_bytes()) } else { Key::new(&value.as_bytes().to_ascii_lowercase()) };
         self.has_www |= key.starts_with(b"www.");
         self.mentions.entry(key).or_default()
     }

@@ -12,6 +12,7 @@ mod campaign;
 pub(crate) mod creative;
 pub(crate) mod file;
 pub(crate) mod index;
+mod key;
 pub(crate) mod markup;
 mod parts;
 mod rate;

@@ -35,12 +35,23 @@ impl Block {
         left != 0
     }
 
+    #[inline]
+    fn contains(&self, campaign: usize) -> bool {
+        self.0[campaign / 64 % WORDS] & 1 << (campaign % 64) != 0
+    }
+
+    /// No early exit, so that the compiler can vectorise it.
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.0.iter().fold(0, |all, word| all | word) == 0
+    }
+
     /// Removes the dearest campaign, and gives its place in the block.
     #[inline]
     pub fn pop_first(&mut self) -> Option<usize> {
-        let (at, word) = self.0.iter_mut().enumerate().find(|(_, word)| **word != 0)?;
-        let bit = word.trailing_zeros() as usize;
-        *word &= *word - 1;
+        let at = self.0.iter().position(|word| *word != 0)?;
+        let bit = self.0[at].trailing_zeros() as usize;
+        self.0[at] &= self.0[at] - 1;
         Some(at * 64 + bit)
     }
 }
@@ -79,7 +90,24 @@ impl Set {
             Self::Dense(blocks) => block.merge(&blocks[number], |ours, theirs| ours & !theirs),
             Self::Sparse(members) => {
                 in_block(members, number).for_each(|member| block.remove(member));
-                block.0.iter().any(|&word| word != 0)
+                !block.is_empty()
+            }
+        }
+    }
+
+    /// Like [`Self::remove_from`], but the members that are in `spared` stay.
+    #[inline]
+    pub fn remove_unless(&self, spared: &Block, block: &mut Block, number: usize) -> bool {
+        match self {
+            Self::Dense(blocks) => {
+                let mut failing = blocks[number];
+                failing.merge(spared, |members, spared| members & !spared);
+                block.merge(&failing, |ours, failing| ours & !failing)
+            }
+            Self::Sparse(members) => {
+                let failing = in_block(members, number).filter(|member| !spared.contains(*member));
+                failing.for_each(|member| block.remove(member));
+                !block.is_empty()
             }
         }
     }
@@ -107,6 +135,7 @@ impl Set {
 
 #[inline]
 fn in_block(members: &[u32], number: usize) -> impl Iterator<Item = usize> {
-    let first = members.partition_point(|&member| (member as usize) < number * Block::CAMPAIGNS);
+    let is_earlier = |member: &u32| (*member as usize) < number * Block::CAMPAIGNS;
+    let first = if number == 0 { 0 } else { members.partition_point(is_earlier) };
     members[first..].iter().map(|&member| member as usize).take_while(move |member| member / Block::CAMPAIGNS == number)
 }
