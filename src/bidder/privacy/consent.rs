@@ -70,8 +70,8 @@ impl Consent {
         let signals = Signals {
             forbidden: Flag(is_set("coppa") || is_set("gpc") || has_opted_out),
             gdpr: flag("gdpr"),
-            consent: given("gdpr_consent").unwrap_or_default(),
-            gpp: given("gpp").unwrap_or_default(),
+            consent: given("gdpr_consent").unwrap_or_default().into(),
+            gpp: given("gpp").unwrap_or_default().into(),
             gpp_sid: given("gpp_sid").iter().flat_map(|ids| ids.split(',')).map(str::trim).map(section).collect(),
         };
         Self::of(policy, &signals)
