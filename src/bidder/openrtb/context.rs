@@ -17,6 +17,7 @@ pub(crate) struct Venue<'a> {
 }
 
 impl<'a> Field<'a> for Venue<'a> {
+    #[inline(never)]
     fn read(&mut self, json: &mut Reader<'a>) -> bool {
         json.object(|json, key| match key {
             "domain" => self.domain.hint(json),
@@ -52,6 +53,7 @@ pub(crate) struct Device<'a> {
 }
 
 impl<'a> Field<'a> for Device<'a> {
+    #[inline(never)]
     fn read(&mut self, json: &mut Reader<'a>) -> bool {
         let mut client_hints = Deferred::default();
         let legible = json.object(|json, key| match key {

@@ -20,7 +20,7 @@ impl ImpExt<'_> {
 
     /// Whether the exchange would drop a bid with this `crid`.
     pub fn excludes_creative(&self, crid: &str) -> bool {
-        self.excluded_creatives.iter().any(|creative| creative.id.0 == crid)
+        self.excluded_creatives.iter().any(|creative| &*creative.id.0 == crid)
     }
 }
 
@@ -81,6 +81,7 @@ pub(crate) struct Dsa {
 }
 
 impl Field<'_> for Dsa {
+    #[inline(never)]
     fn read(&mut self, json: &mut Reader) -> bool {
         json.object(|json, key| match key {
             "dsarequired" | "required" => self.dsarequired.hint(json),

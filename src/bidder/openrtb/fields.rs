@@ -36,15 +36,19 @@ pub(super) fn hint_in<'a>(json: &mut Reader<'a>, wanted: &str, field: &mut impl 
 /// Hands a number to `keep`, unless the value is absent or illegible.
 #[inline(never)]
 fn read_number(json: &mut Reader, keep: impl FnOnce(f64)) -> bool {
-    match json.scalar() {
-        Scalar::Absent => true,
-        value => value.number().map(keep).is_some(),
-    }
+    let number = match json.plain_decimal() {
+        Some(number) => Some(number),
+        None => match json.scalar() {
+            Scalar::Absent => return true,
+            value => value.number(),
+        },
+    };
+    number.map(keep).is_some()
 }
 
 /// Hands text to `keep`, unless the value is absent or illegible.
 #[inline(never)]
-pub(super) fn read_text<'a>(json: &mut Reader<'a>, keep: impl FnOnce(Name<'a>)) -> bool {
+pub(super) fn read_text<'a>(json: &mut Reader<'a>, keep: impl FnOnce(Cow<'a, str>)) -> bool {
     match json.scalar() {
         Scalar::Absent => true,
         value => value.into_text().map(keep).is_some(),
@@ -98,29 +102,71 @@ pub(crate) struct Flag(pub bool);
 impl Field<'_> for Flag {
     #[inline(never)]
     fn read(&mut self, json: &mut Reader) -> bool {
-        self.0 |= match json.plain_integer() {
-            Some(integer) => integer != 0,
-            None => match json.scalar() {
-                Scalar::Absent => false,
-                Scalar::Text(text) if text == "false" => false,
-                value => value.number() != Some(0.0),
-            },
+        let Some(integer) = json.plain_integer() else { return self.read_any(json) };
+        self.0 |= integer != 0;
+        true
+    }
+}
+
+impl Flag {
+    #[inline(never)]
+    fn read_any(&mut self, json: &mut Reader) -> bool {
+        self.0 |= match json.scalar() {
+            Scalar::Absent => false,
+            Scalar::Text(text) if text == "false" => false,
+            value => value.number() != Some(0.0),
         };
         true
     }
 }
 
 /// Text. Empty means absent. It borrows from the request unless it holds an escape.
-pub(crate) type Name<'a> = Cow<'a, str>;
+#[derive(Debug)]
+pub(crate) enum Name<'a> {
+    Borrowed(&'a str),
+    #[allow(clippy::box_collection, reason = "it makes a name two words, and a request has dozens")]
+    Decoded(Box<String>),
+}
+
+impl Default for Name<'_> {
+    fn default() -> Self {
+        Self::Borrowed("")
+    }
+}
+
+impl<'a> From<Cow<'a, str>> for Name<'a> {
+    fn from(text: Cow<'a, str>) -> Self {
+        match text {
+            Cow::Borrowed(text) => Self::Borrowed(text),
+            Cow::Owned(text) => Self::Decoded(Box::new(text)),
+        }
+    }
+}
+
+impl Deref for Name<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        match self {
+            Self::Borrowed(text) => text,
+            Self::Decoded(text) => text,
+        }
+    }
+}
 
 impl<'a> Field<'a> for Name<'a> {
     const MOST: usize = 10_000;
 
     #[inline(never)]
     fn read(&mut self, json: &mut Reader<'a>) -> bool {
-        let Some(text) = json.plain_string() else { return read_text(json, |text| *self = text) };
-        *self = text.into();
-        true
+        // With nothing to free, the usual case calls no function, and so saves no registers.
+        if let Self::Borrowed(kept) = self
+            && let Some(text) = json.plain_string()
+        {
+            *kept = text;
+            return true;
+        }
+        read_text(json, |text| *self = text.into())
     }
 }
 
@@ -191,14 +237,12 @@ impl Field<'_> for Codes {
 impl<'a, T: Field<'a> + Default> Field<'a> for Option<T> {
     #[inline]
     fn read(&mut self, json: &mut Reader<'a>) -> bool {
-        if json.peek() == Some(b'[') {
-            return json.skip_unless_absent();
-        }
-        json.take_absent() || self.get_or_insert_default().read(json)
+        if json.is_at_list_or_absent() { json.skip_unless_absent() } else { self.get_or_insert_default().read(json) }
     }
 }
 
 impl<'a, T: Field<'a>> Field<'a> for Box<T> {
+    #[inline(never)]
     fn read(&mut self, json: &mut Reader<'a>) -> bool {
         json.hold(size_of::<T>());
         self.as_mut().read(json)

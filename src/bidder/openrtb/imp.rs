@@ -33,6 +33,7 @@ pub struct Imp<'a> {
 impl<'a> Field<'a> for Imp<'a> {
     const MOST: usize = MAX_IMPRESSIONS;
 
+    #[inline(never)]
     fn read(&mut self, json: &mut Reader<'a>) -> bool {
         json.object(|json, key| match key {
             "bidfloor" => self.floor.micros.read(json),
@@ -85,6 +86,7 @@ pub(crate) struct Quantity {
 }
 
 impl Field<'_> for Quantity {
+    #[inline(never)]
     fn read(&mut self, json: &mut Reader) -> bool {
         json.object(|json, key| match key {
             "multiplier" => self.multiplier.read(json),
@@ -104,6 +106,7 @@ pub(crate) struct Banner {
 }
 
 impl Field<'_> for Banner {
+    #[inline(never)]
     fn read(&mut self, json: &mut Reader) -> bool {
         json.object(|json, key| match key {
             "w" => self.size.w.read(json),
@@ -227,6 +230,7 @@ pub(crate) struct Pmp<'a> {
 }
 
 impl<'a> Field<'a> for Pmp<'a> {
+    #[inline(never)]
     fn read(&mut self, json: &mut Reader<'a>) -> bool {
         json.object(|json, key| match key {
             "private_auction" => self.private_auction.read(json),

@@ -12,11 +12,8 @@ fn read_item<'a, 'l, T: Field<'a> + 'l>(
     length: usize,
     push: impl FnOnce() -> &'l mut T,
 ) -> bool {
-    if length == T::MOST || json.peek() == Some(b'[') {
+    if length == T::MOST || json.is_at_list_or_absent() {
         return json.skip_unless_absent();
-    }
-    if json.take_absent() {
-        return true;
     }
     // A vector grows by doubling.
     json.hold(2 * size_of::<T>());
@@ -30,6 +27,7 @@ fn push_default<T: Default>(items: &mut Vec<T>) -> &mut T {
 }
 
 impl<'a, T: Field<'a> + Default> Field<'a> for Vec<T> {
+    #[inline(never)]
     fn read(&mut self, json: &mut Reader<'a>) -> bool {
         json.list(|json| read_item(json, self.len(), || push_default(self)))
     }
@@ -100,68 +98,57 @@ impl<'a, T: Field<'a> + Default, const N: usize> Field<'a> for List<T, N> {
 }
 
 /// A list of names, such as a block list.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) enum Names<'a> {
-    #[default]
-    Empty,
-    /// The request from the list's first item on, where every item is a plain string and so can be used as it lies.
-    Plain(&'a [u8]),
-    Decoded(Vec<Name<'a>>),
+    /// Every item is a plain string, and so can be used as it lies in the request.
+    Plain(PlainStrings<'a>),
+    /// Never empty.
+    #[allow(clippy::box_collection, reason = "it makes a list two words, and a request has a dozen")]
+    Decoded(Box<Vec<Name<'a>>>),
+}
+
+impl Default for Names<'_> {
+    fn default() -> Self {
+        Self::Plain(PlainStrings::default())
+    }
 }
 
 impl<'a> Names<'a> {
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = &str> + Clone {
-        let plain = if let Self::Plain(items) = self { *items } else { &[] };
-        let decoded = if let Self::Decoded(names) = self { names.as_slice() } else { &[] };
-        PlainStrings(plain).chain(decoded.iter().map(|name| &**name))
+        let (mut plain, mut decoded) = match self {
+            Self::Plain(names) => (*names, [].iter()),
+            Self::Decoded(names) => (PlainStrings::default(), names.iter()),
+        };
+        std::iter::from_fn(move || plain.next().or_else(|| decoded.next().map(|name| &**name)))
     }
 
     pub fn is_empty(&self) -> bool {
-        matches!(self, Self::Empty)
+        matches!(self, Self::Plain(names) if names.is_empty())
     }
 
     pub fn len(&self) -> usize {
         if self.is_empty() { 0 } else { self.iter().count() }
     }
 
-    /// Takes the next value if it is a list of plain strings.
-    fn read_plain(json: &mut Reader<'a>) -> Option<Self> {
-        if json.peek() != Some(b'[') {
-            return None;
-        }
-        let start = json.rest();
-        let mut count = 0;
-        let is_plain = json.list(|json| {
-            count += 1;
-            let is_plain = json.plain_string().is_some();
-            if !is_plain {
-                json.skip();
-            }
-            is_plain
-        });
-        if !is_plain || count > Name::MOST {
-            json.rewind(start);
-            return None;
-        }
-        Some(if count == 0 { Self::Empty } else { Self::Plain(&start[1..]) })
-    }
-
     /// Adds the next value's names to those that are here, since a request that repeats a block list means both.
     #[inline(never)]
     fn decode(&mut self, json: &mut Reader<'a>) -> bool {
+        if self.is_empty() {
+            // A broken list is refused before any memory is set aside for it.
+            json.check_list();
+        }
         let mut names = match std::mem::take(self) {
-            Self::Empty => Vec::new(),
-            Self::Plain(items) => {
-                let names = Vec::from_iter(PlainStrings(items).map(Name::from));
+            Self::Plain(names) => {
+                let names = Vec::from_iter(names.map(Name::Borrowed));
                 json.hold(2 * size_of_val(names.as_slice()));
                 names
             }
-            Self::Decoded(names) => names,
+            Self::Decoded(names) => *names,
         };
         let legible = names.read(json);
         if !names.is_empty() {
-            *self = Self::Decoded(names);
+            *self = Self::Decoded(Box::new(names));
         }
         legible
     }
@@ -170,10 +157,11 @@ impl<'a> Names<'a> {
 impl<'a> Field<'a> for Names<'a> {
     #[inline(never)]
     fn read(&mut self, json: &mut Reader<'a>) -> bool {
-        if self.is_empty()
-            && let Some(names) = Self::read_plain(json)
+        if let Self::Plain(kept) = self
+            && kept.is_empty()
+            && let Some(names) = json.plain_strings(Name::MOST)
         {
-            *self = names;
+            *kept = names;
             return true;
         }
         self.decode(json)

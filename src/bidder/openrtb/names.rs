@@ -17,6 +17,51 @@ const COUNTRIES: &str = "\
     TWNTW TZATZ UGAUG UKRUA UMIUM URYUY USAUS UZBUZ VATVA VCTVC VENVE VGBVG VIRVI VNMVN VUTVU WLFWF WSMWS XKXXK YEMYE \
     ZAFZA ZMBZM ZWEZW ";
 
+const ROWS: &[[u8; 6]] = COUNTRIES.as_bytes().as_chunks().0;
+static BY_THREE_LETTERS: CountryIndex = CountryIndex::new(0);
+static BY_TWO_LETTERS: CountryIndex = CountryIndex::new(3);
+
+/// Finds a country by the code that starts at one column of its row.
+struct CountryIndex {
+    column: usize,
+    /// For each pair of letters, the first row whose code starts with them, or a number past the last row.
+    first_rows: [u8; 32 * 32],
+}
+
+impl CountryIndex {
+    const fn new(column: usize) -> Self {
+        assert!(ROWS.len() < u8::MAX as usize);
+        let mut first_rows = [u8::MAX; 32 * 32];
+        let mut row = ROWS.len();
+        while row > 0 {
+            row -= 1;
+            first_rows[Self::place(ROWS[row][column], ROWS[row][column + 1])] = row as u8;
+        }
+        Self { column, first_rows }
+    }
+
+    const fn place(first: u8, second: u8) -> usize {
+        first as usize % 32 * 32 + second as usize % 32
+    }
+
+    #[inline(always)]
+    fn find<const N: usize>(&self, code: [u8; N]) -> Option<&'static str> {
+        // The two cases of a letter differ in one bit.
+        let code = code.map(|letter| letter & !0x20);
+        let mut row = usize::from(self.first_rows[Self::place(code[0], code[1])]);
+        loop {
+            let listed = &ROWS.get(row)?[self.column..][..N];
+            if listed[..2] != code[..2] {
+                return None;
+            }
+            if listed[2..] == code[2..] {
+                return COUNTRIES.get(row * 6..row * 6 + 3);
+            }
+            row += 1;
+        }
+    }
+}
+
 /// OpenRTB's device types, from 1.
 const DEVICE_TYPES: [&str; 8] =
     ["mobile", "desktop", "tv", "phone", "tablet", "connected device", "set-top box", "outdoor"];
@@ -29,37 +74,42 @@ pub fn device_type(number: i64) -> String {
 
 /// The three capitals of a country given by two or three letters, in any case.
 pub fn country(code: &str) -> Option<&'static str> {
-    let (rows, _) = COUNTRIES.as_bytes().as_chunks::<6>();
-    let number = |a: u8, b: u8, c: u8| u32::from_be_bytes([0, a, b, c].map(|letter| letter.to_ascii_uppercase()));
-    let row = match *code.trim_ascii().as_bytes() {
-        [b'U' | b'u', b'K' | b'k'] => return Some("GBR"),
-        [a, b] => rows.iter().position(|row| row[3..5] == [a.to_ascii_uppercase(), b.to_ascii_uppercase()])?,
-        [a, b, c] => {
-            rows.binary_search_by_key(&number(a, b, c), |row| u32::from_be_bytes([0, row[0], row[1], row[2]])).ok()?
-        }
-        _ => return None,
-    };
-    Some(&COUNTRIES[row * 6..][..3])
+    match *code.trim_ascii().as_bytes() {
+        [b'U' | b'u', b'K' | b'k'] => Some("GBR"),
+        [a, b] => BY_TWO_LETTERS.find([a, b]),
+        [a, b, c] => BY_THREE_LETTERS.find([a, b, c]),
+        _ => None,
+    }
 }
 
 /// The host in a domain or a URL, in the case it came in.
-#[inline]
+#[inline(always)]
 pub fn host(text: &str) -> Option<&str> {
-    // Block lists run to thousands of entries, nearly all of them bare hosts, which this tells without a branch a byte.
-    let has_url_syntax = text.bytes().fold(false, |found, byte| found | URL_SYNTAX[usize::from(byte)]);
-    let host = if has_url_syntax || text.starts_with('.') || text.ends_with('.') { host_in_url(text)? } else { text };
-    (!host.is_empty()).then_some(host)
+    if is_bare_host(text.as_bytes()) { Some(text) } else { host_in_url(text).filter(|host| !host.is_empty()) }
 }
 
-const URL_SYNTAX: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], 0);
-    while byte < table.len() {
-        table[byte] = matches!(byte as u8, 0..=b' ' | b'/' | b':' | b'?' | b'#' | b'@' | b'*' | 0x80..);
-        byte += 1;
-    }
-    table
-};
+/// Whether `text` is surely a host and no more, as nearly all of a block list's thousands of entries are.
+#[inline(always)]
+fn is_bare_host(text: &[u8]) -> bool {
+    let is_all_bare = match text.len() {
+        0 => false,
+        1..8 => is_bare_in_pieces::<1>(text),
+        8..16 => is_bare_in_pieces::<8>(text),
+        _ => is_bare_in_pieces::<16>(text),
+    };
+    is_all_bare && !text.starts_with(b".") && !text.ends_with(b".")
+}
 
+/// Checks `N` bytes at a time, which the compiler does at once since there is no branch among them.
+#[inline(always)]
+fn is_bare_in_pieces<const N: usize>(text: &[u8]) -> bool {
+    let is_in_host = |byte: u8| matches!(byte, b'A'..=0x7f) | matches!(byte, b'-'..=b'9') & (byte != b'/');
+    let is_bare = |piece: &[u8; N]| piece.iter().fold(true, |all, byte| all & is_in_host(*byte));
+    // The last piece overlaps the one before, so that no bytes are left over.
+    text.last_chunk().is_some_and(is_bare) && text.as_chunks().0.iter().all(is_bare)
+}
+
+#[inline(never)]
 fn host_in_url(url: &str) -> Option<&str> {
     let url = url.trim();
     let rest =
@@ -69,14 +119,15 @@ fn host_in_url(url: &str) -> Option<&str> {
 }
 
 /// The advertiser that a domain or a URL names: its host, without `www.`.
+#[inline(always)]
 pub fn advertiser(text: &str) -> Option<&str> {
     host(text).map(without_www)
 }
 
-#[inline]
+#[inline(always)]
 pub fn without_www(host: &str) -> &str {
-    match host.split_at_checked(4) {
-        Some((www, rest)) if www.eq_ignore_ascii_case("www.") && rest.contains('.') => rest,
+    match host.as_bytes() {
+        [b'w' | b'W', b'w' | b'W', b'w' | b'W', b'.', rest @ ..] if rest.contains(&b'.') => &host[4..],
         _ => host,
     }
 }

@@ -12,9 +12,13 @@ impl Currency {
     pub(super) const UNKNOWN: Self = Self(*b"???");
 
     /// Reads three letters in any case.
+    #[inline]
     pub fn parse(code: &str) -> Option<Self> {
-        let letters: [u8; 3] = code.trim_ascii().as_bytes().try_into().ok()?;
-        letters.iter().all(u8::is_ascii_alphabetic).then(|| Self(letters.map(|letter| letter.to_ascii_uppercase())))
+        let code = if code.len() == 3 { code } else { code.trim_ascii() };
+        let &[a, b, c] = code.as_bytes() else { return None };
+        // The two cases of a letter differ in one bit.
+        let [a, b, c] = [a & !0x20, b & !0x20, c & !0x20];
+        (a.is_ascii_uppercase() && b.is_ascii_uppercase() && c.is_ascii_uppercase()).then_some(Self([a, b, c]))
     }
 
     /// The code.
@@ -71,22 +75,21 @@ pub fn write_micros(out: &mut Vec<u8>, micros: i64) {
     if micros < 0 {
         out.push(b'-');
     }
-    let (mut rest, mut decimals) = (micros.unsigned_abs(), 6);
-    let mut text = [0; 24];
-    let mut start = text.len();
-    let mut put = |byte| {
-        start -= 1;
-        text[start] = byte;
-    };
-    while decimals > 0 && rest.is_multiple_of(10) {
-        (rest, decimals) = (rest / 10, decimals - 1);
+    write_digits(out, micros.unsigned_abs() / 1_000_000);
+    let mut fraction = (micros.unsigned_abs() % 1_000_000) as u32;
+    if fraction > 0 {
+        out.push(b'.');
     }
-    while rest > 0 || decimals >= 0 {
-        put(b'0' + (rest % 10) as u8);
-        (rest, decimals) = (rest / 10, decimals - 1);
-        if decimals == 0 {
-            put(b'.');
-        }
+    while fraction > 0 {
+        out.push(b'0' + (fraction / 100_000) as u8);
+        fraction = fraction % 100_000 * 10;
     }
-    out.extend_from_slice(&text[start..]);
+}
+
+#[inline]
+fn write_digits(out: &mut Vec<u8>, number: u64) {
+    if number >= 10 {
+        write_digits(out, number / 10);
+    }
+    out.push(b'0' + (number % 10) as u8);
 }

@@ -74,21 +74,30 @@ impl<'a> Request<'a> {
     /// Reads a request. Pass the body through [`gzip::inflate`](super::gzip::inflate) first.
     #[inline]
     pub fn parse(body: &'a [u8]) -> Result<Self, BadRequest> {
-        // Built in steps, since `..Request::default()` would copy the whole of it.
-        let mut request = Request::default();
+        // Filled in where the caller will find it, since moving it there would copy the whole of it.
+        let mut parsed = Ok(Request::default());
+        if let Ok(request) = &mut parsed
+            && let Err(fault) = request.read_body(body)
+        {
+            return Err(fault);
+        }
+        parsed
+    }
+
+    fn read_body(&mut self, body: &'a [u8]) -> Result<(), BadRequest> {
         let mut json = Reader::new(body);
-        request.body = body;
-        request.illegible = !request.read(&mut json);
-        request.signals.forbidden.0 |= request.device.no_tracking.0;
+        self.body = body;
+        self.illegible = !self.read(&mut json);
+        self.signals.forbidden.0 |= self.device.no_tracking.0;
         json.finish()?;
-        if request.id().is_empty() {
+        if self.id().is_empty() {
             Err(BadRequest::NoId)
-        } else if request.imps.illegible && request.imps.len() == MAX_IMPRESSIONS {
+        } else if self.imps.illegible && self.imps.len() == MAX_IMPRESSIONS {
             Err(BadRequest::TooManyImpressions)
-        } else if request.imps.iter().all(|imp| imp.id().is_empty()) {
+        } else if self.imps.iter().all(|imp| imp.id().is_empty()) {
             Err(BadRequest::NoImpression)
         } else {
-            Ok(request)
+            Ok(())
         }
     }
 
@@ -105,6 +114,7 @@ impl<'a> Request<'a> {
         if key == "dsa" { self.dsa.hint(json) } else { self.signals.read_member(json, key) }
     }
 
+    #[inline(never)]
     fn read_ext(&mut self, json: &mut Reader<'a>) -> bool {
         json.object(|json, key| match key {
             "bid_feedback" => self.feedback.hint(json),

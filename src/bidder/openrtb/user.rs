@@ -120,5 +120,5 @@ fn read_once<'a>(json: &mut Reader<'a>, kept: &mut Name<'a>) -> bool {
         return kept.read(json);
     }
     let mut again = Name::default();
-    again.read(json) && (again.is_empty() || again == *kept)
+    again.read(json) && (again.is_empty() || *again == **kept)
 }

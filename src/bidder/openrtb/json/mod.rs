@@ -6,15 +6,18 @@
 //! No step returns an error. The first fault is kept and the rest of the input dropped, which ends every loop, and
 //! [`Reader::finish`] reports it.
 //!
-//! A step first tries what exchanges nearly always send, which is ASCII without spaces or escapes. The general form
-//! is a function of its own, so that the usual one stays small enough to inline.
+//! A step first tries what exchanges nearly always send, which `plain` reads. The general form is a function of its
+//! own, so that the usual one stays small.
 
+mod plain;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 
-use crate::sys::scan::{nested_length, split_plain};
+pub use plain::PlainStrings;
+
+use crate::sys::scan::{Cursor, nested_length};
 
 /// The most memory that may be set aside for what one document holds.
 pub const MAX_HELD_BYTES: usize = 4 << 20;
@@ -42,7 +45,7 @@ pub enum Scalar<'a> {
 
 /// A place in a document.
 pub struct Reader<'a> {
-    rest: &'a [u8],
+    input: Cursor<'a>,
     length: usize,
     held_bytes: usize,
     fault: Option<Fault>,
@@ -51,11 +54,11 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(document: &'a [u8]) -> Self {
         let rest = document.strip_prefix("\u{feff}".as_bytes()).unwrap_or(document);
-        Self { rest, length: document.len(), held_bytes: 0, fault: None }
+        Self { input: Cursor::new(rest), length: document.len(), held_bytes: 0, fault: None }
     }
 
     /// Checks that the document ends here, and that nothing was wrong on the way.
-    pub fn finish(mut self) -> Result<(), Fault> {
+    pub fn finish(&mut self) -> Result<(), Fault> {
         if self.peek().is_some() {
             self.expected("the end");
         }
@@ -65,43 +68,38 @@ impl<'a> Reader<'a> {
     /// The first byte of the next value.
     #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
-        match self.rest {
-            [byte @ b'!'..=u8::MAX, ..] => Some(*byte),
+        match self.input.peek() {
+            Some(byte @ b'!'..) => Some(byte),
             _ => self.peek_past_space(),
         }
     }
 
     #[inline(never)]
     fn peek_past_space(&mut self) -> Option<u8> {
-        // Indentation comes in runs.
-        let mut rest = self.rest;
-        loop {
-            if let Some(after) = rest.strip_prefix(b"    ") {
-                rest = after;
-            } else if let [b' ' | b'\n' | b'\r' | b'\t', after @ ..] = rest {
-                rest = after;
-            } else {
-                self.rest = rest;
-                return rest.first().copied();
-            }
-        }
+        plain::skip_space(&mut self.input);
+        self.input.peek()
     }
 
     /// Whether the next value starts with `byte`.
     #[inline(always)]
     pub fn is_at(&mut self, byte: u8) -> bool {
-        self.rest.first() == Some(&byte) || self.peek() == Some(byte)
+        self.input.peek() == Some(byte) || self.peek() == Some(byte)
     }
 
     /// The input from here on, for reading a value again later.
+    #[inline(always)]
     pub fn rest(&self) -> &'a [u8] {
-        self.rest
+        self.input.rest()
     }
 
-    /// Goes back to a place that [`Self::rest`] gave.
-    pub fn rewind(&mut self, rest: &'a [u8]) {
+    /// Finds any fault in the outline of the next list, and stays where it is if there is none.
+    pub fn check_list(&mut self) {
+        let start = self.input;
+        if self.is_at(b'[') {
+            self.list(Self::skip);
+        }
         if self.fault.is_none() {
-            self.rest = rest;
+            self.input = start;
         }
     }
 
@@ -129,21 +127,25 @@ impl<'a> Reader<'a> {
             return self.skip_unless_absent();
         }
         let mut legible = true;
-        let mut separator = b'{';
-        let mut unusual_key = Cow::Borrowed("");
+        let mut lead = *b"{\"";
+        let mut decoded_key = None;
         loop {
-            let key = if let Some(key) = self.plain_key(separator) {
+            // Every way to a key ends in the one assignment below, which lets the compiler go from each length of key
+            // straight into `member`.
+            let mut ahead = self.input;
+            let key = if let Some(key) = ahead.take_short_key(lead) {
                 key
-            } else if let [b'}', after @ ..] = self.rest {
-                self.rest = after;
+            } else if self.input.take(b'}') {
                 return legible;
-            } else if self.any_key(separator, &mut unusual_key) {
-                &unusual_key
+            } else if let Some(key) = self.spaced_key(lead[0], &mut decoded_key) {
+                ahead = self.input;
+                key
             } else {
                 return legible;
             };
+            self.input = ahead;
             legible &= member(self, key);
-            separator = b',';
+            lead = *b",\"";
         }
     }
 
@@ -152,8 +154,8 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     pub fn list(&mut self, mut item: impl FnMut(&mut Self) -> bool) -> bool {
         let is_list = self.take(b'[');
-        if is_list && self.take(b']') {
-            return true;
+        if is_list && self.peek() == Some(b']') {
+            return self.take(b']');
         }
         let mut legible = true;
         loop {
@@ -161,47 +163,55 @@ impl<'a> Reader<'a> {
             if !is_list {
                 return legible;
             }
-            if !self.take(b',') {
-                self.expect(b']', "`,` or `]`");
+            if !self.input.take(b',') && (self.input.take(b']') || !self.any_comma()) {
                 return legible;
             }
+            // The plain forms start with no space.
+            self.peek();
         }
     }
 
-    /// Takes a string of ASCII without escapes, if one comes next and is not empty.
+    /// Takes a comma; or else the list's end, and gives false.
+    #[inline(never)]
+    fn any_comma(&mut self) -> bool {
+        let has_more = self.take(b',');
+        if !has_more {
+            self.expect(b']', "`,` or `]`");
+        }
+        has_more
+    }
+
+    /// Takes a string of ASCII without escapes, if one starts right here and is not empty.
     #[inline(always)]
     pub fn plain_string(&mut self) -> Option<&'a str> {
-        if !self.is_at(b'"') {
-            return None;
-        }
-        let (text, [b'"', after @ ..]) = split_plain(self.rest.get(1..)?) else { return None };
-        if text.is_empty() {
-            return None;
-        }
-        self.rest = after;
-        Some(text)
+        self.attempt(plain::string)
     }
 
-    /// Takes a number of up to nine digits and nothing else, if one comes next.
+    /// Takes a list of at most `most` strings that [`Self::plain_string`] would take, if one comes next.
+    #[inline(always)]
+    pub fn plain_strings(&mut self, most: usize) -> Option<PlainStrings<'a>> {
+        self.attempt(|input| plain::strings(input, most))
+    }
+
+    /// Takes a number of up to nine digits and nothing else, if one starts right here.
     #[inline(always)]
     pub fn plain_integer(&mut self) -> Option<u32> {
-        self.peek();
-        let [first @ b'0'..=b'9', rest @ ..] = self.rest else { return None };
-        let mut value = u32::from(first - b'0');
-        let mut rest = rest;
-        loop {
-            match rest {
-                [digit @ b'0'..=b'9', after @ ..] if value < 100_000_000 => {
-                    value = value * 10 + u32::from(digit - b'0');
-                    rest = after;
-                }
-                [b',' | b'}' | b']' | b' ' | b'\n', ..] => {
-                    self.rest = rest;
-                    return Some(value);
-                }
-                _ => return None,
-            }
-        }
+        self.attempt(plain::integer)
+    }
+
+    /// Takes a short number without a sign or an exponent, if one starts right here.
+    #[inline(always)]
+    pub fn plain_decimal(&mut self) -> Option<f64> {
+        self.attempt(plain::decimal)
+    }
+
+    /// Moves on only if `take` finds what it is after.
+    #[inline(always)]
+    fn attempt<T>(&mut self, take: impl FnOnce(&mut Cursor<'a>) -> Option<T>) -> Option<T> {
+        let mut ahead = self.input;
+        let value = take(&mut ahead)?;
+        self.input = ahead;
+        Some(value)
     }
 
     /// Takes the next value, whatever it is.
@@ -228,10 +238,9 @@ impl<'a> Reader<'a> {
     }
 
     /// Takes the next value if it is [absent](Scalar::Absent), and says whether it was.
-    #[inline(always)]
-    pub fn take_absent(&mut self) -> bool {
+    fn take_absent(&mut self) -> bool {
         self.peek();
-        self.rest = match self.rest {
+        let after = match self.rest() {
             [b'n', b'u', b'l', b'l', after @ ..] | [b'"', b'"', after @ ..] => after,
             [b'[', inside @ ..] => match inside.trim_ascii_start() {
                 [b']', after @ ..] => after,
@@ -239,12 +248,32 @@ impl<'a> Reader<'a> {
             },
             _ => return false,
         };
+        self.input = Cursor::new(after);
         true
+    }
+
+    /// Whether the next value is a list or [absent](Scalar::Absent), and so not one thing.
+    #[inline(always)]
+    pub fn is_at_list_or_absent(&mut self) -> bool {
+        match self.peek() {
+            Some(b'[') => true,
+            Some(b'"') => self.rest().starts_with(b"\"\""),
+            Some(b'n') => self.rest().starts_with(b"null"),
+            _ => false,
+        }
     }
 
     /// Passes over the next value. It gives true, as the answer for a member that nobody needs.
     #[inline(never)]
     pub fn skip(&mut self) -> bool {
+        if self.plain_string().is_none() && self.attempt(plain::word).is_none() {
+            self.skip_any();
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn skip_any(&mut self) {
         match self.peek() {
             Some(b'"') => self.skip_string(),
             Some(b'{' | b'[') => self.skip_nested(),
@@ -254,7 +283,6 @@ impl<'a> Reader<'a> {
                 }
             }
         }
-        true
     }
 
     /// Passes over a value of the wrong kind, and says whether it was only absent.
@@ -269,8 +297,8 @@ impl<'a> Reader<'a> {
 
     #[inline(never)]
     fn skip_nested(&mut self) {
-        match nested_length(self.rest) {
-            Some(length) => self.rest = &self.rest[length..],
+        match nested_length(self.rest()) {
+            Some(length) => self.input.advance(length),
             None => self.fail(Fault::Syntax { offset: self.length, expected: "a closing bracket" }),
         }
     }
@@ -278,15 +306,14 @@ impl<'a> Reader<'a> {
     /// The input must be at a quote.
     #[inline(always)]
     fn skip_string(&mut self) {
-        let mut rest = &self.rest[1..];
+        self.input.take(b'"');
         loop {
-            match split_plain(rest).1 {
-                [b'"', after @ ..] => {
-                    self.rest = after;
-                    return;
-                }
-                [b'\\', _, after @ ..] | [_, after @ ..] => rest = after,
-                [] => return self.fail(Fault::Syntax { offset: self.length, expected: "a closing quote" }),
+            self.input.take_plain();
+            match self.input.take_if(|_| true) {
+                Some(b'"') => return,
+                Some(b'\\') => self.input.advance(1),
+                Some(_) => {}
+                None => return self.fail(Fault::Syntax { offset: self.length, expected: "a closing quote" }),
             }
         }
     }
@@ -297,12 +324,12 @@ impl<'a> Reader<'a> {
             return Some(text.into());
         }
         let offset = self.offset();
-        let start = self.rest;
+        let start = self.rest();
         self.skip_string();
         if self.fault.is_some() {
             return None;
         }
-        match str::from_utf8(&start[..start.len() - self.rest.len()]) {
+        match str::from_utf8(&start[..start.len() - self.rest().len()]) {
             Ok(quoted) if quoted.contains('\\') => serde_json::from_str::<String>(quoted).ok().map(Cow::Owned),
             Ok(quoted) => Some(quoted[1..quoted.len() - 1].into()),
             Err(error) => {
@@ -312,54 +339,43 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Takes `separator`, a key and a colon, if they come without spaces or escapes.
-    #[inline(always)]
-    fn plain_key(&mut self, separator: u8) -> Option<&'a str> {
-        let inside = self.rest.strip_prefix(&[separator, b'"'])?;
-        let (key, after) = split_plain(inside);
-        self.rest = after.strip_prefix(b"\":")?;
-        Some(key)
+    /// Takes `separator`, a key and a colon; or else the object's end. An unusual key is kept in `decoded`.
+    #[inline(never)]
+    fn spaced_key<'k>(&mut self, separator: u8, decoded: &'k mut Option<Cow<'a, str>>) -> Option<&'k str> {
+        self.attempt(|input| plain::spaced_key(input, separator)).or_else(|| self.any_key(separator, decoded))
     }
 
-    /// Takes `separator`, a key and a colon, however they are written; or else the object's end, and gives false.
+    /// The same as [`Self::spaced_key`], however the key is written.
     #[inline(never)]
-    fn any_key(&mut self, separator: u8, key: &mut Cow<'a, str>) -> bool {
+    fn any_key<'k>(&mut self, separator: u8, decoded: &'k mut Option<Cow<'a, str>>) -> Option<&'k str> {
         if !self.take(separator) {
             self.expect(b'}', "`,` or `}`");
-            return false;
+            return None;
         }
         if separator == b'{' && self.take(b'}') {
-            return false;
+            return None;
         }
         if !self.is_at(b'"') {
             self.expected("a key in quotes");
-            return false;
+            return None;
         }
-        *key = match self.plain_string() {
-            Some(plain) => plain.into(),
-            None => self.any_string().unwrap_or_default(),
-        };
+        let key = decoded.insert(self.any_string().unwrap_or_default());
         self.expect(b':', "`:`");
-        self.fault.is_none()
+        self.fault.is_none().then_some(key)
     }
 
     /// Takes what could be a number, `true`, `false` or `null`.
     #[inline(always)]
     fn word(&mut self) -> &'a [u8] {
-        let is_in_word = |byte: &&u8| matches!(byte, b'0'..=b'9' | b'.' | b'a'..=b'z' | b'-' | b'+' | b'E');
-        let (word, after) = self.rest.split_at(self.rest.iter().take_while(is_in_word).count());
-        self.rest = after;
-        word
+        let start = self.rest();
+        self.attempt(plain::word);
+        &start[..start.len() - self.rest().len()]
     }
 
     /// Takes `byte` if it comes next.
     #[inline(always)]
     fn take(&mut self, byte: u8) -> bool {
-        let is_next = self.is_at(byte);
-        if is_next {
-            self.rest = &self.rest[1..];
-        }
-        is_next
+        self.input.take(byte) || self.peek().is_some() && self.input.take(byte)
     }
 
     #[inline(always)]
@@ -370,7 +386,7 @@ impl<'a> Reader<'a> {
     }
 
     fn offset(&self) -> usize {
-        self.length - self.rest.len()
+        self.length - self.rest().len()
     }
 
     #[cold]
@@ -381,7 +397,7 @@ impl<'a> Reader<'a> {
     #[cold]
     fn fail(&mut self, fault: Fault) {
         self.fault.get_or_insert(fault);
-        self.rest = &[];
+        self.input = Cursor::new(&[]);
     }
 }
 
@@ -389,7 +405,7 @@ impl<'a> Scalar<'a> {
     /// The value of a number, also of one in quotes. A boolean is 1 or 0.
     pub fn number(&self) -> Option<f64> {
         let number = match self {
-            Self::Number(digits) => short_decimal(digits).or_else(|| str::from_utf8(digits).ok()?.parse().ok()),
+            Self::Number(digits) => str::from_utf8(digits).ok()?.parse().ok(),
             Self::Text(text) => text.trim().parse().ok(),
             Self::Boolean(value) => Some(f64::from(*value)),
             Self::Absent | Self::Other => None,
@@ -404,50 +420,6 @@ impl<'a> Scalar<'a> {
             Self::Number(digits) => Some(String::from_utf8_lossy(digits)),
             Self::Boolean(value) => Some(if value { "1" } else { "0" }.into()),
             Self::Absent | Self::Other => None,
-        }
-    }
-}
-
-/// Reads a number such as `2.35`. Fifteen digits and their power of ten are both exact as floats, so dividing them
-/// gives the same float as a full parser.
-fn short_decimal(text: &[u8]) -> Option<f64> {
-    if text.len() > 15 {
-        return None;
-    }
-    let mut digits = 0;
-    let mut divisor = None;
-    for byte in text {
-        match byte {
-            b'0'..=b'9' => {
-                digits = digits * 10 + i64::from(byte - b'0');
-                divisor = divisor.map(|divisor| divisor * 10);
-            }
-            b'.' if divisor.is_none() => divisor = Some(1_i64),
-            _ => return None,
-        }
-    }
-    Some(digits as f64 / divisor.unwrap_or(1) as f64)
-}
-
-/// The strings of a list in which [`Reader::plain_string`] has accepted every item.
-#[derive(Clone)]
-pub struct PlainStrings<'a>(pub &'a [u8]);
-
-impl<'a> Iterator for PlainStrings<'a> {
-    type Item = &'a str;
-
-    #[inline]
-    fn next(&mut self) -> Option<&'a str> {
-        loop {
-            match self.0 {
-                [b'"', inside @ ..] => {
-                    let (text, after) = split_plain(inside);
-                    self.0 = after.get(1..)?;
-                    return Some(text);
-                }
-                [] | [b']', ..] => return None,
-                [_, after @ ..] => self.0 = after,
-            }
         }
     }
 }

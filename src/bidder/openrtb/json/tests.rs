@@ -116,6 +116,9 @@ fn scalar_agrees(json: &mut Reader, expected: &Value, random: &mut Rng) -> bool 
         if let Some(integer) = json.plain_integer() {
             return expected == integer;
         }
+        if let Some(number) = json.plain_decimal() {
+            return expected.as_f64() == Some(number);
+        }
     }
     match json.scalar() {
         Scalar::Absent => expected.is_null() || expected == "",

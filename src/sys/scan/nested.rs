@@ -1,21 +1,4 @@
-//! The two searches that reading JSON spends its time in, with vector instructions where the processor has them.
-//!
-//! The searches are written once. Only the step that turns bytes into bits has a vector and a portable form.
-
-/// Splits `bytes` before the first that cannot stand for itself in an ASCII string: a quote, a backslash, a control
-/// character, or one above 127.
-#[inline(always)]
-pub fn split_plain(bytes: &[u8]) -> (&str, &[u8]) {
-    #[cfg(target_arch = "x86_64")]
-    let length = x86::plain_length(bytes);
-    #[cfg(not(target_arch = "x86_64"))]
-    let length = portable::plain_length(bytes);
-    // SAFETY: both functions count leading bytes of `bytes`, so `length` is within it.
-    let (plain, rest) = unsafe { bytes.split_at_unchecked(length) };
-    debug_assert!(plain.is_ascii());
-    // SAFETY: they count only bytes below 128, and ASCII is UTF-8.
-    (unsafe { str::from_utf8_unchecked(plain) }, rest)
-}
+//! Finding the end of a JSON object or list, 64 bytes at a time.
 
 /// The length of the JSON object or list that `bytes` starts with, or `None` if it never closes.
 ///
@@ -41,6 +24,19 @@ struct Marks {
     closing: u64,
 }
 
+impl Marks {
+    #[inline(always)]
+    fn without_first(self, count: usize) -> Self {
+        let Self { quotes, backslashes, opening, closing } = self;
+        Self {
+            quotes: quotes >> count,
+            backslashes: backslashes >> count,
+            opening: opening >> count,
+            closing: closing >> count,
+        }
+    }
+}
+
 const LOWER_CASE: u8 = 0x20;
 
 /// [`nested_length`], given a way to mark a block, and a way to set each bit to the parity of the bits up to it.
@@ -51,14 +47,18 @@ fn count_brackets(
     running_parity: impl Fn(u64) -> u64,
 ) -> Option<usize> {
     let mut depth = 0;
-    let mut starts_escaped = false;
+    // One if the block before ended in a backslash that escapes this one's first byte.
+    let mut starts_escaped = 0;
     // All ones if the block starts inside a string.
     let mut starts_quoted = 0;
     let mut start = 0;
     while start < bytes.len() {
-        let marks = match bytes[start..].first_chunk() {
-            Some(block) => mark(block),
-            None => mark(&padded(&bytes[start..])),
+        let marks = if let Some(block) = bytes[start..].first_chunk() {
+            mark(block)
+        } else if let Some(last) = bytes.last_chunk() {
+            mark(last).without_first(start + BLOCK_BYTES - bytes.len())
+        } else {
+            mark(&padded(bytes))
         };
         let escaped = escaped_bytes(marks.backslashes, &mut starts_escaped);
         // A byte is in a string if an odd number of quotes come before it.
@@ -67,20 +67,19 @@ fn count_brackets(
 
         let opening = marks.opening & !quoted;
         let mut closing = marks.closing & !quoted;
-        let mut closed = 0;
-        if (closing.count_ones() as usize) < depth {
-            // Too few to close the value, in whatever order they come.
-            closed = closing.count_ones() as usize;
-            closing = 0;
-        }
-        while closing != 0 {
-            let place = closing.trailing_zeros();
-            let opened = (opening & ((1 << place) - 1)).count_ones() as usize;
-            closed += 1;
-            if closed >= depth + opened {
-                return Some(start + place as usize + 1);
+        let closed = closing.count_ones() as usize;
+        // Fewer could not close the value, in whatever order they came.
+        if closed >= depth {
+            let mut passed = 0;
+            while closing != 0 {
+                let place = closing.trailing_zeros();
+                let opened = (opening & ((1 << place) - 1)).count_ones() as usize;
+                passed += 1;
+                if passed >= depth + opened {
+                    return Some(start + place as usize + 1);
+                }
+                closing &= closing - 1;
             }
-            closing &= closing - 1;
         }
         depth = depth + opening.count_ones() as usize - closed;
         start += BLOCK_BYTES;
@@ -96,12 +95,12 @@ fn padded(tail: &[u8]) -> [u8; BLOCK_BYTES] {
 
 /// The bytes that follow a backslash which is not itself escaped. `carry` takes that fact from block to block.
 #[inline(always)]
-fn escaped_bytes(backslashes: u64, carry: &mut bool) -> u64 {
-    let mut escaped = u64::from(std::mem::take(carry));
+fn escaped_bytes(backslashes: u64, carry: &mut u64) -> u64 {
+    let mut escaped = std::mem::take(carry);
     let mut remaining = backslashes & !escaped;
     while remaining != 0 {
-        let backslash = 1 << remaining.trailing_zeros();
-        *carry = backslash == 1 << 63;
+        let backslash = 1_u64 << remaining.trailing_zeros();
+        *carry = backslash >> 63;
         escaped |= backslash << 1;
         remaining &= !(backslash | escaped);
     }
@@ -113,10 +112,6 @@ mod portable {
     use super::{BLOCK_BYTES, LOWER_CASE, Marks, count_brackets};
 
     const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
-
-    pub fn plain_length(bytes: &[u8]) -> usize {
-        bytes.iter().take_while(|byte| matches!(byte, b' '..=0x7f) && !matches!(byte, b'"' | b'\\')).count()
-    }
 
     #[inline(never)]
     pub fn nested_length(bytes: &[u8]) -> Option<usize> {
@@ -159,30 +154,7 @@ mod x86 {
     use std::arch::x86_64::*;
     use std::sync::LazyLock;
 
-    use super::{BLOCK_BYTES, LOWER_CASE, Marks, count_brackets, portable};
-
-    /// Uses SSE2, which every x86-64 has, so that it can be inlined. Most strings end within its sixteen bytes.
-    #[inline(always)]
-    pub fn plain_length(bytes: &[u8]) -> usize {
-        let mut length = 0;
-        while length + 16 <= bytes.len() {
-            // SAFETY: SSE2 is part of x86-64. The load needs no alignment, and the loop's condition keeps its sixteen
-            // bytes within `bytes`.
-            let stops = unsafe {
-                let vector = _mm_loadu_si128(bytes.as_ptr().add(length).cast());
-                let quotes = _mm_cmpeq_epi8(vector, _mm_set1_epi8(b'"' as i8));
-                let backslashes = _mm_cmpeq_epi8(vector, _mm_set1_epi8(b'\\' as i8));
-                // The comparison is signed, so bytes above 127 count as less than a space too.
-                let unprintable = _mm_cmplt_epi8(vector, _mm_set1_epi8(b' ' as i8));
-                _mm_movemask_epi8(_mm_or_si128(_mm_or_si128(quotes, backslashes), unprintable))
-            };
-            if stops != 0 {
-                return length + stops.trailing_zeros() as usize;
-            }
-            length += 16;
-        }
-        length + portable::plain_length(&bytes[length..])
-    }
+    use super::{BLOCK_BYTES, LOWER_CASE, Marks, count_brackets};
 
     /// Whether [`nested_length`] can run, as it can on processors made since about 2013.
     #[inline]
@@ -279,11 +251,6 @@ mod tests {
             assert_eq!(nested_length(&bytes), length, "{}", bytes.escape_ascii());
             assert_eq!(portable::nested_length(&bytes), length, "{}", bytes.escape_ascii());
             closed_in_a_later_block += usize::from(length > Some(BLOCK_BYTES));
-
-            let text = &bytes[random.usize(..bytes.len())..];
-            let stop = text.iter().position(|byte| *byte < 32 || *byte > 127 || br#""\"#.contains(byte));
-            assert_eq!(split_plain(text).0.len(), stop.unwrap_or(text.len()));
-            assert_eq!(portable::plain_length(text), stop.unwrap_or(text.len()));
         }
         assert!(closed_in_a_later_block > 0);
     }
