@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use super::argument::Argument;
 use super::call::{Call, MAX_BYTES, MAX_CALLS, Outcome};
-use super::command::{Argument, Command};
+use super::command::Command;
 use super::error::Error;
 use super::io_thread::{Inbox, IoThread};
 use super::reply::{FromReply, Reply};

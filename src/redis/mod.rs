@@ -20,6 +20,7 @@
 //! are all in `topology/`, which those two files do not need.
 
 // On the caller's thread.
+mod argument;
 mod client;
 mod command;
 mod error;
@@ -43,8 +44,9 @@ mod script_cache;
 mod topology;
 mod tracker;
 
+pub use argument::Argument;
 pub use client::{Client, Pending, Pipelined};
-pub use command::{Argument, Command};
+pub use command::Command;
 pub use error::Error;
 pub use reply::{FromReply, Reply};
 pub use resp::{Items, Value};

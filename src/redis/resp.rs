@@ -4,7 +4,7 @@
 
 use std::{fmt, mem};
 
-use super::command::Argument;
+use super::argument::Argument;
 use crate::text::digits;
 
 const MAX_REPLY_BYTES: usize = 512 << 20;
@@ -301,20 +301,13 @@ fn number(input: &[u8]) -> Result<(i64, &[u8]), Stop> {
     }
 }
 
-pub(super) fn put_signed(output: &mut Vec<u8>, number: i64) {
-    if number < 0 {
-        output.push(b'-');
-    }
-    digits::put(output, number.unsigned_abs());
-}
-
 #[inline]
 pub(super) fn put_number(output: &mut Vec<u8>, kind: u8, number: i64) {
     if let 0..10 = number {
         output.extend_from_slice(&[kind, b'0' + number as u8, b'\r', b'\n']);
     } else {
         output.push(kind);
-        put_signed(output, number);
+        digits::put_signed(output, number);
         output.extend_from_slice(b"\r\n");
     }
 }

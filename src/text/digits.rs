@@ -13,3 +13,11 @@ pub(crate) fn put(output: &mut Vec<u8>, mut number: u64) {
     }
     output[start..].reverse();
 }
+
+/// Like [`put`], with a minus sign if it is negative.
+pub(crate) fn put_signed(output: &mut Vec<u8>, number: i64) {
+    if number < 0 {
+        output.push(b'-');
+    }
+    put(output, number.unsigned_abs());
+}
