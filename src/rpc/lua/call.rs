@@ -5,7 +5,6 @@ use serde::ser::{self, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::header::Keys;
-use super::plain;
 use super::source::Source;
 use crate::redis::{self, Command, Pending, Reply, Script, Value};
 use crate::rpc::arguments;
@@ -47,24 +46,13 @@ impl Caller {
     }
 
     fn start(&self, name: &str, format: Format, arguments: &[u8]) -> Result<(Pending<Reply>, Reservation), Fault> {
-        let mut room = [&[][..]; plain::MAX_VALUES];
-        if format == Format::Json
-            && let Some(values) = plain::split_list(arguments, &mut room)
-        {
-            return self.send(name, arguments.len(), values);
-        }
         let json = arguments::to_json(name, format, arguments)?;
-        let values: Vec<&[u8]> = read_arguments(name, &json)?.iter().map(|value| value.get().as_bytes()).collect();
-        self.send(name, json.len(), &values)
+        let values = read_arguments(name, &json)?;
+        let memory = Reservation::for_copying(json.len() + values.len() * FRAMING_BYTES)?;
+        Ok((self.redis.call(self.command(name, &values)?), memory))
     }
 
-    /// `values` are the arguments, each in JSON.
-    fn send(&self, name: &str, json_bytes: usize, values: &[&[u8]]) -> Result<(Pending<Reply>, Reservation), Fault> {
-        let memory = Reservation::for_copying(json_bytes + values.len() * FRAMING_BYTES)?;
-        Ok((self.redis.call(self.command(name, values)?), memory))
-    }
-
-    fn command(&self, name: &str, values: &[&[u8]]) -> Result<Command, Fault> {
+    fn command(&self, name: &str, values: &[&RawValue]) -> Result<Command, Fault> {
         let count = values.len();
         let key_count = match self.keys {
             Keys::First(key_count) => key_count,
@@ -75,7 +63,7 @@ impl Caller {
             arguments::unreadable(name, &cause)
         };
         let mut command = self.script.call(key_count);
-        for (index, value) in values.iter().enumerate() {
+        for (index, value) in values.iter().map(|value| value.get().as_bytes()).enumerate() {
             if index < key_count && !can_be_key(value) {
                 return Err(not_a_key(index, "it is neither"));
             }

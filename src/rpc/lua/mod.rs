@@ -5,7 +5,6 @@
 
 mod call;
 mod header;
-mod plain;
 mod source;
 
 use std::fmt;
