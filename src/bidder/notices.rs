@@ -71,7 +71,7 @@ impl Bidder {
 
     async fn settle(&self, kind: Kind, request: &Request) -> Outcome {
         let ledger = &self.0.ledger;
-        let [token, price, quantity, reason] = ["t", "price", "qty", "reason"].map(|name| request.query(name));
+        let [token, price, quantity, reason] = request.queries(["t", "price", "qty", "reason"]);
         // A future is moved about whole, so the boxes here and below keep a loss as cheap as it is common.
         let mut buffer = Box::new([0; MAX_CLAIM_BYTES]);
         let reject = |rejection, exchange| self.0.rejections.count(Call::Notice, rejection, exchange);

@@ -71,12 +71,23 @@ impl Request {
 
     /// The first value of a query parameter, decoded. `None` if it is absent, or does not decode to text.
     pub fn query(&self, name: &str) -> Option<Cow<'_, str>> {
+        let [value] = self.queries([name]);
+        value
+    }
+
+    /// Like [`Request::query`], for several parameters in one pass.
+    pub(crate) fn queries<const N: usize>(&self, names: [&str; N]) -> [Option<Cow<'_, str>>; N] {
+        let mut values = [None; N];
         for (key, value) in url::query_pairs(self.query_string()) {
-            if url::form_decode(key).as_deref() == Some(name) {
-                return url::form_decode(value);
+            let Some(key) = url::form_decode(key) else { continue };
+            if let Some(position) = names.iter().position(|name| *name == key) {
+                values[position].get_or_insert(value);
+            }
+            if values.iter().all(Option::is_some) {
+                break;
             }
         }
-        None
+        values.map(|value| url::form_decode(value?))
     }
 
     /// Every header, in order. Values need not be UTF-8.

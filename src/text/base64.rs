@@ -31,19 +31,29 @@ fn spell(&[a, b, c]: &[u8; 3]) -> [u8; 4] {
 /// `None` if they do not fit, or if `text` is not exactly what [`encode`] would have written.
 pub(crate) fn decode<'o>(text: &[u8], output: &'o mut [u8]) -> Option<&'o [u8]> {
     let output = output.get_mut(..text.len() * 3 / 4)?;
-    let mut bytes = output.iter_mut();
-    let mut bits = 0u32;
-    let mut count = 0;
-    for &digit in text {
-        bits = bits << 6 | u32::from(value(digit)?);
-        count += 6;
-        if count >= 8 {
-            count -= 8;
-            *bytes.next()? = (bits >> count) as u8;
-            bits &= (1 << count) - 1;
-        }
+    let (whole, rest) = text.as_chunks::<4>();
+    let (groups, last_bytes) = output.as_chunks_mut::<3>();
+    for (group, digits) in groups.iter_mut().zip(whole) {
+        *group = read(digits)?;
     }
-    (count < 6 && bits == 0).then_some(output)
+
+    let mut last_digits = [DIGITS[0]; 4];
+    last_digits[..rest.len()].copy_from_slice(rest);
+    let last_group = read(&last_digits)?;
+    let (used, unused) = last_group.split_at(last_bytes.len());
+    last_bytes.copy_from_slice(used);
+    // One digit is less than a byte.
+    (rest.len() != 1 && unused.iter().all(|byte| *byte == 0)).then_some(output)
+}
+
+#[inline]
+fn read(digits: &[u8; 4]) -> Option<[u8; 3]> {
+    let mut bits = 0;
+    for &digit in digits {
+        bits = bits << 6 | u32::from(value(digit)?);
+    }
+    let [_, a, b, c] = bits.to_be_bytes();
+    Some([a, b, c])
 }
 
 /// Decodes a key as people are handed it: in either alphabet, and with or without padding.
@@ -54,14 +64,17 @@ pub(crate) fn decode_as_typed(text: &str) -> Option<Vec<u8>> {
 
 /// The six bits that a digit stands for.
 pub(crate) const fn value(digit: u8) -> Option<u8> {
-    match digit {
-        b'A'..=b'Z' => Some(digit - b'A'),
-        b'a'..=b'z' => Some(digit - b'a' + 26),
-        b'0'..=b'9' => Some(digit - b'0' + 52),
-        b'-' => Some(62),
-        b'_' => Some(63),
-        _ => None,
-    }
+    // A token's digits are random, so branches on their ranges would often be mispredicted.
+    const VALUES: [Option<u8>; 256] = {
+        let mut values = [None; 256];
+        let mut value = 0;
+        while value < DIGITS.len() {
+            values[DIGITS[value] as usize] = Some(value as u8);
+            value += 1;
+        }
+        values
+    };
+    VALUES[digit as usize]
 }
 
 #[cfg(test)]
@@ -78,6 +91,7 @@ mod tests {
             encode(&bytes, &mut together);
             bytes.chunks(3).for_each(|group| encode(group, &mut one_by_one));
             assert_eq!(together, one_by_one);
+            assert_eq!(decode(&together["before".len()..], &mut [0; 300]), Some(&bytes[..]));
         }
     }
 

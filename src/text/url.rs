@@ -6,7 +6,7 @@ use std::ops::Range;
 
 /// Decodes each `%XX` once. `None` for a broken escape, or a result that is not UTF-8.
 pub fn percent_decode(text: &str) -> Option<Cow<'_, str>> {
-    if !text.as_bytes().contains(&b'%') {
+    if !text.contains('%') {
         return Some(Cow::Borrowed(text));
     }
     let mut pieces = text.as_bytes().split(|byte| *byte == b'%');

@@ -113,6 +113,25 @@ fn a_target_is_a_path_or_an_absolute_url() {
 }
 
 #[test]
+fn a_request_that_is_built_keeps_its_parts_apart_in_whatever_order_they_are_added() {
+    let request = bidloop::http::Request::new("PUT", "http://b:81?a=1&b=%ff&a=2");
+    let request = request.with_header("Empty", "").with_body("body").with_header("Host", "c");
+    assert_eq!((request.method(), request.path(), request.body()), ("PUT", "/", &b"body"[..]));
+    assert_eq!((request.query("a").as_deref(), request.query("b")), (Some("1"), None));
+    let headers = [("host", "b:81"), ("Empty", ""), ("Host", "c")];
+    assert!(request.headers().eq(headers.map(|(name, value)| (name.as_bytes(), value.as_bytes()))));
+}
+
+#[test]
+fn a_header_may_be_empty() {
+    let server = Fixture::start();
+    for value in ["", "  "] {
+        let response = server.connect().request("POST", "/header/x-empty", &[("x-empty", value)], "body").unwrap();
+        assert_eq!((response.status, response.text()), (200, "".into()));
+    }
+}
+
+#[test]
 fn a_target_is_ascii_and_never_a_tunnel() {
     assert_refused(400, ["/say/é", "/query?q=é"].map(get));
     assert_refused(501, ["CONNECT a.example:443 HTTP/1.1\r\nHost: a.example:443\r\n\r\n"]);
