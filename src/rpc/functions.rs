@@ -5,7 +5,7 @@
 use std::any::Any;
 use std::future::{Future, poll_fn};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::task::Poll;
@@ -13,7 +13,6 @@ use std::task::Poll;
 use super::arguments::{self, Arguments, Callable};
 use super::fault::Fault;
 use super::format::Format;
-use super::lua::Caller;
 use super::outcome::Outcome;
 use crate::engine::unblock;
 
@@ -76,14 +75,7 @@ pub(super) struct Function {
     pub(super) doc: String,
     pub(super) kind: Kind,
     read_only: AtomicBool,
-    body: Body,
-}
-
-/// What runs when a function is called.
-pub(super) enum Body {
-    /// Each has a future of its own type, which must therefore be boxed.
-    Rust(Start),
-    Lua(Caller),
+    start: Start,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -151,8 +143,7 @@ impl Functions {
         kind: Kind,
         start: impl Fn(Call) -> Result<CallFuture, Fault> + Send + Sync + 'static,
     ) -> Registered {
-        let body = Body::Rust(Box::new(start));
-        let mut function = Function::new(signature, doc, kind, body).unwrap_or_else(|fault| panic!("{fault}"));
+        let mut function = Function::new(signature, doc, kind, start).unwrap_or_else(|fault| panic!("{fault}"));
         for index in function.parameters.len()..parameter_count {
             function.parameters.push(format!("arg{}", index + 1));
         }
@@ -205,7 +196,12 @@ impl Registered {
 }
 
 impl Function {
-    pub(super) fn new(signature: &str, doc: &str, kind: Kind, body: Body) -> Result<Self, String> {
+    pub(super) fn new(
+        signature: &str,
+        doc: &str,
+        kind: Kind,
+        start: impl Fn(Call) -> Result<CallFuture, Fault> + Send + Sync + 'static,
+    ) -> Result<Self, String> {
         let mut words = signature.split_whitespace().map(str::to_owned);
         let name = words.next().unwrap_or_default();
         let parameters: Vec<String> = words.collect();
@@ -217,7 +213,7 @@ impl Function {
         for parameter in &parameters {
             check_word(parameter)?;
         }
-        Ok(Self { name, parameters, doc: doc.into(), kind, read_only: AtomicBool::new(false), body })
+        Ok(Self { name, parameters, doc: doc.into(), kind, read_only: AtomicBool::new(false), start: Box::new(start) })
     }
 
     pub(super) fn declare_read_only(&self, read_only: bool) {
@@ -230,13 +226,7 @@ impl Function {
 
     /// Runs the function, and appends its result to `output`.
     pub(super) async fn call(&self, format: Format, arguments: &[u8], output: Vec<u8>) -> Result<Vec<u8>, Fault> {
-        let call = Call { name: &self.name, format, arguments, output };
-        let mut running = pin!(async {
-            match &self.body {
-                Body::Rust(start) => start(call)?.await,
-                Body::Lua(caller) => caller.call(call).await,
-            }
-        });
+        let mut running = unless_it_panics(|| (self.start)(Call { name: &self.name, format, arguments, output }))??;
         poll_fn(|context| match unless_it_panics(|| running.as_mut().poll(context)) {
             Ok(poll) => poll,
             Err(fault) => Poll::Ready(Err(fault)),

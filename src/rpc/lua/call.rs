@@ -6,11 +6,10 @@ use serde_json::value::RawValue;
 
 use super::header::Keys;
 use super::source::Source;
-use crate::redis::{self, Command, Pending, Reply, Script, Value};
+use crate::redis::{self, Command, Reply, Script, Value};
 use crate::rpc::arguments;
 use crate::rpc::fault::Fault;
-use crate::rpc::format::Format;
-use crate::rpc::functions::{Body, Call, Function, Kind};
+use crate::rpc::functions::{Call, CallFuture, Function, Kind};
 use crate::rpc::memory::Reservation;
 
 /// Redis serves nobody else, bids included, while it makes a Lua value of each.
@@ -22,13 +21,13 @@ pub(super) fn function(source: Source, redis: redis::Client) -> Result<Function,
     let Source { name, header, script, .. } = source;
     let signature = format!("{name} {}", header.parameters.join(" "));
     let caller = Caller { redis, script, keys: header.keys, is_read_only: header.is_read_only };
-    let function = Function::new(&signature, &header.doc, Kind::Lua, Body::Lua(caller))?;
+    let function = Function::new(&signature, &header.doc, Kind::Lua, move |call| caller.start(call))?;
     function.declare_read_only(header.is_read_only);
     Ok(function)
 }
 
 /// What the calls of one script share.
-pub(in crate::rpc) struct Caller {
+struct Caller {
     redis: redis::Client,
     script: Script,
     keys: Keys,
@@ -36,20 +35,19 @@ pub(in crate::rpc) struct Caller {
 }
 
 impl Caller {
-    pub async fn call(&self, call: Call<'_>) -> Result<Vec<u8>, Fault> {
+    fn start(&self, call: Call) -> Result<CallFuture, Fault> {
         let Call { name, format, arguments, mut output } = call;
-        let (reply, memory) = self.start(name, format, arguments)?;
-        let reply = reply.await.map_err(fault)?;
-        drop(memory);
-        format.write(&AsSerde(reply.value()), &mut output)?;
-        Ok(output)
-    }
-
-    fn start(&self, name: &str, format: Format, arguments: &[u8]) -> Result<(Pending<Reply>, Reservation), Fault> {
         let json = arguments::to_json(name, format, arguments)?;
         let values = read_arguments(name, &json)?;
         let memory = Reservation::for_copying(json.len() + values.len() * FRAMING_BYTES)?;
-        Ok((self.redis.call(self.command(name, &values)?), memory))
+        let command = self.command(name, &values)?;
+        let reply = self.redis.call::<Reply>(command);
+        Ok(Box::pin(async move {
+            let reply = reply.await.map_err(fault)?;
+            drop(memory);
+            format.write(&AsSerde(reply.value()), &mut output)?;
+            Ok(output)
+        }))
     }
 
     fn command(&self, name: &str, values: &[&RawValue]) -> Result<Command, Fault> {
@@ -63,7 +61,7 @@ impl Caller {
             arguments::unreadable(name, &cause)
         };
         let mut command = self.script.call(key_count);
-        for (index, value) in values.iter().map(|value| value.get().as_bytes()).enumerate() {
+        for (index, value) in values.iter().enumerate() {
             if index < key_count && !can_be_key(value) {
                 return Err(not_a_key(index, "it is neither"));
             }
@@ -104,15 +102,15 @@ fn unreadable(name: &str, error: &serde_json::Error) -> Fault {
     arguments::unreadable(name, &arguments::cause_of(error))
 }
 
-fn can_be_key(value: &[u8]) -> bool {
-    matches!(value, [b'"' | b'-' | b'0'..=b'9', ..])
+fn can_be_key(value: &RawValue) -> bool {
+    matches!(value.get().as_bytes(), [b'"' | b'-' | b'0'..=b'9', ..])
 }
 
 /// A string goes in as its characters, and any other value as its JSON.
-fn push_argument(command: &mut Command, value: &[u8]) -> serde_json::Result<()> {
-    match value {
+fn push_argument(command: &mut Command, value: &RawValue) -> serde_json::Result<()> {
+    match value.get().as_bytes() {
         [b'"', characters @ .., b'"'] if !characters.contains(&b'\\') => command.push(characters),
-        [b'"', ..] => command.push(serde_json::from_slice::<String>(value)?),
+        [b'"', ..] => command.push(serde_json::from_str::<String>(value.get())?),
         json => command.push(json),
     }
     Ok(())

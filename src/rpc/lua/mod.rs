@@ -11,7 +11,6 @@ use std::fmt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-pub(super) use self::call::Caller;
 use self::source::Source;
 use super::functions::Functions;
 use crate::redis;
