@@ -110,6 +110,28 @@ fn a_block_list_that_comes_twice_bars_the_names_of_both() {
 }
 
 #[test]
+fn a_plain_block_list_is_used_where_it_lies_however_it_is_spaced_and_wherever_it_ends() {
+    let book = book(&file(json!({})));
+    let lists = [r#"["],","shoes.example"]"#, "\t[ \"x\" ,\n   \"shoes.example\"\n]", r#"["shoes.example", "x"]"#];
+    for list in lists {
+        for padding in 0..40 {
+            let imp = r#""imp":[{"id":"1","banner":{"w":300,"h":250}}]"#;
+            let body = format!(r#"{{"id":"r",{imp},"badv":{list}}}{}"#, " ".repeat(padding));
+            let (request, usage) = measure(|| Request::parse(body.as_bytes()).unwrap());
+            assert_eq!(usage.allocations, 0, "{body}");
+            assert_eq!(answer_bytes(&book, &request, &notices()).unwrap_err().name(), "blocked_advertiser");
+        }
+    }
+}
+
+#[test]
+fn a_logged_request_shows_a_list_without_what_follows_it() {
+    let body = br#"{"id":"r","imp":[{"id":"1","ext":{"billing_id":["7"]}}],"user":{"id":"secret"}}"#;
+    let logged = format!("{:?}", Request::parse(body).unwrap());
+    assert!(logged.contains(r#"billing_id: Plain(["7"])"#), "{logged}");
+}
+
+#[test]
 fn reading_a_banner_request_allocates_nothing_even_if_it_is_compressed() {
     let names = Vec::from_iter((0..40).map(|number| format!("brand{number}.example")));
     let body = request(json!({

@@ -5,12 +5,16 @@
 //! enclosing object, never raised as an error, so a fault costs only the part of the request that it is in.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::ops::Deref;
 
 use super::Currency;
 use super::json::{Reader, Scalar};
 
 /// Something that a JSON value is read into. It is filled in place, so that no struct is moved up through its parents.
+///
+/// The large and the rare keep their `read` out of line. Inlined, they would make their parent too large for the
+/// compiler to join its `match` to the reader's loop.
 pub(super) trait Field<'a> {
     /// The longest legible list of these.
     const MOST: usize = 1_000;
@@ -121,7 +125,6 @@ impl Flag {
 }
 
 /// Text. Empty means absent. It borrows from the request unless it holds an escape.
-#[derive(Debug)]
 pub(crate) enum Name<'a> {
     Borrowed(&'a str),
     #[allow(clippy::box_collection, reason = "it makes a name two words, and a request has dozens")]
@@ -151,6 +154,12 @@ impl Deref for Name<'_> {
             Self::Borrowed(text) => text,
             Self::Decoded(text) => text,
         }
+    }
+}
+
+impl fmt::Debug for Name<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        str::fmt(self, f)
     }
 }
 

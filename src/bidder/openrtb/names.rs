@@ -180,3 +180,32 @@ pub fn mime(name: &str) -> &str {
     let name = name.trim_ascii();
     ALIASES.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(name)).map_or(name, |(_, registered)| registered)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_country_is_found_by_both_of_its_codes_and_no_other_code_is() {
+        for row in COUNTRIES.split_whitespace() {
+            let (three, two) = row.split_at(3);
+            assert_eq!(country(three), Some(three));
+            assert_eq!(country(&two.to_lowercase()), Some(three));
+        }
+        for code in ["USB", "ZZ", "ZWF", "5SA", "U3", "é", ""] {
+            assert_eq!(country(code), None, "{code}");
+        }
+    }
+
+    #[test]
+    fn the_quick_test_for_a_bare_host_misses_no_syntax_in_any_place() {
+        for length in 0..40 {
+            for place in 0..=length {
+                for stray in '\0'..='\u{a0}' {
+                    let text = format!("{}{stray}{}", "a".repeat(place), "b".repeat(length - place));
+                    assert_eq!(host(&text), host_in_url(&text).filter(|host| !host.is_empty()), "{text:?}");
+                }
+            }
+        }
+    }
+}

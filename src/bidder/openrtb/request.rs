@@ -74,14 +74,10 @@ impl<'a> Request<'a> {
     /// Reads a request. Pass the body through [`gzip::inflate`](super::gzip::inflate) first.
     #[inline]
     pub fn parse(body: &'a [u8]) -> Result<Self, BadRequest> {
-        // Filled in where the caller will find it, since moving it there would copy the whole of it.
-        let mut parsed = Ok(Request::default());
-        if let Ok(request) = &mut parsed
-            && let Err(fault) = request.read_body(body)
-        {
-            return Err(fault);
-        }
-        parsed
+        // Filled in place, since each move would copy the whole of it.
+        let mut request = Request::default();
+        request.read_body(body)?;
+        Ok(request)
     }
 
     fn read_body(&mut self, body: &'a [u8]) -> Result<(), BadRequest> {

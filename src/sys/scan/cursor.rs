@@ -139,11 +139,11 @@ impl<'a> Cursor<'a> {
     /// each length is a branch, which the processor guesses and runs ahead of. The lengths are written out, since the
     /// compiler then joins each one straight to the part of the caller's `match` that has the keys of that length.
     #[inline(always)]
-    pub fn take_short_key(&mut self, lead: [u8; 2]) -> Option<&'a str> {
+    pub fn take_short_key(&mut self, lead: &[u8; 2]) -> Option<&'a str> {
         let [first, second, key @ ..] = self.window::<19>()?;
         // The comparison is signed, which leaves out the bytes above 127. It lets in only plain ones.
         let is_letter = |place: usize| key[place].cast_signed() >= b'_'.cast_signed();
-        if [*first, *second] != lead || !is_letter(0) {
+        if [*first, *second] != *lead || !is_letter(0) {
             return None;
         }
         macro_rules! try_lengths {
@@ -228,7 +228,7 @@ mod tests {
                     key[place] = byte;
                     let bytes = [b",\"", &key[..], b"\":", &[b'1'; 20]].concat();
                     let mut cursor = Cursor::new(&bytes);
-                    let taken = cursor.take_short_key(*b",\"").map(str::as_bytes);
+                    let taken = cursor.take_short_key(b",\"").map(str::as_bytes);
                     assert_eq!(taken, (length < 16 && (b'_'..128).contains(&byte)).then_some(&key[..]));
                     assert_eq!(cursor.rest().len(), if taken.is_some() { 20 } else { bytes.len() });
                 }
@@ -241,7 +241,7 @@ mod tests {
         let bytes = br#","a_long_enough_k":1"#;
         for length in 0..bytes.len() - 1 {
             let mut cursor = Cursor::new(&bytes[..length]);
-            assert_eq!(cursor.take_short_key(*b",\""), None);
+            assert_eq!(cursor.take_short_key(b",\""), None);
             assert!(!cursor.take_all(bytes));
             cursor.advance(usize::MAX);
             assert_eq!(cursor.take_if(|_| true), None);

@@ -127,7 +127,8 @@ impl<'a> Reader<'a> {
             return self.skip_unless_absent();
         }
         let mut legible = true;
-        let mut lead = *b"{\"";
+        // What stands before the next key's first letter.
+        let mut lead = b"{\"";
         let mut decoded_key = None;
         loop {
             // Every way to a key ends in the one assignment below, which lets the compiler go from each length of key
@@ -145,7 +146,7 @@ impl<'a> Reader<'a> {
             };
             self.input = ahead;
             legible &= member(self, key);
-            lead = *b",\"";
+            lead = b",\"";
         }
     }
 
@@ -163,15 +164,18 @@ impl<'a> Reader<'a> {
             if !is_list {
                 return legible;
             }
-            if !self.input.take(b',') && (self.input.take(b']') || !self.any_comma()) {
-                return legible;
+            if !self.input.take(b',') {
+                let has_ended = self.input.take(b']') || !self.any_comma();
+                if has_ended {
+                    return legible;
+                }
             }
             // The plain forms start with no space.
             self.peek();
         }
     }
 
-    /// Takes a comma; or else the list's end, and gives false.
+    /// Takes a comma past any space; or else the list's end, and gives false.
     #[inline(never)]
     fn any_comma(&mut self) -> bool {
         let has_more = self.take(b',');

@@ -128,11 +128,8 @@ fn take_past_space(input: &mut Cursor, byte: u8) -> Option<()> {
 #[inline(always)]
 pub fn skip_space(input: &mut Cursor) {
     while input.take_if(|byte| matches!(byte, b' ' | b'\n' | b'\r' | b'\t')).is_some() {
-        // Indentation comes in runs, so the spaces that start the next eight bytes are counted at once.
-        if let Some(next @ [b' ', ..]) = input.window::<8>() {
-            let others = u64::from_le_bytes(*next) ^ u64::from_le_bytes([b' '; 8]);
-            input.advance(others.trailing_zeros() as usize / 8);
-        }
+        // Indentation comes in pairs of spaces.
+        while input.take_all(b"  ") {}
     }
 }
 
