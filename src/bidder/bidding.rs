@@ -65,12 +65,11 @@ impl Bidder {
             Ok(body) => body,
             Err(fault) => return self.reject(&http, &fault, exchange),
         };
-        // Borrowed where it lies, since it is large.
-        let parsed = openrtb::Request::parse(&body);
-        let request = match &parsed {
-            Ok(request) => request,
-            Err(fault) => return self.reject(&http, fault, exchange),
-        };
+        // Read in place, since it is large.
+        let request = &mut openrtb::Request::default();
+        if let Err(fault) = request.read_body(&body) {
+            return self.reject(&http, &fault, exchange);
+        }
         self.0.sample.offer(http.received(), position, &body);
         if !request.feedback().is_empty() {
             self.take_feedback(request.feedback(), exchange, self.0.ledger.cached_snapshot().book.exchange(exchange));
@@ -195,10 +194,11 @@ impl<'a> Bidding<'a> {
 
     async fn look_up_user(&mut self, reservations: &mut Reservations<'a>) {
         let Some(id) = self.auction.user_id() else { return };
-        self.record = self.parts.users.look_up(id, self.deadline_for_redis()).await.ok();
+        let outcome = self.parts.users.look_up(id, self.deadline_for_redis()).await;
         self.now = self.parts.ledger.now();
-        if let Some(record) = &self.record {
-            reservations.note_record(record, self.now.unix);
+        if let Ok(record) = outcome {
+            reservations.note_record(&record, self.now.unix);
+            self.record = Some(record);
         }
     }
 

@@ -46,17 +46,21 @@ mod x86 {
         _mm_or_si128(_mm_or_si128(first, second), _mm_or_si128(third, fourth))
     }
 
-    /// The alphabet is five runs of ASCII. Each value starts as if it were in the first, and jumps every gap below it.
+    /// The alphabet is a few runs of ASCII. A value's run is numbered, and a table has how far that run is shifted.
     #[target_feature(enable = "ssse3")]
     fn spell(values: __m128i) -> __m128i {
-        let mut digits = _mm_add_epi8(values, _mm_set1_epi8(b'A' as i8));
-        for (last_value, last_digit, next_digit) in
-            [(25, b'Z', b'a'), (51, b'z', b'0'), (61, b'9', b'-'), (62, b'-', b'_')]
-        {
-            let is_later = _mm_cmpgt_epi8(values, _mm_set1_epi8(last_value));
-            let gap = _mm_set1_epi8(next_digit as i8 - last_digit as i8 - 1);
-            digits = _mm_add_epi8(digits, _mm_and_si128(is_later, gap));
-        }
-        digits
+        const CAPITAL: i8 = b'A' as i8;
+        const SMALL: i8 = b'a' as i8 - 26;
+        const DIGIT: i8 = b'0' as i8 - 52;
+        const DASH: i8 = b'-' as i8 - 62;
+        const UNDERSCORE: i8 = b'_' as i8 - 63;
+        #[rustfmt::skip]
+        let shifts = _mm_setr_epi8(
+            CAPITAL, SMALL, DIGIT, DIGIT, DIGIT, DIGIT, DIGIT, DIGIT, DIGIT, DIGIT, DIGIT, DIGIT, DASH, UNDERSCORE, 0, 0,
+        );
+        // Capitals get 0 and small letters 1. Each later value has a number of its own. A true comparison is -1.
+        let past_letters = _mm_subs_epu8(values, _mm_set1_epi8(51));
+        let runs = _mm_sub_epi8(past_letters, _mm_cmpgt_epi8(values, _mm_set1_epi8(25)));
+        _mm_add_epi8(values, _mm_shuffle_epi8(shifts, runs))
     }
 }

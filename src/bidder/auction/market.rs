@@ -39,7 +39,7 @@ impl<'a> Markets<'a> {
 impl<'a> Iterator for Markets<'a> {
     type Item = Market<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Market<'a>> {
         let position = self.next / 2;
         let imp = self.auction.request.imps.get(position)?;
@@ -71,7 +71,6 @@ pub struct Market<'a> {
 }
 
 impl<'a> Market<'a> {
-    #[inline]
     fn new(auction: &'a Auction<'a>, position: usize, on_deals: bool) -> Self {
         let entry = enter(auction, position, on_deals);
         Self {

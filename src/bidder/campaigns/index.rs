@@ -28,9 +28,10 @@ impl Hasher for QuickHasher {
         self.0 = product as u64 ^ (product >> 64) as u64;
     }
 
+    /// A slice's length, which the words after it will mix in.
     #[inline]
-    fn write_usize(&mut self, word: usize) {
-        self.write_u64(word as u64);
+    fn write_usize(&mut self, length: usize) {
+        self.0 = self.0.wrapping_add(length as u64);
     }
 
     fn finish(&self) -> u64 {

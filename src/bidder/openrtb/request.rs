@@ -80,7 +80,8 @@ impl<'a> Request<'a> {
         Ok(request)
     }
 
-    fn read_body(&mut self, body: &'a [u8]) -> Result<(), BadRequest> {
+    /// Like [`Request::parse`], into a default request that will stay where it is.
+    pub(crate) fn read_body(&mut self, body: &'a [u8]) -> Result<(), BadRequest> {
         let mut json = Reader::new(body);
         self.body = body;
         self.illegible = !self.read(&mut json);

@@ -3,11 +3,11 @@
 //! A bid first holds a reservation, which lasts for its window. A final loss ends the reservation, and a charge turns it
 //! into an impression, which lasts for the cap's period.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::keys;
 use crate::bidder::budget::{BidId, UnixMs};
@@ -26,17 +26,30 @@ const UPKEEP_TIMEOUT: Duration = Duration::from_secs(2);
 /// Tells one user's reservations apart. It is chosen before the bid has an id, and travels in the bid's token.
 pub(in crate::bidder) type ReservationId = i64;
 
-/// A number for each campaign's id.
-#[derive(Default, Serialize)]
-pub(in crate::bidder) struct Counts(BTreeMap<String, u32>);
+/// A number for each campaign's id, in order of id. Every bid has some that are empty, and a map is slower to drop.
+#[derive(Default)]
+pub(in crate::bidder) struct Counts(Vec<(String, u32)>);
 
 impl Counts {
     pub fn of(&self, campaign: &str) -> u32 {
-        self.0.get(campaign).copied().unwrap_or(0)
+        self.position(campaign).map_or(0, |position| self.0[position].1)
     }
 
     pub fn add(&mut self, campaign: &str) {
-        *self.0.entry(campaign.into()).or_default() += 1;
+        match self.position(campaign) {
+            Ok(position) => self.0[position].1 += 1,
+            Err(position) => self.0.insert(position, (campaign.into(), 1)),
+        }
+    }
+
+    fn position(&self, campaign: &str) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&campaign, |(id, _)| id)
+    }
+}
+
+impl Serialize for Counts {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(id, count)| (id, count)))
     }
 }
 

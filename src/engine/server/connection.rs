@@ -251,9 +251,10 @@ impl<S: Stream> Connection<S> {
         self.check_room(turn.now);
         self.decode_buffered(turn);
         for _ in 0..READS_PER_TURN {
-            if self.state.takes_requests() && self.readiness.readable {
-                self.read_and_decode(turn, scratch)?;
+            if !self.readiness.readable || !self.state.takes_requests() {
+                break;
             }
+            self.read_and_decode(turn, scratch)?;
         }
         if !may_hold || self.in_flight == 0 {
             self.write(turn.now)?;
