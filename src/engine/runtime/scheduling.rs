@@ -12,12 +12,13 @@
 //! | Short turns | [`EVENTS_PER_TURN`] | 22% less CPU than turns of 1,024, at 4,096 connections |
 //! | Gathering | [`Pacer`] | Half the CPU at a steady 20,000 bids a second |
 //! | Spin-waiting | [`Pacer`], [`SpinWait`] | 2.3 times the rate of one client that waits for each reply |
-//! | One yield before a sleep | [`SpinWait`] | 2 to 7% less CPU at 256 connections |
+//! | One yield before a sleep | [`SpinWait`] | 9% less CPU at 4,096 connections, and up to 2% at 256 |
+//! | No such yield while gathering | [`SpinWait`] | 4% less CPU at a steady 20,000 bids a second |
 //! | No preemption by socket threads | [`become_socket_thread`] | A third less CPU at a steady 20,000 bids a second |
 //! | Helpers for a thread that is behind | [`helpers_needed`] | 1.8 times the rate of a handler that computes |
 //! | Shared writes for pipelined replies | [`MAX_REPLY_HOLD`] | 2.7 times the rate of clients that pipeline |
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -59,7 +60,7 @@ const MAX_GAP_TO_SPIN: Duration = Duration::from_micros(500);
 pub(crate) enum Pace {
     /// Delay limits their rate, so threads stay awake for a moment after work.
     Spin,
-    /// Threads sleep when they have no work.
+    /// Threads yield once when they have no work, and then sleep.
     Plain,
     /// They will not notice a short delay, so the worker reads only now and then. Replies still leave at once.
     Gather,
@@ -82,7 +83,13 @@ pub(crate) struct Pacer {
 pub(crate) struct Period(u32);
 
 /// The latest verdict of any worker, for the threads that see no clients. It is written only when it changes.
-static MAY_SPIN: AtomicBool = AtomicBool::new(true);
+static LATEST_PACE: AtomicU8 = AtomicU8::new(Pace::Spin as u8);
+
+impl Pace {
+    fn latest() -> Self {
+        [Self::Spin, Self::Plain, Self::Gather][usize::from(LATEST_PACE.load(Relaxed))]
+    }
+}
 
 impl Pacer {
     /// `gather` is the longest that requests may collect. Zero turns gathering off.
@@ -143,9 +150,8 @@ impl Pacer {
     }
 
     fn start_period(&mut self, now: Instant) {
-        let may_spin = self.pace == Pace::Spin;
-        if self.requests > 0 && MAY_SPIN.load(Relaxed) != may_spin {
-            MAY_SPIN.store(may_spin, Relaxed);
+        if self.requests > 0 && Pace::latest() != self.pace {
+            LATEST_PACE.store(self.pace as u8, Relaxed);
         }
         self.period = Period(self.period.0.wrapping_add(1));
         self.period_start = now;
@@ -175,14 +181,21 @@ pub(crate) trait Idle {
 impl SpinWait {
     /// Returns when `idle` has found work or has slept. Spinning is yielding, which leaves the core to others.
     pub(crate) fn wait(&mut self, idle: &mut impl Idle) {
-        if !MAY_SPIN.load(Relaxed) {
-            // Whoever shares the core often brings a batch, and then nobody has to be woken.
-            thread::yield_now();
-            if !idle.finds_work() {
-                idle.sleep();
+        match Pace::latest() {
+            Pace::Spin => self.spin_and_sleep(idle),
+            Pace::Plain => {
+                // Whoever shares the core often brings a batch, and then nobody has to be woken.
+                thread::yield_now();
+                if !idle.finds_work() {
+                    idle.sleep();
+                }
             }
-            return;
+            // The next batch is a whole pause away, so a yield would only switch threads twice more.
+            Pace::Gather => idle.sleep(),
         }
+    }
+
+    fn spin_and_sleep(&mut self, idle: &mut impl Idle) {
         let start = Instant::now();
         while self.spins_left > 0 && start.elapsed() < MAX_SPIN {
             thread::yield_now();
