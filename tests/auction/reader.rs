@@ -150,8 +150,12 @@ fn reading_a_banner_request_allocates_nothing_even_if_it_is_compressed() {
 fn a_small_compressed_request_cannot_ask_for_more_memory_than_the_stated_limits() {
     const LIMITS: isize = (1 + 4) << 20;
     let native = json!({"request": json!({"assets": vec![json!({}); 1000]}).to_string()});
-    for imp in [json!({"id": "1", "pmp": {"deals": vec![json!({}); 1000]}}), json!({"id": "1", "native": native})] {
-        let compressed = gzip::compress(json!({"id": "r", "imp": vec![imp; 256]}).to_string().as_bytes());
+    for (imp, count) in [
+        (json!({"id": "1", "pmp": {"deals": vec![json!({}); 1000]}}), 256),
+        (json!({"id": "1", "native": native}), 256),
+        (json!({"id": "1", "ext": {"billing_id": vec!["\n"; 8193]}}), 15),
+    ] {
+        let compressed = gzip::compress(json!({"id": "r", "imp": vec![imp; count]}).to_string().as_bytes());
         let (message, usage) =
             measure(|| Request::parse(&gzip::inflate(&compressed).unwrap()).unwrap_err().to_string());
         assert!(message.contains("over 4 MiB"), "{message}");

@@ -175,7 +175,18 @@ impl<'a> Field<'a> for Name<'a> {
             *kept = text;
             return true;
         }
-        read_text(json, |text| *self = text.into())
+        self.decode(json)
+    }
+}
+
+impl<'a> Name<'a> {
+    #[inline(never)]
+    fn decode(&mut self, json: &mut Reader<'a>) -> bool {
+        let legible = read_text(json, |text| *self = text.into());
+        if let Self::Decoded(text) = self {
+            json.hold(size_of::<String>() + text.capacity());
+        }
+        legible
     }
 }
 
