@@ -22,7 +22,7 @@ import workloads
 from servers import Server
 
 # Each is a tenth above what was counted, since compilers differ. Other processors have other counts, and no limits.
-LIMITS = {"bid": 36_000, "bid-full": 46_000, "get": 11_500, "script": 17_500}
+LIMITS = {"bid": 27_000, "bid-full": 34_700, "get": 9_000, "script": 14_800}
 HAS_LIMITS = platform.machine() == "x86_64"
 CONNECTIONS = 64
 BATCHES = 30
