@@ -83,6 +83,8 @@ pub(super) fn decode(
 
     // A declared length alone reserves nothing: the room is at most twice what has arrived.
     let body_room = framing.content_length.unwrap_or(0).min(2 * (input.len() - length));
+    // httparse may give a common method as a constant, and the request needs its place in the text.
+    let method = &text.trim_ascii_start()[..method.len()];
     let mut request = Request::of_head(text, (method, &target, parsed.headers), body_room, peer, now);
     request.take_host_from(&target);
     request.framing.persistence = framing.persistence();

@@ -164,7 +164,7 @@ impl Request {
     #[inline]
     pub(super) fn of_head(
         head: &[u8],
-        (method, target, headers): (&str, &Target, &[httparse::Header]),
+        (method, target, headers): (&[u8], &Target, &[httparse::Header]),
         body_room: usize,
         peer: SocketAddr,
         received: Instant,
@@ -179,13 +179,13 @@ impl Request {
             spans_start: head.len() as u32,
             body_start: bytes.len() as u32,
             bytes,
-            method: Span::of(method.as_bytes(), head),
+            method: Span::of(method, head),
             path: Span::of(target.path.as_bytes(), head),
             query: Span::of(target.query.as_bytes(), head),
             peer,
             received,
             extensions: None,
-            framing: ResponseFraming { is_head: method == "HEAD", persistence: Persistence::Implied },
+            framing: ResponseFraming { is_head: method == b"HEAD", persistence: Persistence::Implied },
             route: None,
         }
     }
@@ -220,7 +220,7 @@ impl Request {
     /// A request from 127.0.0.1, with no headers and no body. `target` is a path, with any query.
     ///
     /// # Panics
-    /// If a server would refuse the target.
+    /// If a server would refuse the target, or the method is tens of kilobytes long.
     pub fn new(method: &str, target: &str) -> Self {
         let head = [method, target].concat();
         assert!(head.len() <= u16::MAX.into(), "a request's head is shorter than 64 KiB");
@@ -228,7 +228,7 @@ impl Request {
         let target =
             Target::parse(method, text).unwrap_or_else(|Malformed(_, cause)| panic!("{method} {text}: {cause}"));
         let peer = (Ipv4Addr::LOCALHOST, 0).into();
-        let mut request = Self::of_head(head.as_bytes(), (method, &target, &[]), 0, peer, Instant::now());
+        let mut request = Self::of_head(head.as_bytes(), (method.as_bytes(), &target, &[]), 0, peer, Instant::now());
         request.take_host_from(&target);
         request
     }

@@ -61,7 +61,7 @@ impl ResponseFraming {
 /// A body that is rendered straight into the pooled buffer that goes to the socket.
 ///
 /// The buffer starts with room for the head, which cannot be written until the body's length is known. The room is
-/// as long as the last such head, so among responses that are alike, no byte of the body is moved.
+/// as long as the last such head, so among responses that are alike, the body keeps its place in the buffer.
 ///
 /// ```
 /// use bidloop::http::{BodyBuffer, Response};

@@ -32,6 +32,7 @@ pub(super) struct Job {
     history: Option<Box<History>>,
 }
 
+/// What a job adds to the work that is outstanding, and since when.
 #[derive(Clone, Copy, Default, Debug, PartialEq)]
 pub(super) struct Load {
     pub calls: u32,
@@ -167,5 +168,13 @@ impl Drop for GroupResults {
     fn drop(&mut self) {
         let outcomes = if std::thread::panicking() { Err(Abandoned.into()) } else { Ok(self.outcomes.take()) };
         self.resolver.take().expect("only this takes it").resolve(outcomes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_job_is_small_enough_to_be_copied_without_a_call() {
+        assert!(size_of::<super::Job>() <= 128);
     }
 }

@@ -1,4 +1,4 @@
-//! Every call into libc, and with them all of the crate's `unsafe`.
+//! All of the crate's `unsafe`: calls into libc, vector instructions and raw pointers, each behind a safe interface.
 
 #![allow(unsafe_code)]
 

@@ -9,9 +9,9 @@ pub(crate) fn encode(bytes: &[u8], output: &mut Vec<u8>) {
     let (groups, rest) = bytes.as_chunks::<3>();
     let start = output.len();
     output.resize(start + groups.len() * 4, 0);
-    let digits = &mut output[start..];
-    let spelt = spell_leading_groups(bytes, digits);
-    for (digits, group) in digits.as_chunks_mut().0[spelt..].iter_mut().zip(&groups[spelt..]) {
+    let text = &mut output[start..];
+    let spelt = spell_leading_groups(bytes, text);
+    for (digits, group) in text.as_chunks_mut().0[spelt..].iter_mut().zip(&groups[spelt..]) {
         *digits = spell(group);
     }
     match *rest {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::text::digits;
+
 /// An ISO 4217 code, in capitals.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Currency([u8; 3]);
@@ -75,7 +77,7 @@ pub fn write_micros(out: &mut Vec<u8>, micros: i64) {
     if micros < 0 {
         out.push(b'-');
     }
-    write_digits(out, micros.unsigned_abs() / 1_000_000);
+    digits::put(out, micros.unsigned_abs() / 1_000_000);
     let mut fraction = (micros.unsigned_abs() % 1_000_000) as u32;
     if fraction > 0 {
         out.push(b'.');
@@ -84,12 +86,4 @@ pub fn write_micros(out: &mut Vec<u8>, micros: i64) {
         out.push(b'0' + (fraction / 100_000) as u8);
         fraction = fraction % 100_000 * 10;
     }
-}
-
-#[inline]
-fn write_digits(out: &mut Vec<u8>, number: u64) {
-    if number >= 10 {
-        write_digits(out, number / 10);
-    }
-    out.push(b'0' + (number % 10) as u8);
 }

@@ -52,11 +52,7 @@ impl<'a> Cursor<'a> {
     /// The next `N` bytes, if there are as many.
     #[inline(always)]
     pub fn window<const N: usize>(self) -> Option<&'a [u8; N]> {
-        // Linux never maps the last page of addresses, so this sum cannot wrap.
-        const { assert!(N <= 4096) };
-        let is_within = self.next.addr().get() + N <= self.end.addr().get();
-        // SAFETY: the `N` bytes end no later than the slice does, and an array of bytes needs no alignment.
-        is_within.then(|| unsafe { self.next.cast().as_ref() })
+        self.rest().first_chunk()
     }
 
     /// Passes over `count` bytes, or as many as are left.
